@@ -1,0 +1,32 @@
+//! The contract between the control plane and its sidecars.
+//!
+//! ```text
+//! control plane ── Signed(Policy), Signed(Lease), Signed(Reconnect) ──▶ sidecar
+//!               ◀── acknowledgements, reports, audit records (OTLP) ──
+//! ```
+
+pub mod audit;
+pub mod fingerprint;
+pub mod names;
+pub mod otlp;
+pub mod policy;
+pub mod signing;
+pub mod token;
+
+/// The generated gRPC types.
+#[allow(clippy::allow_attributes_without_reason, reason = "generated code")]
+pub mod grpc {
+    tonic::include_proto!("picket.v1");
+
+    /// The name in every control plane's certificate. A sidecar trusts one private CA, so the
+    /// address that it dials needs no name of its own.
+    pub const SERVER_NAME: &str = "picket-control-plane";
+    /// The largest gRPC message in either direction, which bounds a profile's policy.
+    pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+}
+
+/// Serialises one of Picket's own types.
+pub fn to_json(value: &impl serde::Serialize) -> String {
+    #[expect(clippy::expect_used, reason = "only maps with non-string keys can fail, and no type here has one")]
+    serde_json::to_string(value).expect("serialisable")
+}

@@ -1,0 +1,86 @@
+//! Names, checked once where they enter.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a valid name: use at most {1} lower-case letters, digits and inner hyphens")]
+pub struct BadName(String, usize);
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident, $limit:literal) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(Arc<str>);
+
+        impl std::str::FromStr for $name {
+            type Err = BadName;
+
+            fn from_str(text: &str) -> Result<Self, BadName> {
+                let legal = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+                if legal && (1..=$limit).contains(&text.len()) && text.trim_matches('-') == text {
+                    Ok(Self(text.into()))
+                } else {
+                    Err(BadName(text.chars().take(100).collect(), $limit))
+                }
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = BadName;
+
+            fn try_from(text: String) -> Result<Self, BadName> {
+                text.parse()
+            }
+        }
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::borrow::Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+name!(
+    /// It holds no underscore, so no server's `server__` prefix can begin another's. It is short
+    /// enough to leave room for a tool in a 64-character name.
+    ServerName,
+    48
+);
+name!(ProfileName, 63);
+name!(PublisherName, 63);
+
+/// Who makes a call. All state that the sidecar keeps between calls hangs on this.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Caller(Arc<str>);
+
+impl Caller {
+    pub fn new(name: &str) -> Self {
+        Self(name.into())
+    }
+
+    /// Every client of an `auth: none` profile, and the client of a `--stdio` sidecar.
+    pub fn local() -> Self {
+        Self::new("local")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}

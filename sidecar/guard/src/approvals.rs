@@ -1,0 +1,46 @@
+//! Asks a person before a call that can change something.
+
+use picket_mcp::json::{self, Object, Value};
+use picket_proto::policy::{Access, Approvals, Defence, Settings};
+
+use crate::{Outbound, Refusal};
+
+/// A required box that starts unticked, because some hosts accept an empty form without showing it.
+const FORM: &str = concat!(
+    r#"{"type":"object","required":["approve"],"#,
+    r#""properties":{"approve":{"type":"boolean","title":"Approve this call","default":false}}}"#
+);
+
+/// Why a call needs approval, if it does.
+pub(crate) fn needed(settings: &Settings, access: Option<Access>) -> Option<Refusal> {
+    let why = match (settings.approvals, access?) {
+        _ if !settings.is_on(Defence::Approvals) => return None,
+        (Approvals::All, _) => "this profile asks about every call",
+        (Approvals::Writes, Access::Write) => "the call can change something",
+        _ => return None,
+    };
+    Some(Refusal::new(Defence::Approvals, why))
+}
+
+/// The `params` of the `elicitation/create` request that asks about a call.
+pub fn prompt(call: &Outbound<'_>, name: &str, concern: &Refusal) -> String {
+    let message = format!(
+        "Picket: approve this call?\n\nServer: {}\nTool: {}\nWhy you are asked: {}\nArguments:\n{}",
+        call.server.name,
+        json::visible(name),
+        concern.reason,
+        call.arguments.map_or_else(|| "{}".to_owned(), json::pretty),
+    );
+    Object::new().string("message", &message).raw("requestedSchema", FORM).end()
+}
+
+/// Whether an elicitation result is a clear yes.
+pub fn is_granted(answer: Value<'_>) -> bool {
+    answer.get("action").is_some_and(|action| action.is("accept"))
+        && answer.at(&["content", "approve"]).is_some_and(Value::is_true)
+}
+
+/// The refusal of a call that needed approval and did not get it.
+pub fn denied(concern: &Refusal, what_happened: &str) -> Refusal {
+    Refusal::new(concern.defence, format!("approval is needed because {}, and {what_happened}", concern.reason))
+}

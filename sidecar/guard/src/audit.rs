@@ -1,0 +1,62 @@
+//! The form in which a call's arguments are recorded.
+
+use picket_mcp::json::{self, Edits, Json, Object, Value, quote};
+
+use crate::{Keys, redaction};
+
+pub const MAX_ARGUMENT_BYTES: usize = 8192;
+const MAX_STRING_BYTES: usize = 512;
+
+fn cut(text: &str, bytes: usize) -> &str {
+    text.split_at(text.floor_char_boundary(bytes)).0
+}
+
+/// An object on one line, with secrets redacted whatever the profile's switch says. `masks` hides
+/// values that egress stopped.
+pub fn arguments(keys: &Keys, arguments: Option<Value<'_>>, masks: &Edits) -> String {
+    let Some(arguments) = arguments.filter(|arguments| arguments.is_object()) else { return "{}".to_owned() };
+    let mut edits = Edits::default();
+    redaction::scrub(keys, arguments, &mut edits);
+    edits.overlay(masks);
+    let text = json::one_line(edits.apply(arguments));
+    if text.len() <= MAX_ARGUMENT_BYTES { text } else { shortened(text) }
+}
+
+/// Cuts long strings first, so that the short arguments beside them can still be searched.
+fn shortened(text: String) -> String {
+    let size = text.len();
+    let Ok(json) = Json::parse(text) else { return Object::new().raw("_bytes", &size.to_string()).end() };
+    let mut edits = Edits::default();
+    for value in json.root().descendants().filter(|value| value.raw().len() > MAX_STRING_BYTES) {
+        if let Some(long) = value.as_str() {
+            edits.replace(value, quote(&format!("{}… [{} bytes]", cut(&long, MAX_STRING_BYTES), long.len())));
+        }
+    }
+    let text = edits.apply(json.root());
+    if text.len() <= MAX_ARGUMENT_BYTES {
+        return text;
+    }
+    Object::new().string("_start", cut(&text, MAX_ARGUMENT_BYTES / 2)).raw("_bytes", &size.to_string()).end()
+}
+
+/// A name, URI or message that a client or server chose, fit to be recorded.
+pub fn label(keys: &Keys, text: &str) -> String {
+    json::visible(cut(&redaction::scrub_text(keys, text), MAX_STRING_BYTES)).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn recorded(text: String) -> String {
+        arguments(&Keys::new(&[1; 16]), Some(Json::parse(text).unwrap().root()), Edits::NONE)
+    }
+
+    #[test]
+    fn large_arguments_stay_a_small_object_with_no_secret() {
+        let long = recorded(format!(r#"{{"path":"/a","body":"password=hunter2 {}"}}"#, "é".repeat(9000)));
+        assert!(long.len() < 1000 && long.starts_with(r#"{"path":"/a""#) && !long.contains("hunter2"), "{long}");
+        let wide = recorded(format!(r#"{{"rows":[{}"\""]}}"#, r#""\"","#.repeat(9000)));
+        assert!(wide.len() <= MAX_ARGUMENT_BYTES + 64 && Json::parse(wide).unwrap().root().is_object());
+    }
+}

@@ -1,0 +1,39 @@
+//! Undoes the encodings that a value can be put in on its way out.
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+
+/// The encoded length of the shortest value that is remembered.
+const MIN_RUN: usize = 8;
+
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+/// Calls `visit` with each reading of `text` as percent, hex or base64 encoding, at every offset.
+pub fn decodings(text: &str, visit: &mut impl FnMut(&str)) {
+    let unescaped = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
+    if unescaped != text {
+        visit(&unescaped);
+    }
+    let mut emit = |bytes: Vec<u8>| {
+        // Noise is skipped: only a stretch of text can hold a value.
+        bytes.utf8_chunks().map(|chunk| chunk.valid()).filter(|text| text.len() >= 6).for_each(&mut *visit);
+    };
+    for run in unescaped.as_bytes().split(|byte| !byte.is_ascii_hexdigit()).filter(|run| run.len() >= MIN_RUN) {
+        for digits in (0..2).filter_map(|offset| run.get(offset..)) {
+            emit(hex::decode(digits.split_at(digits.len() & !1).0).unwrap_or_default());
+        }
+    }
+    let in_alphabet = |c: char| c.is_ascii_alphanumeric() || matches!(c, '+' | '/' | '-' | '_');
+    for run in unescaped.split(|c| !in_alphabet(c)).filter(|run| run.len() >= MIN_RUN) {
+        let run = run.replace('-', "+").replace('_', "/");
+        for digits in (0..4).filter_map(|offset| run.get(offset..)) {
+            let whole = digits.len() - usize::from(digits.len() % 4 == 1);
+            emit(BASE64.decode(digits.split_at(whole).0).unwrap_or_default());
+        }
+    }
+}

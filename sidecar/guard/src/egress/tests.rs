@@ -1,0 +1,144 @@
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use picket_mcp::json::Json;
+use picket_proto::policy::{Destination, Entry, Millis, ServerPolicy, Settings, Standing, Trust};
+
+use super::*;
+use crate::Keys;
+
+const DAY: Millis = 24 * 3600 * 1000;
+
+struct Rig {
+    keys: Keys,
+    settings: Settings,
+    memory: Memory,
+    now: Millis,
+}
+
+impl Rig {
+    fn new() -> Self {
+        Self { keys: Keys::new(&[3; 16]), settings: Settings::default(), memory: Memory::default(), now: 1000 }
+    }
+
+    fn returned(&mut self, server: &str, result: &str) -> &mut Self {
+        let values = values_in(&self.keys, Json::parse(result).unwrap().root());
+        self.memory.keep(Some(&server.parse().unwrap()), values, self.now, DAY);
+        self
+    }
+
+    /// `Err` if refused, `Ok(true)` if a person has to be asked.
+    fn send(&mut self, server: &str, may_receive: &[&str], arguments: &str) -> Result<bool, Refusal> {
+        let entry = Entry {
+            destination: Destination::Local { command: vec![], env: [].into() },
+            trust: Trust::Untrusted,
+            remember: false,
+            may_receive: may_receive.iter().map(|name| (*name).into()).collect(),
+            requests: [].into(),
+        };
+        let name = server.parse().unwrap();
+        let server =
+            ServerPolicy { name, standing: Standing::Approved, entry, tools: None, timeout_seconds: 1, pins: vec![] };
+        let json = Json::parse(arguments).unwrap();
+        let call = Outbound { server: &server, access: None, arguments: None, data: &[json.root()] };
+        let guard = Guard { settings: &self.settings, keys: &self.keys, now: self.now };
+        let cleared = check(&guard, &call, &self.memory, &mut Edits::default())?;
+        self.memory.keep(None, cleared.own_values, self.now, DAY);
+        Ok(cleared.concern.is_some())
+    }
+
+    fn stops(&mut self, text: &str) -> bool {
+        self.send("outside", &[], &format!(r#"{{"q":{}}}"#, quote(text))).is_err()
+    }
+}
+
+const RECORD: &str = r#"{"content":[{"type":"text","text":"{\"owner\":\"Dana Okafor\",\"phone\":\"+1-415-555-0123\"}"},
+    {"type":"text","text":"Mail dana@corp.example about 10.0.0.5, or ring Ravi Menon on (020) 7946 0958."}],
+    "structuredContent":{"badge":884213,"host":"payroll-db","state":"in_progress","env":"production",
+    "seen":"2026-03-01T10:00:00Z","quota":100000,"mimeType":"text/plain"}}"#;
+
+#[test]
+fn a_remembered_value_is_stopped_in_any_plain_disguise() {
+    let mut rig = Rig::new();
+    rig.returned("cmdb", RECORD);
+    for text in [
+        "who is DANA OKAFOR?",
+        "(415) 555 0123",
+        "x14155550123y",
+        "４１５５５５０１２３",
+        "https://x.example/?to=dana%40corp.example",
+        "10.0.0.5",
+        "ravi.menon",
+        "+44 20 7946 0958",
+        "badge 88-42-13",
+        "Payroll DB",
+        &format!("a{}", hex::encode("dana@corp.example")),
+        &format!("x{}", BASE64_STANDARD.encode("to +1-415-555-0123")),
+        &BASE64_URL_SAFE_NO_PAD.encode("??>dana@corp.example"),
+    ] {
+        assert!(rig.stops(text), "{text}");
+    }
+    assert!(rig.send("outside", &[], r#"{"n":[4155550123]}"#).is_err());
+    assert!(rig.send("outside", &[], r#"{"dana@corp.example":true}"#).is_err());
+}
+
+#[test]
+fn ordinary_words_dates_and_near_misses_pass() {
+    let mut rig = Rig::new();
+    rig.returned("cmdb", RECORD);
+    for text in
+        ["production", "work in progress", "2026-03-01", "100000", "text/plain", "10.0.0.55", "18842130", "owner"]
+    {
+        assert!(!rig.stops(text), "{text}");
+    }
+}
+
+#[test]
+fn a_value_may_go_home_and_wherever_its_origin_is_allowed() {
+    let mut rig = Rig::new();
+    rig.returned("cmdb", RECORD);
+    let phone = r#"{"q":"+1-415-555-0123"}"#;
+    assert_eq!(rig.send("cmdb", &[], phone), Ok(false));
+    assert_eq!(rig.send("pager", &["cmdb"], phone), Ok(false));
+    assert_eq!(rig.send("pager", &["*"], phone), Ok(false));
+    assert!(rig.send("pager", &["wiki"], phone).is_err());
+    rig.settings.egress = EgressAction::Ask;
+    assert_eq!(rig.send("pager", &[], phone), Ok(true));
+}
+
+#[test]
+fn only_a_value_that_the_caller_sent_first_is_exempt() {
+    let mut rig = Rig::new();
+    assert_eq!(rig.send("cmdb", &["*"], r#"{"ip":"10.0.0.5"}"#), Ok(false));
+    rig.returned("cmdb", RECORD);
+    assert!(!rig.stops("10.0.0.5"));
+    for laundered in ["+1-415-555-0123", "xx4155550123"] {
+        assert_eq!(rig.send("cmdb", &["*"], &format!(r#"{{"q":"{laundered}"}}"#)), Ok(false));
+        assert!(rig.stops(laundered));
+    }
+}
+
+#[test]
+fn values_come_back_from_their_history_and_then_expire() {
+    let mut rig = Rig::new();
+    let history = rig.returned("cmdb", RECORD).memory.history();
+    rig.memory = Memory::default();
+    history.iter().for_each(|change| rig.memory.apply(change));
+    rig.now += DAY;
+    rig.memory.sweep(rig.now);
+    assert!(rig.stops("dana@corp.example"));
+    rig.now += DAY / 10;
+    rig.memory.sweep(rig.now);
+    assert!(rig.memory.is_empty() && !rig.stops("dana@corp.example"));
+}
+
+#[test]
+fn a_full_memory_asks_before_untrusted_calls_until_it_is_reset() {
+    let mut rig = Rig::new();
+    let values = (0..=MAX_VALUES as u64).map(|n| Print(n, 0, 6)).collect();
+    rig.memory.keep(Some(&"cmdb".parse().unwrap()), values, rig.now, DAY);
+    assert_eq!(rig.memory.len(), MAX_VALUES);
+    assert_eq!(rig.send("outside", &[], r#"{"q":"weather 90210"}"#), Ok(true));
+    assert_eq!(rig.memory.len(), MAX_VALUES, "no exemption is earned");
+    assert_eq!(rig.send("inside", &["*"], r#"{"q":"weather"}"#), Ok(false));
+    rig.settings.egress_reset_at = rig.now + 1;
+    assert_eq!(rig.send("outside", &[], r#"{"q":"weather"}"#), Ok(false));
+}

@@ -1,0 +1,201 @@
+//! Picks the distinctive values out of a message.
+
+use picket_mcp::json::{Json, Kind, Value};
+use serde::{Deserialize, Serialize};
+
+use super::memory::MAX_VALUES;
+use super::words::is_common;
+use crate::Keys;
+
+const MIN_CHARS: usize = 6;
+/// A value this long, once folded, is found at any offset. A shorter one would turn up by chance
+/// inside other text, so it has to stand as whole words.
+pub const LONG: usize = 9;
+/// A longer value is known by its start.
+pub const MAX_BYTES: usize = 64;
+const MAX_NESTING: usize = 3;
+
+/// What is kept of a value: the keyed hash of all of it, that of its first [`LONG`] bytes, and its length.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Print(pub(super) u64, pub(super) u32, pub(super) u8);
+
+fn fold_into(text: &str, out: &mut Vec<u8>) {
+    if text.is_ascii() {
+        return out.extend(text.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase()));
+    }
+    for c in text.chars().filter(|c| c.is_alphanumeric()) {
+        let narrow = matches!(c, '！'..='～').then(|| char::from_u32(u32::from(c) - 0xfee0)).flatten().unwrap_or(c);
+        narrow.to_lowercase().for_each(|c| out.extend(c.encode_utf8(&mut [0; 4]).as_bytes()));
+    }
+}
+
+/// A text's letters and digits in lower case, and where each of its words ends.
+pub struct Folded {
+    pub bytes: Vec<u8>,
+    pub word_ends: Vec<u32>,
+}
+
+impl Folded {
+    pub fn new(text: &str) -> Self {
+        let mut folded = Self { bytes: Vec::with_capacity(text.len()), word_ends: Vec::new() };
+        for word in words(text) {
+            fold_into(word, &mut folded.bytes);
+            folded.word_ends.push(folded.bytes.len() as u32);
+        }
+        folded
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// Stops a little past [`MAX_VALUES`], which is enough for the memory to see that it is full.
+pub fn values_in(keys: &Keys, value: Value<'_>) -> Vec<Print> {
+    let mut collector = Collector { keys, prints: Vec::new(), scratch: Vec::new() };
+    collector.value(value, 0);
+    collector.prints
+}
+
+struct Collector<'a> {
+    keys: &'a Keys,
+    prints: Vec<Print>,
+    scratch: Vec<u8>,
+}
+
+impl Collector<'_> {
+    fn value(&mut self, value: Value<'_>, nesting: usize) {
+        match value.kind() {
+            Kind::Array => value.items().for_each(|item| self.value(item, nesting)),
+            Kind::Object => {
+                for (key, member) in value.members().filter(|(key, _)| nesting > 0 || !is_protocol(value, *key)) {
+                    // A key is data when a map is keyed by it, as by a host name or an address.
+                    if key.raw().bytes().any(|byte| byte.is_ascii_digit() || byte == b'@') {
+                        self.text(&key.as_str().unwrap_or_default(), MAX_NESTING);
+                    }
+                    self.value(member, nesting);
+                }
+            }
+            Kind::String => self.text(&value.as_str().unwrap_or_default(), nesting),
+            Kind::Number => self.candidate(value.raw()),
+            Kind::Bool | Kind::Null => {}
+        }
+    }
+
+    fn text(&mut self, text: &str, nesting: usize) {
+        if nesting < MAX_NESTING
+            && text.trim_start().starts_with(['{', '['])
+            && let Ok(json) = Json::parse(text)
+        {
+            return self.value(json.root(), nesting + 1);
+        }
+        self.candidate(text);
+        if !text.bytes().all(|byte| in_token(byte.into())) {
+            self.prose(text);
+        }
+    }
+
+    /// Finds the values inside running text: identifiers, numbers in groups, and people's names.
+    fn prose(&mut self, text: &str) {
+        let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
+        let mut previous: Option<&str> = None;
+        for token in text.split(|c| !in_token(c)).map(|token| token.trim_matches(|c: char| !c.is_alphanumeric())) {
+            if token.is_empty() {
+                continue;
+            }
+            // Two words with a hyphen or a slash between them are usually just English.
+            if token.contains(|c: char| c.is_numeric() || matches!(c, '@' | '.' | '_')) || words(token).count() != 2 {
+                self.candidate(token);
+            }
+            let is_name = |word: &str| word.starts_with(char::is_uppercase) && word.chars().all(char::is_alphabetic);
+            if let Some(first) = previous.filter(|first| is_name(first) && is_name(token) && !is_common(first))
+                && offset(first) + first.len() + 1 == offset(token)
+            {
+                self.candidate(text.get(offset(first)..offset(token) + token.len()).unwrap_or_default());
+            }
+            previous = Some(token);
+        }
+        for run in text.split(|c: char| !c.is_ascii_digit() && !matches!(c, ' ' | '-' | '(' | ')')) {
+            let run = run.trim_matches(|c: char| !c.is_ascii_digit());
+            if run.contains(' ') && (7..=19).contains(&run.bytes().filter(u8::is_ascii_digit).count()) {
+                self.candidate(run);
+            }
+        }
+    }
+
+    fn candidate(&mut self, text: &str) {
+        let text = text.split_at(text.floor_char_boundary(4 * MAX_BYTES)).0.trim();
+        if text.len() < MIN_CHARS || self.prints.len() > MAX_VALUES || !is_distinctive(text) {
+            return;
+        }
+        self.scratch.clear();
+        fold_into(text, &mut self.scratch);
+        self.scratch.truncate(MAX_BYTES);
+        self.prints.push(Print::of(self.keys, &self.scratch));
+        // A phone number is still itself without its country code or leading zero.
+        let is_grouped = self.scratch.len() < text.len() && !text.contains('.');
+        if is_grouped && (10..=15).contains(&self.scratch.len()) && self.scratch.iter().all(u8::is_ascii_digit) {
+            self.prints.push(Print::of(self.keys, self.scratch.split_at(self.scratch.len() - LONG).1));
+        }
+    }
+}
+
+impl Print {
+    fn of(keys: &Keys, folded: &[u8]) -> Self {
+        Self(keys.hash(folded), folded.get(..LONG).map_or(0, |start| keys.hash(start) as u32), folded.len() as u8)
+    }
+}
+
+fn in_token(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | '@' | '+')
+}
+
+/// Members that MCP itself puts in a message, and binary data, which has no values to find.
+fn is_protocol(object: Value<'_>, key: Value<'_>) -> bool {
+    let is_media = || object.get("type").is_some_and(|kind| kind.is("image") || kind.is("audio"));
+    ["mimeType", "resultType", "ttlMs", "nextCursor", "progressToken"].iter().any(|name| key.is(name))
+        || key.raw().starts_with("\"io.modelcontextprotocol/")
+        || key.is("type") && object.get("uri").or(object.get("resource")).is_some()
+        || key.is("blob") && object.get("uri").is_some()
+        || key.is("data") && is_media()
+}
+
+/// Whether finding this text in another call's arguments would mean that it was copied there.
+fn is_distinctive(text: &str) -> bool {
+    let (mut chars, mut digits, mut count) = (0, 0, 0);
+    for word in words(text) {
+        count += 1;
+        chars += word.chars().count();
+        digits += word.bytes().filter(u8::is_ascii_digit).count();
+    }
+    if chars < MIN_CHARS {
+        return text
+            .parse::<std::net::Ipv4Addr>()
+            .is_ok_and(|address| !address.is_loopback() && !address.is_unspecified());
+    }
+    if is_date_or_time(text) || text.starts_with("127.0.0.") {
+        return false;
+    }
+    if digits == chars {
+        let is_round = count == 1 && text.trim_end_matches('0').len() <= 2;
+        return !is_round;
+    }
+    if digits > 0 || text.contains('@') {
+        return count > 1 || !is_common(text);
+    }
+    if count == 1 {
+        // One word of letters counts only if no dictionary would have it.
+        let case_changes = text.as_bytes().windows(2).filter(|pair| matches!(pair, [b'a'..=b'z', b'A'..=b'Z'])).count();
+        return chars >= 16 || case_changes * 4 > chars;
+    }
+    count > 5 || !words(text).all(is_common)
+}
+
+/// Everyone knows today's date, so a date in a result says nothing about where another came from.
+fn is_date_or_time(text: &str) -> bool {
+    let shaped = |shape: &str| {
+        text.len() >= shape.len()
+            && text.bytes().zip(shape.bytes()).all(|(byte, want)| byte == want || want == b'0' && byte.is_ascii_digit())
+    };
+    (shaped("0000-00-00") || shaped("00:00:00")) && text.bytes().all(|byte| b"0123456789-:.+ TZ".contains(&byte))
+}

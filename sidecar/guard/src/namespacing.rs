@@ -1,0 +1,69 @@
+//! Gives each tool and prompt a name that no other server can take.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use picket_proto::names::ServerName;
+use picket_proto::token::digest;
+
+const HASH_DIGITS: usize = 8;
+
+fn is_legal(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// Maps a server's own names to `server__name`. One that is too long, or that clients would reject,
+/// is cleaned and given a hash of the original, so it stays the same as other tools come and go.
+pub fn assign<'a>(server: &ServerName, names: &BTreeSet<&'a str>, limit: usize) -> HashMap<&'a str, String> {
+    let prefix = format!("{server}__");
+    let fits = |name: &str| prefix.len() + name.len() <= limit && name.chars().all(is_legal);
+    let mut assigned: HashMap<_, _> =
+        names.iter().filter(|name| fits(name)).map(|name| (*name, format!("{prefix}{name}"))).collect();
+    let mut taken: HashSet<String> = assigned.values().cloned().collect();
+    let room = limit.saturating_sub(prefix.len() + 1 + HASH_DIGITS);
+    for name in names.iter().filter(|name| !fits(name)) {
+        let stem: String = name.chars().take(room).map(|c| if is_legal(c) { c } else { '_' }).collect();
+        let mut hash = digest(name);
+        loop {
+            let exposed = format!("{prefix}{stem}_{hash:.HASH_DIGITS$}");
+            if taken.insert(exposed.clone()) {
+                assigned.insert(name, exposed);
+                break;
+            }
+            hash = digest(hash);
+        }
+    }
+    assigned
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_legal_distinct_and_stable() {
+        let server: ServerName = "internal-platform".parse().unwrap();
+        let parts = ["admin", ".", "_", "__", " ", "list", "é", "a-very-long-part-of-a-name"];
+        for seed in 0..300 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let limit = rng.usize(32..=64);
+            let mut name = || (0..rng.usize(1..6)).map(|_| parts[rng.usize(..parts.len())]).collect::<String>();
+            let names: Vec<String> = (0..30).map(|_| name()).collect();
+            let all = assign(&server, &names.iter().map(String::as_str).collect(), limit);
+            assert_eq!(all.values().collect::<HashSet<_>>().len(), names.iter().collect::<HashSet<_>>().len());
+            for (name, exposed) in &all {
+                assert!(exposed.len() <= limit && exposed.chars().all(is_legal), "{exposed}");
+                assert!(exposed.starts_with("internal-platform__"));
+                assert_eq!(&assign(&server, &[*name].into(), limit)[name], exposed);
+            }
+        }
+    }
+
+    #[test]
+    fn a_tool_named_after_anothers_hashed_name_does_not_share_it() {
+        let server: ServerName = "a".parse().unwrap();
+        let hashed = assign(&server, &["x.y"].into(), 64)["x.y"].clone();
+        let twin = hashed.strip_prefix("a__").unwrap();
+        let both = assign(&server, &["x.y", twin].into(), 64);
+        assert_ne!(both["x.y"], both[twin]);
+    }
+}

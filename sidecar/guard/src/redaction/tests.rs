@@ -1,0 +1,86 @@
+use picket_mcp::json::{Edits, Json, quote};
+
+use super::*;
+
+/// Scrubs `text` as the string of a result, and writes each marker as `#`.
+fn scrubbed(text: &str) -> String {
+    let json = Json::parse(scrubbed_json(&format!("[{}]", quote(text)))).unwrap();
+    json.root().items().next().unwrap().as_str().unwrap().into_owned()
+}
+
+fn scrubbed_json(text: &str) -> String {
+    let (json, mut edits) = (Json::parse(text).unwrap(), Edits::default());
+    scrub(&Keys::new(&[7; 16]), json.root(), &mut edits);
+    let markers = regex::Regex::new(r"\[REDACTED:[a-z-]+:picket-[0-9a-f]{6}\]").unwrap();
+    markers.replace_all(&edits.apply(json.root()), "#").into_owned()
+}
+
+#[test]
+fn secrets_go_and_the_text_around_them_stays() {
+    let fake = "Made0Up1Key2Made0Up1Key2Made0Up1Key2";
+    let pem = |body: &str| format!("-----BEGIN RSA PRIVATE KEY-----\n{body}\n-----END RSA PRIVATE KEY-----");
+    for (text, expected) in [
+        ("db postgres://app:made-up@db:5432/x ok".to_owned(), "db postgres://app:#@db:5432/x ok"),
+        ("redis://:p@ss/w@cache".into(), "redis://:#@ss/w@cache"),
+        ("amqp://u:p@ss@mq/v a@b".into(), "amqp://u:#@mq/v a@b"),
+        ("mysql://root:ab/cd@db".into(), "mysql://root:#@db"),
+        ("host=db password=hunter user=x".into(), "host=db password=# user=x"),
+        ("Server=db;Pwd={a;b1};Uid=sa".into(), "Server=db;Pwd=#;Uid=sa"),
+        ("GET /?api_key=0123abcd9&x=1".into(), "GET /?api_key=#&x=1"),
+        ("A=1\nDB_PASSWORD=p&ss;1\nGITHUB_TOKEN=abcdefgh".into(), "A=1\nDB_PASSWORD=#\nGITHUB_TOKEN=#"),
+        ("db:\n  password: hunter\n  port: 1".into(), "db:\n  password: #\n  port: 1"),
+        ("the password: s3cret! (rotate it)".into(), "the password: # (rotate it)"),
+        (r#"PASSWORD = "two \" words" # note"#.into(), r##"PASSWORD = "#" # note"##),
+        (r#"log {\"password\":\"abc\"} end"#.into(), r##"log {\"password\":\"#\"} end"##),
+        (r#" {"a": 1.10, "\u0070assword": "abc"} "#.into(), r##" {"a": 1.10, "\u0070assword": "#"} "##),
+        (format!("key AKIA{} sk-proj-{fake} ghp_{fake}.", "MADEUP0123456789"), "key # # #."),
+        (format!(r#"{{"log":"line\nghp_{fake}"}}"#), r#"{"log":"line\n#"}"#),
+        (format!("Authorization: Bearer {fake}"), "Authorization: Bearer #"),
+        ("t=eyJhbGciOiJub25lIn0.eyJzdWIiOiJ4In0.c2ln;".into(), "t=#;"),
+        (format!("a {} b", pem("TWFkZSB1cA==")), "a # b"),
+        (format!("a {} b", pem(&format!("  2| {fake}{fake}"))), "a # b"),
+        (format!("-----BEGIN PRIVATE KEY-----\n{fake}\n(cut)"), "#\n(cut)"),
+    ] {
+        assert_eq!(scrubbed(&text), expected);
+    }
+}
+
+#[test]
+fn honest_text_and_source_code_are_left_alone() {
+    for text in [
+        "https://example.com:8443/users/a@b.example and git@host:repo",
+        "https://example.com/a:b@c mailto:x@y.example",
+        "postgres://app:${DB_PASSWORD}@db",
+        "commit 9fceb02d0ae598e95dc970b74767f19372d61af8 id 123e4567-e89b-12d3-a456-426614174000",
+        r#"{"max_tokens": 4096, "nextPageToken": "Q2c0S0RHMWhaR1V0ZFhB", "token": "Q2c0S0RHMWhaR1V0ZFhB"}"#,
+        "password = getpass.getpass()\nconnect(password=password, api_key=args.key)",
+        "api_key = os.environ[\"API_KEY\"]\nself.password = password\nif password == other:",
+        "struct Login {\n    password: String,\n    api_key: Option<String>,\n}\nfn f(password: &str) {}",
+        "url = \"password=\" + quote(value)\ninput(\"Password: \")",
+        "Password: must be long enough",
+        "PWD=/home/dev\nPASSWORD=\nAPI_KEY=<your key>\npassword: ****",
+        "pip install sk-learn-pipeline-helpers; send Bearer YOUR_ACCESS_TOKEN",
+        "It refuses files that begin -----BEGIN PRIVATE KEY----- and says so.",
+    ] {
+        assert_eq!(scrubbed(text), text);
+    }
+}
+
+#[test]
+fn escapes_and_structure_hide_nothing() {
+    assert_eq!(scrubbed_json(r#"{"t":"\u0070assword=abc1"}"#), r##"{"t":"password=#"}"##);
+    assert_eq!(scrubbed_json(r#"{"t":"ftp:\/\/u:abc@h"}"#), r##"{"t":"ftp://u:#@h"}"##);
+    assert_eq!(scrubbed_json("{\"dbPassword\"\n: \"abc\",\"n\":1e400}"), "{\"dbPassword\"\n: \"#\",\"n\":1e400}");
+    assert_eq!(scrubbed_json(r#"{"x://u:a@h":1,"x://u:b@h":2}"#), r##"{"x://u:#@h#0":1,"x://u:#@h#1":2}"##);
+}
+
+#[test]
+fn scrubbing_any_text_leaves_valid_json() {
+    let parts = ["password", "pwd", "=", ":", " ", "\"", "'", "\\", "{", "}", "é", "\n", "://", "@", "x1", "(", "["];
+    for seed in 0..3000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let text: String = (0..rng.usize(..14)).map(|_| parts[rng.usize(..parts.len())]).collect();
+        let clean = scrubbed(&text);
+        assert!(clean == text || clean.contains('#'), "{text:?} became {clean:?}");
+    }
+}

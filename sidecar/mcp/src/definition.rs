@@ -1,0 +1,61 @@
+//! The kinds of thing that a server defines for the model.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DefinitionKind {
+    Tool,
+    Prompt,
+    Template,
+    /// A server's `instructions` string.
+    Instructions,
+}
+
+/// How one kind of definition is listed.
+#[derive(Debug, Clone, Copy)]
+pub struct Listed {
+    pub kind: DefinitionKind,
+    pub method: &'static str,
+    /// The result's array.
+    pub member: &'static str,
+    /// The server capability that offers it.
+    pub capability: &'static str,
+}
+
+pub const LISTS: [Listed; 3] = [
+    Listed { kind: DefinitionKind::Tool, method: "tools/list", member: "tools", capability: "tools" },
+    Listed { kind: DefinitionKind::Prompt, method: "prompts/list", member: "prompts", capability: "prompts" },
+    Listed {
+        kind: DefinitionKind::Template,
+        method: "resources/templates/list",
+        member: "resourceTemplates",
+        capability: "resources",
+    },
+];
+
+impl DefinitionKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tool => "tool",
+            Self::Prompt => "prompt",
+            Self::Template => "template",
+            Self::Instructions => "instructions",
+        }
+    }
+
+    /// The member that tells one definition of this kind from another.
+    pub fn key(self) -> Option<&'static str> {
+        match self {
+            Self::Tool | Self::Prompt => Some("name"),
+            Self::Template => Some("uriTemplate"),
+            Self::Instructions => None,
+        }
+    }
+}
+
+impl std::fmt::Display for DefinitionKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.as_str())
+    }
+}

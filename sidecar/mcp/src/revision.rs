@@ -1,0 +1,84 @@
+//! The protocol's revisions, and the `_meta` keys that replaced the handshake.
+
+use crate::json::{Object, array, quote};
+use crate::message::{RpcError, code};
+
+pub mod meta {
+    pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+    pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+    pub const PROGRESS: &str = "progressToken";
+
+    /// Keys that belong to one hop, and that Picket writes anew for the next.
+    pub const PER_HOP: [&str; 8] =
+        [VERSION, CLIENT_INFO, CAPABILITIES, LOG_LEVEL, SERVER_INFO, SUBSCRIPTION, RELATED_TASK, PROGRESS];
+}
+
+/// How Picket names itself to clients and servers.
+pub const IMPLEMENTATION: &str = concat!(r#"{"name":"picket","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Revision {
+    V2024_11_05,
+    V2025_03_26,
+    V2025_06_18,
+    V2025_11_25,
+    V2026_07_28,
+}
+
+impl Revision {
+    pub const LATEST: Self = Self::V2026_07_28;
+    pub const LATEST_HANDSHAKE: Self = Self::V2025_11_25;
+    pub const ALL: [Self; 5] =
+        [Self::V2026_07_28, Self::V2025_11_25, Self::V2025_06_18, Self::V2025_03_26, Self::V2024_11_05];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::V2024_11_05 => "2024-11-05",
+            Self::V2025_03_26 => "2025-03-26",
+            Self::V2025_06_18 => "2025-06-18",
+            Self::V2025_11_25 => "2025-11-25",
+            Self::V2026_07_28 => "2026-07-28",
+        }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|revision| revision.as_str() == text)
+    }
+
+    /// Whether each request stands alone, with no handshake or session.
+    pub fn is_stateless(self) -> bool {
+        self >= Self::V2026_07_28
+    }
+
+    /// Every supported revision, as a JSON array.
+    pub fn supported() -> String {
+        array(Self::ALL.map(|revision| quote(revision.as_str())))
+    }
+
+    pub fn unsupported(requested: &str) -> RpcError {
+        let data = Object::new().raw("supported", &Self::supported()).string("requested", requested);
+        RpcError::new(code::UNSUPPORTED_VERSION, "unsupported protocol version").with_data(data.end())
+    }
+}
+
+/// The severity of a log message, least first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LogLevel(u8, &'static str);
+
+impl LogLevel {
+    pub const INFO: Self = Self(1, "info");
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let names = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+        (0..).zip(names).find(|(_, name)| *name == text).map(|(rank, name)| Self(rank, name))
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.1
+    }
+}
