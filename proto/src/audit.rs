@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use crate::policy::{Access, Millis, words};
+use crate::policy::{Access, Millis};
+use crate::words;
 
 words!(Verdict { Allowed = "allowed", Refused = "refused" });
 words!(

@@ -12,6 +12,7 @@ pub mod otlp;
 pub mod policy;
 pub mod signing;
 pub mod token;
+mod words;
 
 /// The generated gRPC types.
 #[allow(clippy::allow_attributes_without_reason, reason = "generated code")]

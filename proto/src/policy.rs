@@ -2,6 +2,7 @@
 //! because it could be a restriction.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::Json;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::fingerprint::{Definition, Fingerprint};
 use crate::grpc::Signed;
 use crate::names::{Caller, ProfileName, ServerName};
+use crate::words;
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = i64;
@@ -20,10 +22,10 @@ pub type Millis = i64;
 pub struct Policy {
     pub profile: ProfileName,
     pub number: u64,
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     /// Callers by the SHA-256 of their token.
     pub callers: BTreeMap<String, Caller>,
-    pub servers: Vec<ServerPolicy>,
+    pub servers: Vec<Arc<ServerPolicy>>,
     /// Signed [`Disconnect`] statements.
     pub disconnects: Vec<Signed>,
 }
@@ -69,32 +71,6 @@ impl Settings {
     }
 }
 
-/// Declares an enum of lower-case words that reads and prints the same way.
-macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$inner:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        $(#[$meta])*
-        pub enum $name {
-            $($(#[$inner])* #[serde(rename = $word)] $variant),+
-        }
-
-        impl $name {
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word),+
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(self.as_str())
-            }
-        }
-    };
-}
-pub(crate) use words;
-
 words!(
     /// What can refuse a call. Those after `Audit` have no switch.
     Defence {
@@ -110,6 +86,7 @@ words!(
         Lease = "lease",
         Disconnect = "disconnect",
         Protocol = "protocol",
+        Upstream = "upstream",
     }
 );
 words!(#[derive(Default)] Auth { None = "none", #[default] Token = "token" });

@@ -34,8 +34,8 @@ fn with_meta(body: Object, meta: Object) -> String {
     if meta.is_empty() { body.end() } else { body.raw("_meta", &meta.end()).end() }
 }
 
-/// The `params` of a server's notification or request, less `except` and the last hop's `_meta`.
-pub fn params_for_client(params: Option<Value<'_>>, edits: &Edits, except: &[&str]) -> Object {
+/// `params`, edited, less `except` and the parts of `_meta` that belonged to the last hop.
+pub fn passed_on(params: Option<Value<'_>>, edits: &Edits, except: &[&str]) -> Object {
     let meta = Object::copy(params.and_then(|params| params.get("_meta")), edits, &meta::PER_HOP);
     let body = Object::copy(params, edits, &[except, &["_meta"]].concat());
     if meta.is_empty() { body } else { body.raw("_meta", &meta.end()) }

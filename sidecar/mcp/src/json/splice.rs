@@ -75,7 +75,7 @@ impl Edits {
 }
 
 /// Builds an object from copied and new members. The caller keeps keys distinct.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct Object(String);
 

@@ -1,0 +1,55 @@
+//! Why an operation did not happen.
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Denied(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("Postgres cannot be used: {0}")]
+    Database(sqlx::Error),
+    #[error("{0}")]
+    Internal(String),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        match error.as_database_error().and_then(|error| error.code()).as_deref() {
+            // Postgres's two ways of refusing a NUL.
+            Some("22021" | "22P05") => Self::Invalid("text must not hold a NUL character".into()),
+            _ => Self::Database(error),
+        }
+    }
+}
+
+impl From<picket_proto::signing::SigningError> for Error {
+    fn from(error: picket_proto::signing::SigningError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<picket_proto::fingerprint::BadDefinition> for Error {
+    fn from(error: picket_proto::fingerprint::BadDefinition) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<Error> for tonic::Status {
+    fn from(error: Error) -> Self {
+        let code = match error {
+            Error::Invalid(_) => tonic::Code::InvalidArgument,
+            Error::Denied(_) => tonic::Code::Unauthenticated,
+            Error::NotFound(_) => tonic::Code::NotFound,
+            Error::Conflict(_) => tonic::Code::FailedPrecondition,
+            Error::Database(_) => tonic::Code::Unavailable,
+            Error::Internal(_) => tonic::Code::Internal,
+        };
+        Self::new(code, error.to_string())
+    }
+}

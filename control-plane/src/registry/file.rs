@@ -1,0 +1,140 @@
+//! Reads registry files: YAML or JSON in the shape of Kubernetes resources.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_path_to_error::Segment;
+use serde_saphyr::Spanned;
+
+use super::resources::Resource;
+use super::tree::{self, Tree};
+
+pub const MAX_FILE_BYTES: usize = 4 << 20;
+const MAX_DOCUMENTS: usize = 10_000;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct File {
+    /// Used only in error messages.
+    pub name: String,
+    pub text: String,
+}
+
+/// Where a document lies in its file.
+#[derive(Debug)]
+pub struct Source {
+    file: String,
+    tree: Spanned<Tree>,
+}
+
+impl Source {
+    /// `FILE:LINE: PATH: CAUSE`.
+    pub fn problem(&self, path: &[impl AsRef<str>], cause: impl std::fmt::Display) -> String {
+        let steps: Vec<&str> = path.iter().map(AsRef::as_ref).collect();
+        let at = if steps.is_empty() { String::new() } else { format!("{}: ", steps.join(".")) };
+        format!("{}:{}: {at}{cause}", self.file, tree::line(&self.tree, path))
+    }
+
+    fn typed<T: DeserializeOwned>(&self, value: &Value) -> Result<T, String> {
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let steps = error.path().iter().filter_map(|segment| match segment {
+                Segment::Seq { index } => Some(index.to_string()),
+                Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
+                Segment::Unknown => None,
+            });
+            let cause = error.inner().to_string().replace(" field ", " key ").replace("unknown variant", "unknown value");
+            let unquoted = cause.ends_with("expected a string") && ["integer", "boolean", "floating"].iter().any(|kind| cause.contains(kind));
+            self.problem(&steps.collect::<Vec<_>>(), cause + if unquoted { "; put it in quotes" } else { "" })
+        })
+    }
+
+    fn resource(&self) -> Result<Resource, String> {
+        let value = self.tree.value.to_value();
+        Ok(match self.typed::<Header>(&value)?.kind {
+            Kind::Publisher => self.typed(&value).map(|it: Whole<_, _>| Resource::Publisher(it.metadata.name, it.spec))?,
+            Kind::McpServer => self.typed(&value).map(|it: Whole<_, _>| Resource::Server(it.metadata.name, it.spec))?,
+            Kind::Profile => self.typed(&value).map(|it: Whole<_, _>| Resource::Profile(it.metadata.name, it.spec))?,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct Document {
+    pub resource: Resource,
+    pub source: Source,
+}
+
+#[derive(Deserialize)]
+enum Kind {
+    Publisher,
+    McpServer,
+    Profile,
+}
+
+#[derive(Deserialize)]
+enum ApiVersion {
+    #[serde(rename = "picket.dev/v1")]
+    V1,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a resource with apiVersion, kind, metadata and spec")]
+struct Header {
+    kind: Kind,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Whole<Name, Spec> {
+    #[serde(rename = "apiVersion")]
+    _api_version: ApiVersion,
+    #[serde(rename = "kind")]
+    _kind: Kind,
+    metadata: Metadata<Name>,
+    spec: Spec,
+}
+
+/// What `kubectl` users put beside the name is allowed, and means nothing here.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Metadata<Name> {
+    name: Name,
+    #[serde(rename = "namespace")]
+    _namespace: Option<String>,
+    #[serde(rename = "labels")]
+    _labels: Option<BTreeMap<String, String>>,
+    #[serde(rename = "annotations")]
+    _annotations: Option<BTreeMap<String, String>>,
+}
+
+/// Every resource in the files, or every problem with them.
+pub fn read(files: &[File]) -> Result<Vec<Document>, Vec<String>> {
+    let (mut documents, mut problems) = (Vec::new(), Vec::new());
+    for file in files {
+        for tree in trees(file).map_err(|problem| problems.push(problem)).unwrap_or_default() {
+            let source = Source { file: file.name.clone(), tree };
+            match source.resource() {
+                Ok(resource) => documents.push(Document { resource, source }),
+                Err(problem) => problems.push(problem),
+            }
+        }
+    }
+    if problems.is_empty() { Ok(documents) } else { Err(problems) }
+}
+
+fn trees(file: &File) -> Result<Vec<Spanned<Tree>>, String> {
+    if file.text.len() > MAX_FILE_BYTES {
+        return Err(format!("{}: larger than the limit of {} MiB", file.name, MAX_FILE_BYTES >> 20));
+    }
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        strict_booleans: true,
+        budget: serde_saphyr::budget! { max_documents: MAX_DOCUMENTS, max_nodes: 1_000_000 },
+    };
+    let trees: Vec<_> = serde_saphyr::from_str_multiple_with_options(&file.text, options).map_err(|error| {
+        let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        format!("{}:{}: {cause}", file.name, error.location().map_or(1, |location| location.line()))
+    })?;
+    if trees.is_empty() { Err(format!("{}:1: the file holds no resources", file.name)) } else { Ok(trees) }
+}

@@ -1,0 +1,96 @@
+use picket_proto::policy::Defence;
+
+use super::*;
+
+const CLEAN: &str = "\
+apiVersion: picket.dev/v1
+kind: Publisher
+metadata: {name: it-ops}
+spec: {contact: it-ops@example.com}
+---
+apiVersion: picket.dev/v1
+kind: McpServer
+metadata: {name: cmdb}
+spec:
+  publisher: it-ops
+  purpose: Asset and owner lookups
+  url: http://127.0.0.1:9100/mcp
+  trust: trusted
+---
+apiVersion: picket.dev/v1
+kind: Profile
+metadata: {name: default}
+spec:
+  servers: [cmdb]
+  auth: none
+  defences: {pinning: off, audit: false}
+  lease: 1h30m
+";
+
+fn load(text: &str) -> Result<Vec<Resource>, Vec<String>> {
+    let documents = read(&[File { name: "r.yaml".into(), text: text.into() }])?;
+    match check(&documents, Known::default()) {
+        problems if problems.is_empty() => Ok(documents.into_iter().map(|document| document.resource).collect()),
+        problems => Err(problems),
+    }
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_is_saved() {
+    let clean = load(CLEAN).unwrap();
+    let Resource::Profile(_, profile) = &clean[2] else { panic!("{clean:?}") };
+    assert_eq!(profile.settings(0).off, [Defence::Pinning, Defence::Audit].into());
+    assert_eq!(profile.lease_seconds(), 5400);
+    for saved in [
+        format!("\u{feff}{CLEAN}"),
+        CLEAN.replace('\n', "\r\n"),
+        format!("# registry\n---\n{}---\n# nothing\n---\n", CLEAN.replace("---\n", "---\n\n---\n")),
+        CLEAN.replace("\nspec:\n", "  # note\nspec:   \n"),
+        CLEAN.replace("{name: cmdb}", "{name: cmdb, namespace: a, labels: {team: b}}"),
+        CLEAN.replace("1h30m", "90 minutes"),
+        CLEAN.trim_end().to_owned(),
+    ] {
+        assert_eq!(load(&saved), Ok(clean.clone()), "{saved}");
+    }
+    let json = "{\n\t\"spec\": {\"contact\": \"it-ops@example.com\"}, \"kind\": \"Publisher\",\n\t\"apiVersion\": \"picket.dev/v1\", \"metadata\": {\"name\": \"it-ops\"}\n}";
+    assert_eq!(load(json).unwrap(), clean[..1]);
+}
+
+#[test]
+fn each_mistake_is_named_with_its_file_and_line() {
+    for (from, to, expected) in [
+        ("  trust:", "  trsut:", "r.yaml:13: spec.trsut: unknown key `trsut`"),
+        ("trusted", "maybe", "r.yaml:13: spec.trust: unknown value `maybe`"),
+        ("publisher: it-ops", "publisher: nobody", "r.yaml:10: spec.publisher: there is no Publisher named \"nobody\""),
+        ("  purpose: Asset and owner lookups\n", "", "r.yaml:9: spec: missing key `purpose`"),
+        ("[cmdb]", "[cmdb,\n    other]", "r.yaml:20: spec.servers.1: there is no McpServer named \"other\""),
+        ("name: cmdb", "name: cm_db", "r.yaml:8: metadata.name: \"cm_db\" is not a valid name"),
+        ("127.0.0.1", "cmdb.example", "r.yaml:12: spec.url: plain HTTP is allowed only on loopback"),
+        ("127.0.0.1", "u:p@127.0.0.1", "r.yaml:12: spec.url: must not hold a user or password"),
+        ("  trust: trusted", "  command: [a]", "r.yaml:9: spec: give exactly one of"),
+        ("  trust: trusted", "  url: http://localhost", "r.yaml:13: "),
+        ("kind: Profile", "kind: Profil", "r.yaml:16: kind: unknown value `Profil`"),
+        ("pinning: off", "pining: off", "r.yaml:21: spec.defences.pining: unknown key"),
+        ("1h30m", "soon", "r.yaml:22: spec.lease: \"soon\" is not a time"),
+        ("  auth: none", "  auth: none\n    x: [", "r.yaml:21: "),
+        ("Asset and owner lookups", "5", "r.yaml:11: spec.purpose: invalid type: integer `5`, expected a string; put it"),
+    ] {
+        let problems = load(&CLEAN.replace(from, to)).unwrap_err();
+        assert!(problems[0].starts_with(expected), "{problems:?} should start with {expected}");
+    }
+}
+
+#[test]
+fn every_document_with_a_mistake_is_reported_at_once() {
+    let problems = load(&CLEAN.replace("contact", "contcat").replace("auth", "atuh")).unwrap_err();
+    assert_eq!(problems.len(), 2, "{problems:?}");
+}
+
+#[test]
+fn a_diff_marks_the_change_and_names_its_field() {
+    let (old, new) = (r#"{"name":"t","s":{"zone":"UTC","n":1}}"#, r#"{"s":{"n":1,"zone":"CET\u001b"},"name":"t"}"#);
+    assert_eq!(diff::fields(old, new), ["s.zone"]);
+    let lines = diff::lines(Some(old), new);
+    let changed: Vec<_> = lines.lines().filter(|line| !line.starts_with(' ')).collect();
+    assert_eq!(changed, [r#"-     "zone": "UTC""#, r#"+     "zone": "CET\u001b""#]);
+}
