@@ -1,1 +1,62 @@
-fn main() {}
+//! The one program that a person installs.
+
+mod api;
+mod commands;
+mod home;
+mod output;
+mod rollout;
+mod serve;
+mod up;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::home::Home;
+
+/// Run MCP servers that you do not fully trust
+#[derive(Parser)]
+#[command(version, name = "picket")]
+struct Cli {
+    /// Where `up` and `serve` keep their files, and other commands find them [default: ~/.picket]
+    #[arg(long, global = true, env = "PICKET_DIR", value_name = "DIR", display_order = 900)]
+    dir: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run Postgres, the control plane and one sidecar on this machine
+    Up(up::Options),
+    /// Run the control plane alone
+    Serve(picket_control_plane::Options),
+    /// Run a sidecar alone
+    Sidecar(picket_sidecar::Options),
+    #[command(flatten)]
+    Operate(commands::Command),
+    /// Run one of the example MCP servers
+    Example(picket_examples::Options),
+}
+
+fn main() -> ExitCode {
+    picket_sidecar::process::run("picket", || {
+        let Cli { dir, command } = Cli::parse();
+        match command {
+            Command::Up(options) => block_on(up::run(&Home::at(dir)?, options)),
+            Command::Serve(options) => block_on(serve::run(&Home::at(dir)?, options)),
+            Command::Sidecar(options) => picket_sidecar::main(options),
+            Command::Operate(command) => block_on(command.run(&api::Api::find(&Home::at(dir)?)?)),
+            Command::Example(options) => block_on(picket_examples::serve(options)),
+        }
+    })
+}
+
+fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(work);
+    // A read of standard input cannot be interrupted.
+    runtime.shutdown_background();
+    result
+}

@@ -64,7 +64,9 @@ pub async fn serve(
             Some(RustlsConfig::from_pem_file(cert, key).await.context("cannot load --tls-cert and --tls-key")?)
         }
         _ if options.api.ip().is_loopback() => None,
-        _ => bail!("--api {} is routable, so tokens would cross the network: give --tls-cert and --tls-key", options.api),
+        _ => {
+            bail!("--api {} is routable, so tokens would cross the network: give --tls-cert and --tls-key", options.api)
+        }
     };
     let (api_listener, grpc_listener) = (bind(options.api, "--api").await?, bind(options.grpc, "--grpc").await?);
     let store = Store::open(&options.database_url).await?;

@@ -69,6 +69,10 @@ impl Settings {
     pub fn is_on(&self, defence: Defence) -> bool {
         !self.off.contains(&defence)
     }
+
+    pub fn remember_millis(&self) -> Millis {
+        Millis::from(self.remember_seconds) * 1000
+    }
 }
 
 words!(

@@ -1,1 +1,27 @@
+//! The sidecar: an agent's only MCP server.
+//!
+//! ```text
+//! agent ──▶ front ──▶ gateway ──▶ upstream ──▶ servers
+//!                     │  ▲  └──▶ picket_guard decides
+//!               audit ▼  │ policy
+//!                     sync ◀──gRPC──▶ control plane
+//! ```
 
+mod audit;
+mod backoff;
+mod clock;
+pub mod files;
+mod front;
+mod gateway;
+mod limits;
+mod lines;
+mod memory;
+mod options;
+pub mod process;
+mod run;
+mod sync;
+mod upstream;
+
+pub use options::Options;
+pub use run::{Ready, main};
+pub use upstream::{Fault, Inspection, Reach, inspect};

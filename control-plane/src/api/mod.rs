@@ -86,7 +86,12 @@ async fn server(store: State<Store>, name: Path<String>) -> Answer<ServerDetail>
     store.server(&name).await.map(Json)
 }
 
-async fn approve_server(store: State<Store>, by: By, name: Path<String>, Json(body): Json<Approval>) -> Answer<Revision> {
+async fn approve_server(
+    store: State<Store>,
+    by: By,
+    name: Path<String>,
+    Json(body): Json<Approval>,
+) -> Answer<Revision> {
     store.approve_server(&name, body, &by.0.0).await.map(Json)
 }
 
@@ -112,7 +117,12 @@ async fn review(store: State<Store>, id: Path<i64>) -> Answer<ReviewDetail> {
     store.review(*id).await.map(Json)
 }
 
-async fn decide_review(store: State<Store>, by: By, id: Path<i64>, Json(body): Json<ReviewDecision>) -> Answer<Revision> {
+async fn decide_review(
+    store: State<Store>,
+    by: By,
+    id: Path<i64>,
+    Json(body): Json<ReviewDecision>,
+) -> Answer<Revision> {
     store.decide_review(*id, body, &by.0.0).await.map(Json)
 }
 
@@ -128,7 +138,11 @@ async fn reset_egress(store: State<Store>, by: By, name: Path<String>) -> Answer
     store.reset_egress(&name, &by.0.0).await.map(Json)
 }
 
-async fn new_caller_token(store: State<Store>, by: By, Path((profile, name)): Path<(String, String)>) -> Answer<CallerToken> {
+async fn new_caller_token(
+    store: State<Store>,
+    by: By,
+    Path((profile, name)): Path<(String, String)>,
+) -> Answer<CallerToken> {
     store.new_caller_token(&profile, &name, &by.0.0).await.map(Json)
 }
 

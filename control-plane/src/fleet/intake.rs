@@ -10,11 +10,15 @@ use crate::authority::Sidecar;
 
 #[tonic::async_trait]
 impl LogsService for Service {
-    async fn export(&self, request: Request<ExportLogsServiceRequest>) -> Result<Response<ExportLogsServiceResponse>, Status> {
+    async fn export(
+        &self,
+        request: Request<ExportLogsServiceRequest>,
+    ) -> Result<Response<ExportLogsServiceResponse>, Status> {
         // Records are filed under the certificate's name, so a sidecar can write only its own.
         let sidecar = Sidecar::of(&request)?;
         let batch = otlp::decode(request.into_inner());
-        let batch = batch.ok_or_else(|| Status::invalid_argument("these logs are not a batch of Picket audit records"))?;
+        let batch =
+            batch.ok_or_else(|| Status::invalid_argument("these logs are not a batch of Picket audit records"))?;
         let stored = self.store.store_audit(&sidecar, &batch).await?;
         self.metrics.audit_records.add(stored.added, &[]);
         let mut response = Response::new(ExportLogsServiceResponse::default());

@@ -32,7 +32,12 @@ struct Service {
     stop: CancellationToken,
 }
 
-pub async fn serve(listener: TcpListener, store: Store, metrics: Metrics, stop: CancellationToken) -> anyhow::Result<()> {
+pub async fn serve(
+    listener: TcpListener,
+    store: Store,
+    metrics: Metrics,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
     let tls = store.authority.server_tls()?;
     let service = Service { newest: watcher::start(store.clone()), store, metrics, stop: stop.clone() };
     let (fleet, logs) = (FleetServer::new(service.clone()), LogsServiceServer::new(service));

@@ -92,13 +92,19 @@ impl Stream {
                 return Ok(End::Closed);
             }
             let changed = async {
-                while newest.changed().await.is_ok() && newest.borrow().get(self.sidecar.profile.as_str()) == Some(&held) {}
+                while newest.changed().await.is_ok()
+                    && newest.borrow().get(self.sidecar.profile.as_str()) == Some(&held)
+                {}
             };
             _ = timeout(renewal, changed).await;
         }
     }
 
-    async fn receive(&self, mut incoming: Streaming<SidecarMessage>, reports: mpsc::Sender<Report>) -> Result<End, Status> {
+    async fn receive(
+        &self,
+        mut incoming: Streaming<SidecarMessage>,
+        reports: mpsc::Sender<Report>,
+    ) -> Result<End, Status> {
         while let Ok(Some(SidecarMessage { message })) = incoming.message().await {
             match message {
                 Some(Message::Acknowledgement(it)) => self.service.store.acknowledge(&self.sidecar, &it).await?,

@@ -48,5 +48,12 @@ pub fn compile(
         pins: server.pins,
         name: server.name,
     });
-    Policy { profile, number: 0, settings: settings.into(), callers, servers: servers.map(Into::into).collect(), disconnects }
+    Policy {
+        profile,
+        number: 0,
+        settings: settings.into(),
+        callers,
+        servers: servers.map(Into::into).collect(),
+        disconnects,
+    }
 }

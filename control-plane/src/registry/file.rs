@@ -43,8 +43,10 @@ impl Source {
                 Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
                 Segment::Unknown => None,
             });
-            let cause = error.inner().to_string().replace(" field ", " key ").replace("unknown variant", "unknown value");
-            let unquoted = cause.ends_with("expected a string") && ["integer", "boolean", "floating"].iter().any(|kind| cause.contains(kind));
+            let cause =
+                error.inner().to_string().replace(" field ", " key ").replace("unknown variant", "unknown value");
+            let unquoted = cause.ends_with("expected a string")
+                && ["integer", "boolean", "floating"].iter().any(|kind| cause.contains(kind));
             self.problem(&steps.collect::<Vec<_>>(), cause + if unquoted { "; put it in quotes" } else { "" })
         })
     }
@@ -52,7 +54,9 @@ impl Source {
     fn resource(&self) -> Result<Resource, String> {
         let value = self.tree.value.to_value();
         Ok(match self.typed::<Header>(&value)?.kind {
-            Kind::Publisher => self.typed(&value).map(|it: Whole<_, _>| Resource::Publisher(it.metadata.name, it.spec))?,
+            Kind::Publisher => {
+                self.typed(&value).map(|it: Whole<_, _>| Resource::Publisher(it.metadata.name, it.spec))?
+            }
             Kind::McpServer => self.typed(&value).map(|it: Whole<_, _>| Resource::Server(it.metadata.name, it.spec))?,
             Kind::Profile => self.typed(&value).map(|it: Whole<_, _>| Resource::Profile(it.metadata.name, it.spec))?,
         })

@@ -8,8 +8,8 @@ mod rules;
 mod tree;
 
 pub(crate) use compile::{Registered, compile};
-pub use file::{File, MAX_FILE_BYTES};
 pub(crate) use file::read;
+pub use file::{File, MAX_FILE_BYTES};
 pub use resources::{ProfileSpec, PublisherSpec, Resource, Seconds, ServerSpec};
 pub(crate) use rules::{Known, check};
 

@@ -64,7 +64,9 @@ impl ServerSpec {
     pub fn entry(&self) -> Entry {
         let trusted = self.trust == Trust::Trusted;
         let destination = match self.url.clone() {
-            Some(url) => Destination::Remote { url, tls: self.tls.clone(), allow_plaintext: self.allow_plaintext.clone() },
+            Some(url) => {
+                Destination::Remote { url, tls: self.tls.clone(), allow_plaintext: self.allow_plaintext.clone() }
+            }
             None => Destination::Local { command: self.command.clone(), env: self.env.clone() },
         };
         let everyone = trusted.then(|| ["*".to_owned()].into());
@@ -158,7 +160,11 @@ impl ProfileSpec {
             auth: self.auth,
             origins: self.origins.clone(),
             name_limit: self.name_limit.unwrap_or(defaults.name_limit),
-            off: switches.into_iter().filter(|(_, switch)| *switch == Switch::Off).map(|(defence, _)| defence).collect(),
+            off: switches
+                .into_iter()
+                .filter(|(_, switch)| *switch == Switch::Off)
+                .map(|(defence, _)| defence)
+                .collect(),
             approvals: self.approvals,
             egress: self.egress.action,
             remember_seconds: self.egress.remember_for.map_or(defaults.remember_seconds, |time| time.0),

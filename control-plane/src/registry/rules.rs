@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use picket_proto::policy::Settings;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use url::{Host, Url};
+use url::Url;
 
 use super::file::{Document, Source};
 use super::resources::{ProfileSpec, Resource, ServerSpec};
@@ -71,7 +71,11 @@ impl Rules<'_> {
         let cause = format!("there is no Publisher named {publisher:?}; add it to this file or apply it first");
         self.require(self.known.publishers.contains(publisher), &["spec", "publisher"], cause);
         self.filled(&spec.purpose, "purpose");
-        self.require(spec.url.is_some() == spec.command.is_empty(), &["spec"], "give exactly one of `url` and `command`");
+        self.require(
+            spec.url.is_some() == spec.command.is_empty(),
+            &["spec"],
+            "give exactly one of `url` and `command`",
+        );
         match &spec.url {
             Some(url) => self.remote(url, spec),
             None => self.local(spec),
@@ -88,7 +92,11 @@ impl Rules<'_> {
         self.require(spec.tls.is_none(), &["spec", "tls"], "applies only to a `url`");
         self.require(spec.allow_plaintext.is_none(), &["spec", "allowPlaintext"], "applies only to a `url`");
         for name in spec.env.keys() {
-            self.require(!name.is_empty() && !name.contains(['=', '\0']), &["spec", "env", name], "not a variable's name");
+            self.require(
+                !name.is_empty() && !name.contains(['=', '\0']),
+                &["spec", "env", name],
+                "not a variable's name",
+            );
         }
     }
 
@@ -100,18 +108,19 @@ impl Rules<'_> {
         };
         let cause = "must not hold a user or password, since every sidecar of the profile is sent the URL";
         self.require(url.username().is_empty() && url.password().is_none(), AT, cause);
-        let is_loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
+        let is_loopback = picket_mcp::uri::is_loopback(url.host_str().unwrap_or_default());
         let excused = spec.allow_plaintext.as_ref().is_some_and(|reason| !reason.trim().is_empty());
         let cause = "plain HTTP is allowed only on loopback; use https://, or record why in `allowPlaintext`";
         self.require(url.scheme() == "https" || is_loopback || excused, AT, cause);
         let Some(tls) = &spec.tls else { return };
         self.require(url.scheme() == "https", &["spec", "tls"], "applies only to an https:// URL");
-        let is_pem = |pem: &String| CertificateDer::from_pem_slice(pem.as_bytes()).is_ok() && !pem.contains("PRIVATE KEY");
-        self.require(tls.ca.as_ref().is_none_or(is_pem), &["spec", "tls", "ca"], "must be PEM certificates, with no key");
+        let is_pem =
+            |pem: &String| CertificateDer::from_pem_slice(pem.as_bytes()).is_ok() && !pem.contains("PRIVATE KEY");
+        self.require(
+            tls.ca.as_ref().is_none_or(is_pem),
+            &["spec", "tls", "ca"],
+            "must be PEM certificates, with no key",
+        );
         let is_file_name = |name: &String| !name.is_empty() && !name.starts_with('.') && !name.contains('/');
         let cause = "must be the name of a file in the sidecar's --secrets-dir";
         self.require(tls.client_identity.as_ref().is_none_or(is_file_name), &["spec", "tls", "clientIdentity"], cause);
@@ -129,7 +138,11 @@ impl Rules<'_> {
             self.require(needed <= limit, at, format!("the tools of {name} need a `nameLimit` of at least {needed}"));
         }
         for name in spec.tools.keys() {
-            self.require(listed.contains_key(name), &["spec", "tools", name.as_str()], "not among this profile's `servers`");
+            self.require(
+                listed.contains_key(name),
+                &["spec", "tools", name.as_str()],
+                "not among this profile's `servers`",
+            );
         }
         for (index, origin) in spec.origins.iter().enumerate() {
             let is_origin = Url::parse(origin).is_ok_and(|url| url.origin().ascii_serialization() == *origin);
@@ -138,7 +151,7 @@ impl Rules<'_> {
         }
         for method in &spec.methods {
             let family = method.split('/').next().unwrap_or_default();
-            let core = ["tools", "prompts", "resources", "tasks", "completion", "subscriptions", "notifications"];
+            let core = ["tools", "prompts", "resources", "tasks", "completion", "subscriptions"];
             let cause = format!("{method:?} is not an extension method");
             let is_plain = !method.is_empty() && method.bytes().all(|byte| byte.is_ascii_graphic());
             self.require(is_plain && !core.contains(&family.to_lowercase().as_str()), &["spec", "methods"], cause);

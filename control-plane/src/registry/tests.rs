@@ -73,7 +73,11 @@ fn each_mistake_is_named_with_its_file_and_line() {
         ("pinning: off", "pining: off", "r.yaml:21: spec.defences.pining: unknown key"),
         ("1h30m", "soon", "r.yaml:22: spec.lease: \"soon\" is not a time"),
         ("  auth: none", "  auth: none\n    x: [", "r.yaml:21: "),
-        ("Asset and owner lookups", "5", "r.yaml:11: spec.purpose: invalid type: integer `5`, expected a string; put it"),
+        (
+            "Asset and owner lookups",
+            "5",
+            "r.yaml:11: spec.purpose: invalid type: integer `5`, expected a string; put it",
+        ),
     ] {
         let problems = load(&CLEAN.replace(from, to)).unwrap_err();
         assert!(problems[0].starts_with(expected), "{problems:?} should start with {expected}");

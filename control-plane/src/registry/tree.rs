@@ -29,8 +29,12 @@ pub fn line(root: &Spanned<Tree>, path: &[impl AsRef<str>]) -> u64 {
     for step in path.iter().map(AsRef::as_ref) {
         let child = match &node.value {
             Tree::Scalar(_) => None,
-            Tree::List(items) => step.parse().ok().and_then(|index: usize| items.get(index)).map(|item| (item.referenced, item)),
-            Tree::Map(members) => members.iter().find(|(key, _)| key.value == step).map(|(key, value)| (key.referenced, value)),
+            Tree::List(items) => {
+                step.parse().ok().and_then(|index: usize| items.get(index)).map(|item| (item.referenced, item))
+            }
+            Tree::Map(members) => {
+                members.iter().find(|(key, _)| key.value == step).map(|(key, value)| (key.referenced, value))
+            }
         };
         let Some((location, child)) = child else { break };
         (node, line) = (child, location.line());
@@ -64,7 +68,11 @@ impl<'de> Visitor<'de> for Builder {
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
 
     fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Tree, E> {
-        if text.contains('\0') { Err(E::custom("text must not hold a NUL character")) } else { Ok(Tree::Scalar(text.into())) }
+        if text.contains('\0') {
+            Err(E::custom("text must not hold a NUL character"))
+        } else {
+            Ok(Tree::Scalar(text.into()))
+        }
     }
 
     fn visit_unit<E>(self) -> Result<Tree, E> {

@@ -71,7 +71,10 @@ impl Store {
         }
         sql.push(" ORDER BY d.at DESC, d.seq DESC LIMIT ").push_bind(i64::from(limit));
         let rows: Vec<(String, String, String, Option<String>)> = sql.build_query_as().fetch_all(&self.pool).await?;
-        Ok(rows.into_iter().filter_map(|(sidecar, profile, decision, outcome)| row(sidecar, profile, &decision, outcome.as_deref())).collect())
+        Ok(rows
+            .into_iter()
+            .filter_map(|(sidecar, profile, decision, outcome)| row(sidecar, profile, &decision, outcome.as_deref()))
+            .collect())
     }
 }
 

@@ -101,10 +101,13 @@ impl Change<'_> {
         // Half of the limit is left free, so that a disconnect can always be published.
         if policy.disconnects.is_empty() && signed.statement.len() > MAX_MESSAGE_BYTES / 2 {
             let (name, limit) = (&policy.profile, MAX_MESSAGE_BYTES >> 21);
-            return Err(Error::Invalid(format!("the policy of profile {name} would pass {limit} MiB; split the profile")));
+            return Err(Error::Invalid(format!(
+                "the policy of profile {name} would pass {limit} MiB; split the profile"
+            )));
         }
         let disconnects = policy.disconnects.iter().map(|signed| self.authority.public_key.open(signed));
-        let disconnects: Vec<String> = disconnects.map(|it| it.map(|it: Disconnect| it.id)).collect::<Result<_, _>>()?;
+        let disconnects: Vec<String> =
+            disconnects.map(|it| it.map(|it: Disconnect| it.id)).collect::<Result<_, _>>()?;
         query(
             "INSERT INTO policies VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (profile) DO UPDATE
              SET (number, digest, statement, signature, lease_seconds, servers, disconnects) = ($2, $3, $4, $5, $6, $7, $8)",

@@ -51,14 +51,19 @@ impl Store {
         for id in standing {
             let at = jiff::Timestamp::now().as_millisecond();
             let signed = self.authority.signer.sign(&Reconnect { disconnect: id.clone(), by: operator.to_owned(), at });
-            query("UPDATE disconnects SET reconnect = $2 WHERE id = $1").bind(id).bind(Json(signed)).execute(change.db()).await?;
+            query("UPDATE disconnects SET reconnect = $2 WHERE id = $1")
+                .bind(id)
+                .bind(Json(signed))
+                .execute(change.db())
+                .await?;
         }
         change.commit(Reach::Server(name)).await
     }
 
     /// The signed reconnects that lift any of these disconnects, by the disconnect's id.
     pub async fn reconnects(&self, ids: &[&str]) -> Result<Vec<(String, Signed)>> {
-        let lifted = "SELECT json_build_array(id, reconnect) FROM disconnects WHERE id = ANY ($1) AND reconnect IS NOT NULL";
+        let lifted =
+            "SELECT json_build_array(id, reconnect) FROM disconnects WHERE id = ANY ($1) AND reconnect IS NOT NULL";
         documents(&self.pool, query(lifted).bind(ids)).await
     }
 }

@@ -37,7 +37,13 @@ impl Grant {
 
 impl Store {
     /// Adds the sidecar if it is new. `stream` names its open stream, if it has one.
-    pub async fn meet(&self, sidecar: &Sidecar, hostname: &str, version: Option<&str>, stream: Option<&str>) -> Result<()> {
+    pub async fn meet(
+        &self,
+        sidecar: &Sidecar,
+        hostname: &str,
+        version: Option<&str>,
+        stream: Option<&str>,
+    ) -> Result<()> {
         query(
             "INSERT INTO sidecars (id, profile, hostname, version, stream, seen_at) VALUES ($1, $2, $3, $4, $5, now())
              ON CONFLICT (id) DO UPDATE SET hostname = $3, version = $4, stream = $5, seen_at = now()",
@@ -59,13 +65,16 @@ impl Store {
         let held = hello.disconnects.iter().map(|signed| Ok((key.open::<Disconnect>(signed)?, signed)));
         let held = held.collect::<Result<Vec<_>>>()?;
         let ids: BTreeSet<_> = held.iter().map(|(disconnect, _)| disconnect.id.clone()).collect();
-        let known = query_scalar("SELECT count(*) FROM disconnects WHERE id = ANY ($1)").bind(Vec::from_iter(ids.clone()));
+        let known =
+            query_scalar("SELECT count(*) FROM disconnects WHERE id = ANY ($1)").bind(Vec::from_iter(ids.clone()));
         let known: i64 = known.fetch_one(&self.pool).await?;
         let ours = query_as("SELECT number, signature FROM policies WHERE profile = $1").bind(sidecar.profile.as_str());
         let ours: Option<(i64, Vec<u8>)> = ours.fetch_optional(&self.pool).await?;
         let (number, signature) = ours.unwrap_or_default();
-        let theirs = hello.policy.as_ref().filter(|policy| policy.signature != signature).map(|policy| key.open(policy));
-        let ahead = theirs.transpose()?.map(|policy: Policy| policy.number.cast_signed()).filter(|theirs| *theirs >= number);
+        let theirs =
+            hello.policy.as_ref().filter(|policy| policy.signature != signature).map(|policy| key.open(policy));
+        let ahead =
+            theirs.transpose()?.map(|policy: Policy| policy.number.cast_signed()).filter(|theirs| *theirs >= number);
         if ahead.is_none() && known == ids.len() as i64 {
             return Ok(ids);
         }

@@ -44,13 +44,16 @@ impl Store {
         sqlx::migrate!("../migrations").run(&mut first).await.context("cannot migrate the database")?;
 
         let fresh = StoredKeys::generate()?;
-        sqlx::query("INSERT INTO registry (ca_certificate, ca_key, signing_seed) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
-            .bind(fresh.ca_certificate)
-            .bind(fresh.ca_key)
-            .bind(fresh.signing_seed)
-            .execute(&mut first)
-            .await?;
-        let keys = sqlx::query_as("SELECT ca_certificate, ca_key, signing_seed FROM registry").fetch_one(&mut first).await?;
+        sqlx::query(
+            "INSERT INTO registry (ca_certificate, ca_key, signing_seed) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        )
+        .bind(fresh.ca_certificate)
+        .bind(fresh.ca_key)
+        .bind(fresh.signing_seed)
+        .execute(&mut first)
+        .await?;
+        let keys =
+            sqlx::query_as("SELECT ca_certificate, ca_key, signing_seed FROM registry").fetch_one(&mut first).await?;
         let pool = PgPoolOptions::new().max_connections(10).acquire_timeout(Duration::from_secs(5));
         Ok(Self { pool: pool.connect_lazy_with(options), authority: Arc::new(Authority::new(keys)?) })
     }

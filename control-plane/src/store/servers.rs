@@ -111,7 +111,9 @@ impl Store {
         let mut change = self.change().await?;
         let server = self.server_in(change.db(), name).await?;
         if server.entry_fingerprint != approval.entry_fingerprint {
-            return Err(Error::Conflict(format!("the entry of {name} changed while it was under review; review it again")));
+            return Err(Error::Conflict(format!(
+                "the entry of {name} changed while it was under review; review it again"
+            )));
         }
         query("UPDATE servers SET approved_entry = $2, approved_by = $3, approved_at = now() WHERE name = $1")
             .bind(name)

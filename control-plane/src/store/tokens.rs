@@ -12,7 +12,9 @@ use crate::registry::Seconds;
 
 pub(super) async fn require_profile(db: impl PgExecutor<'_>, name: &str) -> Result<()> {
     let found = query("SELECT FROM profiles WHERE name = $1").bind(name).fetch_optional(db).await?;
-    found.map(drop).ok_or_else(|| Error::NotFound(format!("there is no profile named {name:?}; see `picket profile list`")))
+    found
+        .map(drop)
+        .ok_or_else(|| Error::NotFound(format!("there is no profile named {name:?}; see `picket profile list`")))
 }
 
 impl Store {
@@ -20,7 +22,11 @@ impl Store {
     pub async fn set_operator(&self, name: &str, token: &Secret) -> Result<()> {
         let mut change = self.change().await?;
         let digest = token.digest();
-        query("DELETE FROM operators WHERE name = $1 OR token_digest = $2").bind(name).bind(&digest).execute(change.db()).await?;
+        query("DELETE FROM operators WHERE name = $1 OR token_digest = $2")
+            .bind(name)
+            .bind(&digest)
+            .execute(change.db())
+            .await?;
         query("INSERT INTO operators VALUES ($1, $2)").bind(name).bind(&digest).execute(change.db()).await?;
         // Start-up also publishes any policy that this version compiles differently.
         change.commit(Reach::Everyone).await.map(drop)
@@ -80,7 +86,9 @@ impl Store {
         let mut change = self.change().await?;
         let revoked = query("DELETE FROM callers WHERE profile = $1 AND name = $2").bind(profile).bind(name);
         if revoked.execute(change.db()).await?.rows_affected() == 0 {
-            return Err(Error::NotFound(format!("profile {profile:?} has no caller {name:?}; see `picket caller list`")));
+            return Err(Error::NotFound(format!(
+                "profile {profile:?} has no caller {name:?}; see `picket caller list`"
+            )));
         }
         change.commit(Reach::Profile(profile)).await
     }

@@ -62,6 +62,10 @@ impl Capabilities {
         self & other == other
     }
 
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
     pub fn to_json(self, revision: Revision) -> String {
         let flag = |flag: Self, raw: &'static str| self.has(flag).then_some(raw);
         let group = |object: Object| (!object.is_empty()).then(|| object.end());

@@ -1,6 +1,6 @@
 //! The protocol's revisions, and the `_meta` keys that replaced the handshake.
 
-use crate::json::{Object, array, quote};
+use crate::json::{Object, Value, array, quote};
 use crate::message::{RpcError, code};
 
 pub mod meta {
@@ -73,9 +73,11 @@ pub struct LogLevel(u8, &'static str);
 impl LogLevel {
     pub const INFO: Self = Self(1, "info");
 
-    pub fn parse(text: &str) -> Option<Self> {
+    pub fn read(level: Option<Value<'_>>) -> Result<Self, RpcError> {
         let names = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
-        (0..).zip(names).find(|(_, name)| *name == text).map(|(rank, name)| Self(rank, name))
+        let found = (0..).zip(names).find(|(_, name)| level.is_some_and(|level| level.is(name)));
+        let unknown = || RpcError::invalid_params(format!("a log level is one of {}", names.join(", ")));
+        found.map(|(rank, name)| Self(rank, name)).ok_or_else(unknown)
     }
 
     pub fn as_str(self) -> &'static str {

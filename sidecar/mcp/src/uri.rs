@@ -37,6 +37,15 @@ pub fn is_web(uri: &str) -> bool {
     ["https://", "http://", "data:"].iter().any(|web| split(uri).0.eq_ignore_ascii_case(web))
 }
 
+/// The address that a URL's host spells, if it is not a name.
+pub fn address(host: &str) -> Option<std::net::IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost") || address(host).is_some_and(|address| address.is_loopback())
+}
+
 /// Whether `uri` could be an expansion of `template`: its literal parts appear in order.
 pub fn fits_template(template: &str, uri: &str) -> bool {
     let mut parts = template.split('{');

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
 
 use picket_proto::names::ServerName;
-use picket_proto::policy::Millis;
+use picket_proto::policy::{Millis, Settings};
 use serde::{Deserialize, Serialize};
 
 use super::values::{Folded, LONG, MAX_BYTES, Print};
@@ -47,7 +47,7 @@ pub enum Change {
     /// Values that `origin` returned or, with none, that the caller brought.
     Kept { origin: Option<ServerName>, until: Millis, values: Vec<Print> },
     /// Values that should have been kept were not.
-    Lost { at: Millis, until: Millis },
+    Lost { at: Millis },
 }
 
 #[derive(Debug, Default)]
@@ -56,7 +56,7 @@ pub struct Memory {
     exempt: Map<Kept>,
     /// For the start of each long value, a bit for each length that has it.
     lengths: Map<u64>,
-    lost: Option<(Millis, Millis)>,
+    lost_at: Option<Millis>,
 }
 
 fn is_live(table: &Map<Kept>, hash: u64, now: Millis) -> bool {
@@ -69,15 +69,16 @@ impl Memory {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0 && self.lost.is_none()
+        self.len() == 0
     }
 
     pub(super) fn remembers_any(&self) -> bool {
         !self.values.is_empty()
     }
 
-    pub(super) fn has_lost(&self, now: Millis, reset_at: Millis) -> bool {
-        self.lost.is_some_and(|(at, until)| at >= reset_at && until > now)
+    /// Whether a value that would still be live has been forgotten since the last reset.
+    pub(super) fn has_lost(&self, now: Millis, settings: &Settings) -> bool {
+        self.lost_at.is_some_and(|at| at >= settings.egress_reset_at && at + settings.remember_millis() > now)
     }
 
     pub(super) fn is_exempt(&self, keys: &Keys, text: &Folded, now: Millis) -> bool {
@@ -143,7 +144,7 @@ impl Memory {
             fits
         });
         let kept = (!values.is_empty()).then(|| Change::Kept { origin: origin.cloned(), until, values });
-        let lost = (overflowed && origin.is_some()).then_some(Change::Lost { at: now, until });
+        let lost = (overflowed && origin.is_some()).then_some(Change::Lost { at: now });
         let changes: Vec<_> = kept.into_iter().chain(lost).collect();
         changes.iter().for_each(|change| self.apply(change));
         changes
@@ -151,7 +152,7 @@ impl Memory {
 
     pub fn apply(&mut self, change: &Change) {
         match change {
-            Change::Lost { at, until } => self.lost = self.lost.max(Some((*at, *until))),
+            Change::Lost { at } => self.lost_at = self.lost_at.max(Some(*at)),
             Change::Kept { origin, until, values } => {
                 let table =
                     origin.as_ref().map_or(&mut self.exempt, |name| self.values.entry(name.clone()).or_default());
@@ -173,7 +174,6 @@ impl Memory {
             table.shrink_to(table.len() * 2);
         });
         self.values.retain(|_, table| !table.is_empty());
-        self.lost = self.lost.filter(|(_, until)| *until > now);
         self.lengths = Map::default();
         self.values.values().flat_map(Map::values).for_each(|kept| index(&mut self.lengths, *kept));
     }
@@ -189,7 +189,7 @@ impl Memory {
         }
         let kept =
             groups.into_iter().map(|((origin, until), values)| Change::Kept { origin: origin.cloned(), until, values });
-        kept.chain(self.lost.map(|(at, until)| Change::Lost { at, until })).collect()
+        kept.chain(self.lost_at.map(|at| Change::Lost { at })).collect()
     }
 }
 

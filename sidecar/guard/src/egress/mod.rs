@@ -32,7 +32,7 @@ pub(crate) fn check(
     let may_receive = |origin: &ServerName| {
         receives_all || *origin == target.name || target.entry.may_receive.contains(origin.as_str())
     };
-    let lost = memory.has_lost(guard.now, guard.settings.egress_reset_at);
+    let lost = memory.has_lost(guard.now, guard.settings);
     let mut stopped: Option<&ServerName> = None;
     let mut holds_remembered = false;
     for leaf in call.data.iter().filter(|_| memory.remembers_any()).flat_map(|value| value.descendants()) {

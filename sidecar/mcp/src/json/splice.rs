@@ -144,6 +144,15 @@ impl Object {
         object
     }
 
+    /// Adds another object's members.
+    pub fn join(mut self, other: Option<Self>) -> Self {
+        if let Some(other) = other.filter(|other| !other.is_empty()) {
+            self.comma();
+            self.0.push_str(other.0.split_at(1).1);
+        }
+        self
+    }
+
     pub fn end(mut self) -> String {
         self.0.push('}');
         self.0

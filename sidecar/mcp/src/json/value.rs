@@ -112,6 +112,14 @@ impl<'a> Value<'a> {
         (self.index..self.node.next()).map(move |index| Self::new(self.json, index))
     }
 
+    /// [`Self::descendants`] without the keys.
+    pub fn values(self) -> impl Iterator<Item = Self> {
+        let after = |value: &Self| {
+            value.json.text.get(value.node.end as usize..).unwrap_or_default().trim_start().starts_with(':')
+        };
+        self.descendants().filter(move |value| !after(value))
+    }
+
     fn children(self, kind: Kind) -> impl Iterator<Item = Self> {
         let end = if self.kind() == kind { self.node.next() } else { 0 };
         let mut index = self.index + 1;

@@ -1,0 +1,94 @@
+//! The client of the control plane's REST API.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use picket_control_plane::Addresses;
+use picket_control_plane::api::Problem;
+use picket_proto::token::Secret;
+use picket_sidecar::files;
+use reqwest::{Certificate, Client, Method, RequestBuilder, Url};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Api {
+    client: Client,
+    url: Url,
+    token: Secret,
+}
+
+impl Api {
+    /// The control plane that the environment names, or else the one that runs from `home`.
+    pub fn find(home: &Home) -> anyhow::Result<Self> {
+        let missing = |variable: &str| {
+            let dir = home.path().display();
+            format!("Picket has not been started in {dir}; run `picket up`, or set PICKET_DIR or {variable}")
+        };
+        let url = match std::env::var("PICKET_API_URL") {
+            Ok(url) => url,
+            Err(_) => files::load::<Addresses>(&home.join(ADDRESSES))?.context(missing("PICKET_API_URL"))?.api_url,
+        };
+        let token = match home::token_from_environment() {
+            Some(token) => token,
+            None => home.secret(ADMIN_TOKEN)?.context(missing("PICKET_TOKEN"))?,
+        };
+        Self::new(&url, token)
+    }
+
+    pub fn new(url: &str, token: Secret) -> anyhow::Result<Self> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.context("PICKET_API_URL must be an http:// or https:// URL")?;
+        let mut client = Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+        if picket_mcp::uri::is_loopback(url.host_str().unwrap_or_default()) {
+            client = client.no_proxy();
+        } else if url.scheme() == "http" {
+            bail!("PICKET_API_URL must be https:// beyond loopback, or the token would cross the network in the clear");
+        }
+        if let Some(path) = std::env::var_os("PICKET_API_CA") {
+            let pem = std::fs::read(path).context("cannot read PICKET_API_CA")?;
+            client = client.tls_certs_only(Certificate::from_pem_bundle(&pem).context("PICKET_API_CA is not PEM")?);
+        } else if url.scheme() == "http" {
+            client = client.tls_certs_only([]);
+        }
+        Ok(Self { client: client.build()?, url, token })
+    }
+
+    /// Each part of `path` is escaped, so a name cannot reach another route.
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.url.clone();
+        url.path_segments_mut()
+            .into_iter()
+            .for_each(|mut segments| _ = segments.pop_if_empty().push("v1").extend(path));
+        self.client.request(method, url).bearer_auth(self.token.expose())
+    }
+
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        let response = request.send().await.map_err(|error| {
+            let cause = anyhow::Error::from(error).root_cause().to_string();
+            anyhow::anyhow!("cannot reach the control plane at {} ({cause}); check that it is running", self.url)
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return response.json().await.context("the control plane's answer cannot be read");
+        }
+        let text = response.text().await.unwrap_or_default();
+        let problem = serde_json::from_str(&text).map(|problem: Problem| problem.detail);
+        bail!(problem.unwrap_or_else(|_| format!("the control plane answered {status} {text:.300}")))
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> anyhow::Result<T> {
+        self.send(self.request(Method::GET, path)).await
+    }
+
+    pub async fn search<T: DeserializeOwned>(&self, path: &[&str], query: &impl Serialize) -> anyhow::Result<T> {
+        self.send(self.request(Method::GET, path).query(query)).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<T> {
+        self.send(self.request(Method::POST, path).json(body)).await
+    }
+}

@@ -1,0 +1,61 @@
+//! `picket audit`.
+
+use picket_control_plane::api::{AuditQuery, AuditRow};
+
+use crate::api::Api;
+use crate::output::{self, Format, field, or_dash};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show calls, newest first
+    Search {
+        #[command(flatten)]
+        query: AuditQuery,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+impl Command {
+    pub async fn run(self, api: &Api) -> anyhow::Result<()> {
+        let Self::Search { query, format } = self;
+        let rows: Vec<AuditRow> = api.search(&["audit"], &query).await?;
+        if let (Some(_), [row]) = (&query.id, rows.as_slice()) {
+            return format.one(row, show);
+        }
+        let header = ["TIME", "ID", "CALLER", "SERVER", "TOOL", "DECISION", "ARGUMENTS"];
+        format.list(&rows, "No calls match.", header, |row| {
+            [
+                output::time(row.time),
+                row.id.clone(),
+                row.caller.clone(),
+                or_dash(row.server.as_ref()),
+                or_dash(row.tool.as_ref().or(Some(&row.method))),
+                decision(row),
+                row.arguments.to_string(),
+            ]
+        })
+    }
+}
+
+fn decision(row: &AuditRow) -> String {
+    format!("{} ({})", row.decision, or_dash(row.defence.as_ref().or(row.outcome.as_ref())))
+}
+
+fn show(row: &AuditRow) -> std::io::Result<()> {
+    field("Id", &row.id)?;
+    field("Time", row.time)?;
+    field("Caller", &row.caller)?;
+    field("Sidecar", format!("{} (profile {}, policy {})", row.sidecar, row.profile, row.policy))?;
+    field("Method", &row.method)?;
+    field("Server", or_dash(row.server.as_ref()))?;
+    field("Tool", or_dash(row.tool.as_ref()))?;
+    field("Arguments", &row.arguments)?;
+    field("Decision", decision(row))?;
+    field("Reason", or_dash(row.reason.as_ref()))?;
+    field(
+        "Result",
+        or_dash(row.result_bytes.zip(row.duration_ms).map(|(bytes, ms)| format!("{bytes} bytes in {ms} ms"))),
+    )?;
+    field("Findings", output::joined(&row.findings))
+}

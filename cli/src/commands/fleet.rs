@@ -1,0 +1,58 @@
+//! `picket fleet`.
+
+use picket_control_plane::api::{NewJoinToken, SidecarView, Token};
+use picket_control_plane::registry::Seconds;
+
+use crate::api::Api;
+use crate::output::{self, Format, or_dash};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show each sidecar, its policy and its lease
+    List(Format),
+    /// Print a token with which sidecars can enrol
+    Token {
+        #[arg(long, value_name = "NAME")]
+        profile: String,
+        /// How long it can be used, by any number of sidecars
+        #[arg(long, default_value = "1h", value_name = "TIME")]
+        lifetime: Seconds,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+impl Command {
+    pub async fn run(self, api: &Api) -> anyhow::Result<()> {
+        match self {
+            Self::List(format) => {
+                let sidecars: Vec<SidecarView> = api.get(&["sidecars"]).await?;
+                let header = ["ID", "PROFILE", "HOST", "VERSION", "STATE", "POLICY", "LEASE UNTIL"];
+                format.list(&sidecars, "No sidecar has enrolled; see `picket fleet token`.", header, row)
+            }
+            Self::Token { profile, lifetime, format } => {
+                let token: Token = api.post(&["profiles", &profile, "join-tokens"], &NewJoinToken { lifetime }).await?;
+                format.one(&token, |token| output::line(token.token.expose()))
+            }
+        }
+    }
+}
+
+fn row(sidecar: &SidecarView) -> [String; 7] {
+    let state = match (&sidecar.refusal, sidecar.connected, sidecar.leased) {
+        (Some(refusal), true, _) => format!("refusing updates: {refusal}"),
+        (None, true, _) => "connected".into(),
+        (_, false, true) => "out of reach".into(),
+        (_, false, false) => "stopped".into(),
+    };
+    let newer = sidecar.newest_policy.filter(|newest| *newest > sidecar.policy_number);
+    [
+        sidecar.id.clone(),
+        sidecar.profile.clone(),
+        sidecar.hostname.clone(),
+        or_dash(sidecar.version.as_ref()),
+        state,
+        format!("{}{}", sidecar.policy_number, newer.map(|newest| format!(" (newest {newest})")).unwrap_or_default()),
+        or_dash(sidecar.lease_until.filter(|_| sidecar.leased).map(output::time)),
+    ]
+}

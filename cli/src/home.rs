@@ -1,0 +1,58 @@
+//! The folder that `up` and `serve` write to, and that other commands find them by.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use picket_proto::token::Secret;
+use picket_sidecar::files;
+
+/// Where the control plane's addresses are.
+pub const ADDRESSES: &str = "control-plane.json";
+pub const ADMIN_TOKEN: &str = "admin.token";
+
+pub struct Home(PathBuf);
+
+impl Home {
+    pub fn default_path() -> Option<PathBuf> {
+        std::env::home_dir().map(|home| home.join(".picket"))
+    }
+
+    pub fn at(dir: Option<PathBuf>) -> anyhow::Result<Self> {
+        let dir = dir.or_else(Self::default_path).context("there is no home folder; give --dir")?;
+        Ok(Self(std::path::absolute(dir)?))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// `None` if there is no such file.
+    pub fn secret(&self, name: &str) -> anyhow::Result<Option<Secret>> {
+        Ok(files::read(&self.join(name))?.map(|bytes| Secret::from(&*String::from_utf8_lossy(&bytes))))
+    }
+
+    pub fn keep_secret(&self, name: &str, secret: &Secret) -> anyhow::Result<()> {
+        let path = self.join(name);
+        files::replace(&path, secret.expose().as_bytes())
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(())
+    }
+
+    /// The secret in a file, which is made if it is missing.
+    pub fn lasting_secret(&self, name: &str, kind: &str) -> anyhow::Result<Secret> {
+        if let Some(secret) = self.secret(name)? {
+            return Ok(secret);
+        }
+        let secret = Secret::generate(kind);
+        self.keep_secret(name, &secret).map(|()| secret)
+    }
+}
+
+/// The operator's token, if the environment gives one.
+pub fn token_from_environment() -> Option<Secret> {
+    std::env::var("PICKET_TOKEN").ok().as_deref().map(Secret::from)
+}

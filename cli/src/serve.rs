@@ -1,0 +1,24 @@
+//! `picket serve`.
+
+use anyhow::ensure;
+use picket_control_plane::{Addresses, Options};
+use picket_sidecar::{files, process};
+
+use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home};
+
+const MIN_TOKEN_BYTES: usize = 32;
+
+pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
+    let stop = process::stop_signal()?;
+    files::private_dir(home.path())?;
+    let token = home::token_from_environment().map_or_else(|| home.lasting_secret(ADMIN_TOKEN, "admin"), Ok)?;
+    ensure!(
+        token.expose().len() >= MIN_TOKEN_BYTES,
+        "the administrator's token needs {MIN_TOKEN_BYTES} characters or more"
+    );
+    let ready = |addresses: Addresses| {
+        tracing::info!("the API is at {}, and sidecars connect to {}", addresses.api_url, addresses.grpc_url);
+        files::save(&home.join(ADDRESSES), &addresses)
+    };
+    picket_control_plane::serve(options, &token, ready, stop).await
+}

@@ -1,0 +1,140 @@
+//! `picket up`: Postgres, the control plane and one sidecar, each its own process.
+
+mod children;
+mod postgres;
+mod seed;
+mod welcome;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use nix::unistd::{Uid, User};
+use picket_control_plane::Addresses;
+use picket_control_plane::api::Server;
+use picket_proto::token::Secret;
+use picket_sidecar::process::{self, Ending};
+use picket_sidecar::{Ready, files};
+use serde::de::DeserializeOwned;
+use tokio::process::Command;
+
+use self::children::{Children, Start};
+use crate::api::Api;
+use crate::commands::apply;
+use crate::home::{ADDRESSES, ADMIN_TOKEN, Home};
+use crate::rollout;
+
+const RUNNING: &str = "up.json";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A registry file to apply on every start; it approves nothing [default: the example servers, approved]
+    #[arg(short, long = "file", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Where agents connect; port 0 picks a free one
+    #[arg(long, default_value = "127.0.0.1:7410", value_name = "ADDR")]
+    listen: SocketAddr,
+    /// Where the REST API listens
+    #[arg(long, default_value = "127.0.0.1:7411", value_name = "ADDR")]
+    api: SocketAddr,
+    /// Where sidecars connect
+    #[arg(long, default_value = "127.0.0.1:7412", value_name = "ADDR")]
+    grpc: SocketAddr,
+    /// Use this Postgres database, in place of a private one
+    #[arg(long, env = "PICKET_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
+}
+
+/// The contents of `up.json`.
+#[derive(serde::Serialize)]
+struct Running {
+    mcp_url: String,
+    mcp_token: Option<Secret>,
+    api_url: String,
+    grpc_url: String,
+    /// Null, since there is no console.
+    console_url: Option<String>,
+    sidecar_pid: u32,
+    control_plane_pid: u32,
+}
+
+pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
+    let stop = process::stop_signal()?;
+    for (flag, address) in [("--listen", options.listen), ("--api", options.api)] {
+        let advice = "to serve other machines, run `picket serve` and `picket sidecar` with TLS";
+        ensure!(address.ip().is_loopback(), "{flag} {address} is routable, and `up` has no TLS; {advice}");
+    }
+    files::private_dir(home.path())?;
+    let _lock = files::lock(&home.join("up.lock"), "another `picket up`; stop it, or choose another --dir")?;
+    files::remove(&home.join(RUNNING))?;
+    let Some(mut children) = stop.run_until_cancelled(Children::after_the_last(home)).await.transpose()? else {
+        return Ok(());
+    };
+    let serve = async {
+        start(home, options, &mut children).await?;
+        children.watch().await;
+        Ok(())
+    };
+    let result = stop.run_until_cancelled(serve).await.unwrap_or(Ok(()));
+    let removed = files::remove(&home.join(RUNNING));
+    children.stop().await;
+    result.and(removed)
+}
+
+async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow::Result<()> {
+    let given = options.files.iter().map(|path| apply::read(path)).collect::<Result<_, _>>()?;
+    let database = match options.database_url {
+        Some(url) => url.as_str().into(),
+        None => postgres::start(home, children).await?,
+    };
+    home.keep_secret("database.url", &database)?;
+
+    let token = home.lasting_secret(ADMIN_TOKEN, "admin")?;
+    let operator = User::from_uid(Uid::current()).ok().flatten().map_or_else(|| "admin".into(), |user| user.name);
+    let mut serve = picket("serve")?;
+    serve.args(["--api", &options.api.to_string(), "--grpc", &options.grpc.to_string(), "--admin-name", &operator]);
+    serve.arg("--dir").arg(home.path()).env("PICKET_DATABASE_URL", database.expose());
+    let (control_plane_pid, Addresses { api_url, grpc_url }) =
+        start_part(children, "control plane", &mut serve, 2, &home.join(ADDRESSES)).await?;
+
+    let api = Api::new(&api_url, token)?;
+    seed::registry(home, &api, given).await?;
+    let mcp_token = seed::caller_token(home, &api).await?;
+    seed::join_token(home, &api).await?;
+
+    let (mut sidecar, ready_file) = (picket("sidecar")?, home.join("sidecar.json"));
+    sidecar.args(["--control-plane", &grpc_url, "--listen", &options.listen.to_string(), "--allow-commands"]);
+    sidecar.arg("--join-token-file").arg(home.join(seed::JOIN_TOKEN)).arg("--state-dir").arg(home.join("sidecar"));
+    sidecar.arg("--secrets-dir").arg(home.join("secrets")).arg("--ready-file").arg(&ready_file);
+    let (sidecar_pid, Ready { mcp_url }) = start_part(children, "sidecar", &mut sidecar, 4, &ready_file).await?;
+    // After a crash it starts from the policy that it stored, which the files may have outdated.
+    rollout::settle(&api, i64::MAX).await?;
+
+    let mcp_url = mcp_url.context("the sidecar gave no address")?;
+    let running = Running { mcp_url, mcp_token, api_url, grpc_url, console_url: None, sidecar_pid, control_plane_pid };
+    let servers = api.get::<Vec<Server>>(&["servers"]).await?;
+    files::save(&home.join(RUNNING), &running)?;
+    welcome::print(home, &running, &servers)
+}
+
+fn picket(subcommand: &str) -> anyhow::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(subcommand).env_remove("PICKET_TOKEN").env_remove("PICKET_DATABASE_URL");
+    Ok(command)
+}
+
+/// Starts one of Picket's parts, and returns its process id and what it wrote to `ready_file`.
+async fn start_part<T: DeserializeOwned>(
+    children: &mut Children,
+    name: &str,
+    command: &mut Command,
+    grace_seconds: u32,
+    ready_file: &Path,
+) -> anyhow::Result<(u32, T)> {
+    files::remove(ready_file)?;
+    let ready = |id| Ok(files::load(ready_file)?.map(|contents| (id, contents)));
+    match children.start(command, Ending { signal: "TERM", grace_seconds }, ready).await? {
+        Start::Ready(ready) => Ok(ready),
+        Start::Ended(_) => bail!("the {name} did not start, for the reason above"),
+    }
+}

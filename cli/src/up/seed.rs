@@ -1,0 +1,84 @@
+//! What `up` puts in the registry.
+
+use std::os::unix::fs::symlink;
+
+use picket_control_plane::api::{CallerToken, CallerView, NewJoinToken, Profile, Server, Token};
+use picket_control_plane::registry::{File, Seconds};
+use picket_mcp::json::quote;
+use picket_proto::policy::{Auth, Destination, Standing};
+use picket_proto::token::{JoinToken, Secret};
+use picket_sidecar::files;
+use reqwest::Method;
+
+use crate::api::Api;
+use crate::commands::{apply, intake};
+use crate::home::Home;
+
+const PROFILE: &str = "default";
+const CALLER: &str = "agent";
+const CALLER_TOKEN: &str = "caller.token";
+pub const JOIN_TOKEN: &str = "join.token";
+const EMPTY_PROFILE: &str = "{apiVersion: picket.dev/v1, kind: Profile, metadata: {name: default}, spec: {}}";
+
+async fn profile(api: &Api) -> anyhow::Result<Option<Profile>> {
+    Ok(api.get::<Vec<Profile>>(&["profiles"]).await?.into_iter().find(|profile| profile.name == PROFILE))
+}
+
+/// Applies the files. With none, a new registry gets the examples, and one that exists is left as it is.
+pub async fn registry(home: &Home, api: &Api, given: Vec<File>) -> anyhow::Result<()> {
+    // An approval covers a command's words, so they name a link that stays put when this program moves.
+    let (data, program) = (home.join("examples"), home.join("examples/picket"));
+    files::private_dir(&data)?;
+    files::remove(&program)?;
+    symlink(std::env::current_exe()?, &program)?;
+    let (data, program) = (data.to_string_lossy(), program.to_string_lossy());
+
+    let wants_examples = given.is_empty();
+    apply::send(api, given).await?;
+    if profile(api).await?.is_none() {
+        let examples = picket_examples::REGISTRY.replace("DATA]", &format!("{}]", quote(&data)));
+        let examples = examples.replace("[PICKET", &format!("[{}", quote(&program)));
+        let text = if wants_examples { examples } else { EMPTY_PROFILE.into() };
+        apply::send(api, vec![File { name: "(built in)".into(), text }]).await?;
+    }
+    for server in api.get::<Vec<Server>>(&["servers"]).await?.iter().filter(|_| wants_examples) {
+        let words = [&*program, "example", server.name.as_str(), "--data", &data];
+        let is_example = matches!(&server.entry.destination, Destination::Local { command, env } if *command == words && env.is_empty());
+        if is_example && server.standing == Standing::Unapproved {
+            intake::pin(api, server, &intake::definitions(server, None).await?, &intake::Marks::default()).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The token for the snippet, the same on every start; none under `auth: none`.
+pub async fn caller_token(home: &Home, api: &Api) -> anyhow::Result<Option<Secret>> {
+    if profile(api).await?.is_some_and(|profile| profile.spec.auth == Auth::None) {
+        return Ok(None);
+    }
+    let callers: Vec<CallerView> = api.get(&["callers"]).await?;
+    let works = |token: &Secret| callers.iter().any(|caller| caller.token_digest == token.digest());
+    if let Some(token) = home.secret(CALLER_TOKEN)?.filter(works) {
+        return Ok(Some(token));
+    }
+    let given: CallerToken = api.send(api.request(Method::PUT, &["profiles", PROFILE, "callers", CALLER])).await?;
+    home.keep_secret(CALLER_TOKEN, &given.token)?;
+    Ok(Some(given.token))
+}
+
+/// Writes a join token. A sidecar's state that belongs to another database is set aside, not lost.
+pub async fn join_token(home: &Home, api: &Api) -> anyhow::Result<()> {
+    let Token { token } =
+        api.post(&["profiles", PROFILE, "join-tokens"], &NewJoinToken { lifetime: Seconds(600) }).await?;
+    let authority = |token: &Secret| token.expose().parse().ok().map(|token: JoinToken| token.ca_digest);
+    let (last, state) = (home.secret(JOIN_TOKEN)?.as_ref().and_then(authority), home.join("sidecar"));
+    if last.is_some() && last != authority(&token) && state.exists() {
+        let aside = home.join(&format!("sidecar.{}", jiff::Timestamp::now().as_second()));
+        tracing::warn!(
+            "this is another database, so the sidecar starts afresh; its old state is in {}",
+            aside.display()
+        );
+        std::fs::rename(state, aside)?;
+    }
+    home.keep_secret(JOIN_TOKEN, &token)
+}

@@ -1,0 +1,43 @@
+//! What `up` prints once it is ready.
+
+use picket_control_plane::api::Server;
+use serde_json::json;
+
+use super::Running;
+use crate::commands::apply;
+use crate::home::Home;
+use crate::output::{self, joined};
+
+pub fn print(home: &Home, running: &Running, servers: &[Server]) -> anyhow::Result<()> {
+    let mut entry = json!({ "type": "http", "url": running.mcp_url });
+    if let (Some(entry), Some(token)) = (entry.as_object_mut(), &running.mcp_token) {
+        entry.insert("headers".into(), json!({ "Authorization": format!("Bearer {}", token.expose()) }));
+    }
+    let snippet = serde_json::to_string_pretty(&json!({ "mcpServers": { "picket": entry } }))?;
+    let names = joined(servers.iter().map(|server| &server.name));
+    let advice: String = servers.iter().filter_map(apply::advice).map(|advice| advice + "\n").collect();
+    let quoted = home.path().display().to_string().replace('\'', r"'\''");
+    let is_usual = Home::default_path().as_deref() == Some(home.path());
+    let export = if is_usual { String::new() } else { format!("  export PICKET_DIR='{quoted}'\n") };
+    let (url, some_server) = (&running.mcp_url, servers.last().map_or("NAME", |server| server.name.as_str()));
+    Ok(output::lines(&format!(
+        "
+Picket is up. Ctrl-C stops it.
+
+  MCP address  {url}
+  Servers      {names}
+
+Paste this into your MCP client's settings:
+
+{snippet}
+
+{advice}Call a tool from the client. Then, in another terminal:
+
+{export}  picket server list
+  picket audit search
+  picket disconnect {some_server} --reason drill --wait
+
+This set-up cannot contain an agent that has a shell under your user: such an agent can read the
+administrator's token in {quoted}."
+    ))?)
+}

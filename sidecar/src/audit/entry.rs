@@ -1,0 +1,110 @@
+//! One logical call's records: its decision before it goes upstream, and its outcome after.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use picket_guard::Refusal;
+use picket_proto::audit::{Decision, Ending, Outcome, Record, Verdict};
+use picket_proto::names::{Caller, ServerName};
+use picket_proto::policy::{Access, Defence, Policy};
+use picket_proto::{to_json, token};
+
+use super::Spool;
+use crate::clock;
+
+/// Text in these fields must already be fit to record: see `picket_guard::audit`.
+pub struct Entry<'a> {
+    /// None while the audit defence is switched off.
+    spool: Option<&'a Spool>,
+    id: String,
+    pub policy: u64,
+    caller: Caller,
+    method: String,
+    pub server: Option<ServerName>,
+    pub tool: Option<String>,
+    pub access: Option<Access>,
+    pub arguments: Cow<'static, str>,
+    pub findings: BTreeSet<String>,
+    /// Allowed, with no outcome yet.
+    open: bool,
+}
+
+fn unwritable(error: impl std::fmt::Display) -> Refusal {
+    Refusal::new(Defence::Audit, format!("the audit record cannot be written: {error}"))
+}
+
+impl<'a> Entry<'a> {
+    pub fn new(spool: &'a Spool, policy: Option<&Policy>, caller: &Caller, method: String) -> Self {
+        Self {
+            spool: Some(spool).filter(|_| policy.is_none_or(|policy| policy.settings.is_on(Defence::Audit))),
+            id: token::random_id::<10>(),
+            policy: policy.map_or(0, |policy| policy.number),
+            caller: caller.clone(),
+            method,
+            server: None,
+            tool: None,
+            access: None,
+            arguments: Cow::Borrowed("{}"),
+            findings: BTreeSet::new(),
+            open: false,
+        }
+    }
+
+    /// The id to find it by, unless the audit defence is off.
+    pub fn recorded_id(&self) -> Option<&str> {
+        self.spool.map(|_| self.id.as_str())
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open
+    }
+
+    fn decide(&self, decision: Verdict, defence: Option<Defence>, reason: Option<&str>) -> Result<(), Refusal> {
+        let Some(spool) = self.spool else { return Ok(()) };
+        let record = Record::Decision(Decision {
+            id: Cow::Borrowed(&self.id),
+            time: clock::wall(),
+            policy: self.policy,
+            caller: self.caller.as_str().into(),
+            method: Cow::Borrowed(&self.method),
+            server: self.server.as_ref().map(|server| server.as_str().into()),
+            tool: self.tool.as_deref().map(Cow::Borrowed),
+            access: self.access,
+            arguments: serde_json::from_str(&self.arguments).map_err(unwritable)?,
+            decision,
+            defence: defence.map(|defence| defence.as_str().into()),
+            reason: reason.map(Cow::Borrowed),
+        });
+        spool.append(&to_json(&record), false).map_err(unwritable)
+    }
+
+    /// Records that the call may go. A write also waits until the record is on the disk.
+    pub async fn allow(&mut self, reason: Option<&str>) -> Result<(), Refusal> {
+        self.decide(Verdict::Allowed, None, reason)?;
+        self.open = true;
+        if let (Some(spool), Some(Access::Write)) = (self.spool, self.access) {
+            spool.sync().await.map_err(unwritable)?;
+        }
+        Ok(())
+    }
+
+    /// Records that the call has not gone, and will not unless a later decision allows it.
+    pub fn refuse(&mut self, refusal: &Refusal) -> Result<(), Refusal> {
+        self.open = false;
+        self.decide(Verdict::Refused, Some(refusal.defence), Some(&refusal.reason))
+    }
+
+    pub fn end(&mut self, outcome: Ending, bytes: usize) -> Result<(), Refusal> {
+        let (true, Some(spool)) = (std::mem::take(&mut self.open), self.spool) else { return Ok(()) };
+        let findings = std::mem::take(&mut self.findings).into_iter().collect();
+        let outcome =
+            Outcome { id: Cow::Borrowed(&self.id), time: clock::wall(), outcome, bytes: bytes as u64, findings };
+        spool.append(&to_json(&Record::Outcome(outcome)), true).map_err(unwritable)
+    }
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        _ = self.end(Ending::Cancelled, 0);
+    }
+}

@@ -1,0 +1,80 @@
+//! Sends the spool to the control plane as OTLP logs.
+//!
+//! The generated client is used directly, because the OpenTelemetry SDK drops records when its queue
+//! is full and hides a partial rejection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use opentelemetry_proto::tonic::collector::logs::v1::logs_service_client::LogsServiceClient;
+use picket_proto::audit::Batch;
+use picket_proto::otlp;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until, timeout};
+use tonic::transport::Channel;
+
+use super::Spool;
+use crate::backoff::Backoff;
+
+/// The least time between batches, unless there is a backlog.
+const GAP: Duration = Duration::from_millis(50);
+/// An idle sidecar asks this often how far the control plane has got, in case it has been restored.
+const PROBE: Duration = Duration::from_secs(10);
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Runs for ever. `stored` follows the last record that the control plane has.
+pub async fn ship(spool: Arc<Spool>, channel: Channel, stored: &watch::Sender<u64>) {
+    let (mut client, mut backoff, mut last_error) = (LogsServiceClient::new(channel), Backoff::up_to(3), String::new());
+    loop {
+        let Err(error) = keep_up(&spool, &mut client, stored, &mut backoff).await;
+        let error = format!("{error:#}");
+        if std::mem::replace(&mut last_error, error.clone()) != error {
+            tracing::warn!("audit records are waiting in the spool: {error}");
+        }
+        backoff.wait().await;
+    }
+}
+
+async fn keep_up(
+    spool: &Arc<Spool>,
+    client: &mut LogsServiceClient<Channel>,
+    stored: &watch::Sender<u64>,
+    backoff: &mut Backoff,
+) -> anyhow::Result<std::convert::Infallible> {
+    // An empty batch only asks where to start.
+    let (mut batch, mut place, mut synced) = (Batch { chain: spool.chain.clone(), ..Batch::default() }, None, 0);
+    loop {
+        let (started, sent) = (Instant::now(), batch.records.len());
+        let through = export(client, batch).await?;
+        ensure!(
+            through <= spool.last(),
+            "the control plane has records that this spool lacks; was --state-dir copied?"
+        );
+        stored.send_replace(through);
+        if sent > 0 || through == spool.last() {
+            backoff.reset();
+        }
+        if through >= synced && sent > 0 {
+            sleep_until(started + GAP).await;
+        }
+        _ = timeout(PROBE, async {
+            while through == spool.last() {
+                spool.appended.notified().await;
+            }
+        })
+        .await;
+        // Only what is on the disk is sent, or a power cut could give one number to two records.
+        synced = spool.sync().await?;
+        let spool = spool.clone();
+        let read = move || spool.prune(through).and_then(|()| Ok((spool.read(&mut place, through, synced)?, place)));
+        (batch, place) = tokio::task::spawn_blocking(read).await??;
+    }
+}
+
+async fn export(client: &mut LogsServiceClient<Channel>, batch: Batch) -> anyhow::Result<u64> {
+    let response = timeout(EXPORT_TIMEOUT, client.export(otlp::encode(batch))).await?;
+    let response = response.map_err(|status| anyhow!("{}", status.message()))?;
+    let through = response.metadata().get(otlp::STORED_HEADER).and_then(|value| value.to_str().ok()?.parse().ok());
+    through.context("the control plane did not say what it has stored")
+}

@@ -1,0 +1,201 @@
+//! The append-only, hash-chained store of records that have yet to be shipped, or were only lately.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use picket_proto::audit::{Batch, Head};
+use picket_proto::token;
+use tokio::sync::Notify;
+
+use super::segment::{self, Records, Segment};
+use crate::files;
+
+const SEGMENT_BYTES: u64 = 8 << 20;
+const BATCH_BYTES: usize = 512 << 10;
+/// Stored records are kept this long, so that they can be sent again after a restore from a backup.
+const RESEND_WINDOW: Duration = Duration::from_secs(24 * 3600);
+
+struct Writer {
+    closed: VecDeque<Segment>,
+    closed_bytes: u64,
+    current: Segment,
+    file: Arc<File>,
+    head: Head,
+    /// Why nothing more can be promised to reach the disk.
+    broken: Option<String>,
+}
+
+pub struct Spool {
+    dir: PathBuf,
+    limit: u64,
+    pub chain: String,
+    writer: Mutex<Writer>,
+    /// The last record known to be on the disk. Holding it is the right to sync.
+    synced: tokio::sync::Mutex<u64>,
+    pub appended: Notify,
+}
+
+impl Spool {
+    pub fn open(dir: &Path, limit: u64) -> anyhow::Result<Arc<Self>> {
+        files::private_dir(dir)?;
+        let writer = recover(dir).with_context(|| format!("cannot open the audit spool in {}", dir.display()))?;
+        let chain = writer.current.chain.clone();
+        Ok(Arc::new(Self {
+            dir: dir.into(),
+            limit,
+            chain,
+            writer: writer.into(),
+            synced: 0.into(),
+            appended: Notify::new(),
+        }))
+    }
+
+    pub fn last(&self) -> u64 {
+        self.writer.lock().head.seq
+    }
+
+    /// Hands one record to the kernel, so that it survives `kill -9`. The outcome of a call that has
+    /// run may go `past_limit`.
+    pub fn append(&self, body: &str, past_limit: bool) -> io::Result<()> {
+        let writer = &mut *self.writer.lock();
+        if let Some(why) = &writer.broken {
+            return Err(io::Error::other(why.clone()));
+        }
+        if writer.closed_bytes + writer.current.bytes > self.limit && !past_limit {
+            return Err(io::Error::other("the spool is full of records that the control plane has not taken"));
+        }
+        if writer.current.bytes > SEGMENT_BYTES.min(self.limit / 8) && writer.head != writer.current.after {
+            writer.file.sync_data()?;
+            let (next, file) = Segment::create(&self.dir, &self.chain, writer.head)?;
+            writer.closed_bytes += writer.current.bytes;
+            writer.closed.push_back(std::mem::replace(&mut writer.current, next));
+            writer.file = Arc::new(file);
+        }
+        let head = writer.head.after(body.as_bytes());
+        let line = segment::line(&head, body);
+        if let Err(error) = (&*writer.file).write_all(&line) {
+            // Half a line would hide every record after it.
+            writer.broken = writer.file.set_len(writer.current.bytes).err().map(|error| error.to_string());
+            return Err(error);
+        }
+        (writer.head, writer.current.bytes) = (head, writer.current.bytes + line.len() as u64);
+        self.appended.notify_one();
+        Ok(())
+    }
+
+    /// Waits until everything appended so far is on the disk, and returns the last such record.
+    /// Callers that wait together share one sync.
+    pub async fn sync(&self) -> io::Result<u64> {
+        let wanted = self.last();
+        let mut synced = self.synced.lock().await;
+        if *synced >= wanted {
+            return Ok(*synced);
+        }
+        let (file, last) = {
+            let writer = self.writer.lock();
+            writer.broken.as_ref().map_or(Ok(()), |why| Err(io::Error::other(why.clone())))?;
+            (writer.file.clone(), writer.head.seq)
+        };
+        let sync = move || match file.metadata()?.nlink() {
+            0 => Err(io::Error::other("the spool's file has been deleted")),
+            _ => file.sync_data(),
+        };
+        // After a failed sync the kernel may have dropped the pages, so a later success proves nothing.
+        tokio::task::spawn_blocking(sync)
+            .await?
+            .inspect_err(|error| self.writer.lock().broken = Some(error.to_string()))?;
+        *synced = last;
+        Ok(last)
+    }
+
+    /// The records after `after`, or from the oldest left, up to `through`. `place` carries the
+    /// position from one call to the next.
+    pub fn read(&self, place: &mut Option<Records>, after: u64, through: u64) -> io::Result<Batch> {
+        let segments = |pick: u64| {
+            let writer = self.writer.lock();
+            let oldest = writer.closed.front().unwrap_or(&writer.current);
+            let holding = writer.closed.iter().chain([&writer.current]).rfind(|segment| segment.after.seq <= pick);
+            (oldest.after.seq + 1, holding.unwrap_or(oldest).clone())
+        };
+        let (oldest, holding) = segments(after);
+        let mut records = match place.take().filter(|place| place.head.seq == after && after != holding.after.seq) {
+            Some(records) => records,
+            None => holding.records()?,
+        };
+        let damaged =
+            |seq: u64| io::Error::other(format!("record {} of {} is damaged", seq + 1, holding.path.display()));
+        while records.head.seq < after {
+            records.next(false)?.ok_or_else(|| damaged(records.head.seq))?;
+        }
+        let (mut batch, mut bytes) =
+            (Batch { chain: self.chain.clone(), after: records.head, oldest, records: Vec::new() }, 0);
+        while records.head.seq < through && bytes < BATCH_BYTES {
+            let Some(body) = records.next(false)? else {
+                let at_its_end = segments(records.head.seq).1.path != holding.path;
+                return if at_its_end || bytes > 0 { Ok(batch) } else { Err(damaged(records.head.seq)) };
+            };
+            bytes += body.len();
+            batch.records.push((body, records.head.hash));
+        }
+        *place = Some(records);
+        Ok(batch)
+    }
+
+    /// Removes stored segments that are old, and any that take more than half of the limit, so that
+    /// the other half is always free for an outage.
+    pub fn prune(&self, stored: u64) -> io::Result<()> {
+        loop {
+            let mut writer = self.writer.lock();
+            let Some(oldest) = writer.closed.front() else { return Ok(()) };
+            let is_stored = writer.closed.get(1).unwrap_or(&writer.current).after.seq <= stored;
+            let is_old = || {
+                fs::metadata(&oldest.path)
+                    .and_then(|file| file.modified())
+                    .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > RESEND_WINDOW))
+            };
+            if !is_stored || writer.closed_bytes + writer.current.bytes <= self.limit / 2 && !is_old() {
+                return Ok(());
+            }
+            let (path, bytes) = (oldest.path.clone(), oldest.bytes);
+            writer.closed.pop_front();
+            writer.closed_bytes -= bytes;
+            drop(writer);
+            fs::remove_file(path)?;
+        }
+    }
+}
+
+/// Finds the last whole record, and cuts off whatever a crash left after it.
+fn recover(dir: &Path) -> io::Result<Writer> {
+    let mut paths = fs::read_dir(dir)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
+    paths.sort();
+    let mut closed = paths.into_iter().map(Segment::open).collect::<io::Result<VecDeque<_>>>()?;
+    let mut current = match closed.pop_back() {
+        Some(segment) => segment,
+        None => Segment::create(dir, &token::random_id::<8>(), Head::default())?.0,
+    };
+    let mut records = current.records()?;
+    while records.next(true)?.is_some() {}
+    let file = File::options().append(true).open(&current.path)?;
+    if records.offset < current.bytes {
+        let copy = current.path.with_extension("torn");
+        tracing::warn!(
+            "the spool is unreadable after record {}; the file is kept as {}",
+            records.head.seq,
+            copy.display()
+        );
+        fs::copy(&current.path, copy)?;
+        file.set_len(records.offset)?;
+        current.bytes = records.offset;
+    }
+    let closed_bytes = closed.iter().map(|segment| segment.bytes).sum();
+    Ok(Writer { closed, closed_bytes, current, file: Arc::new(file), head: records.head, broken: None })
+}

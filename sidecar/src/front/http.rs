@@ -1,0 +1,250 @@
+//! Streamable HTTP toward the agent, in both eras on one endpoint.
+
+use std::sync::Arc;
+
+use http::header::{self, HeaderValue};
+use http::{HeaderMap, Method, Request, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use picket_mcp::MAX_MESSAGE_BYTES;
+use picket_mcp::headers::{self, Mirror};
+use picket_mcp::json::JsonError;
+use picket_mcp::message::{Malformed, Message, RpcError, Shape, code};
+use picket_mcp::revision::{Revision, meta};
+use picket_proto::names::{Caller, ServerName};
+use picket_proto::policy::Defence;
+use tokio::time::timeout;
+
+use super::access::{Door, single};
+use super::response::{self, Response};
+use crate::gateway::{Client, Frame, Gateway, Held, Run, Session};
+use crate::limits;
+
+/// A request that is turned away before it reaches a handler.
+struct Rejected(StatusCode, Malformed);
+
+impl Rejected {
+    fn new(status: StatusCode, code: i64, message: impl Into<String>) -> Self {
+        Self(status, Malformed { id: None, error: RpcError::new(code, message) })
+    }
+
+    fn of(request: &Message, error: RpcError) -> Self {
+        let status = if error.code == code::BUSY { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::BAD_REQUEST };
+        Self(status, Malformed { id: request.id().map(|id| id.raw().to_owned()), error })
+    }
+}
+
+pub async fn handle(gateway: &Arc<Gateway>, door: &Door, request: Request<Incoming>) -> Response {
+    let (parts, mut body) = request.into_parts();
+    let refuse = |status: StatusCode, why: &str| {
+        gateway.record_turned_away(None, "", Defence::Authentication, why);
+        Rejected::new(status, code::REFUSED, format!("Refused by Picket (authentication): {why}."))
+    };
+    let policy = gateway.policy();
+    let place = door.check_place(&parts.headers, policy.as_deref().ok());
+    let served = async {
+        place.map_err(|why| refuse(StatusCode::FORBIDDEN, why))?;
+        if parts.method == Method::OPTIONS {
+            return Ok(preflight(&parts.headers));
+        }
+        let policy =
+            policy.map_err(|why| Rejected::new(StatusCode::SERVICE_UNAVAILABLE, code::REFUSED, why.to_string()))?;
+        let caller = door.authenticate(&parts.headers, &policy).map_err(|why| refuse(StatusCode::UNAUTHORIZED, why))?;
+        let visit = Visit { gateway, caller, scope: scope(parts.uri.path())?, headers: &parts.headers, door };
+        match parts.method {
+            Method::POST => visit.post(&mut body).await,
+            Method::GET | Method::DELETE => visit.session_only(&parts.method),
+            _ => Err(not_allowed()),
+        }
+    };
+    let mut response = match served.await {
+        Ok(response) => response,
+        Err(Rejected(status, problem)) => {
+            discard(body);
+            response::json(status, problem.to_message())
+        }
+    };
+    let (status, headers) = (response.status(), response.headers_mut());
+    match status {
+        StatusCode::UNAUTHORIZED => _ = headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+        StatusCode::METHOD_NOT_ALLOWED => _ = headers.insert(header::ALLOW, HeaderValue::from_static("POST")),
+        _ => {}
+    }
+    if let Some(origin) = parts.headers.get(header::ORIGIN).filter(|_| place.is_ok()) {
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(headers::SESSION));
+    }
+    response
+}
+
+/// Closing a connection with input unread resets it, and the client would never see why it was refused.
+fn discard(mut body: Incoming) {
+    if !body.is_end_stream() {
+        tokio::spawn(timeout(limits::CLIENT_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    }
+}
+
+fn not_allowed() -> Rejected {
+    Rejected::new(StatusCode::METHOD_NOT_ALLOWED, code::INVALID_REQUEST, "send MCP messages with POST")
+}
+
+fn scope(path: &str) -> Result<Option<ServerName>, Rejected> {
+    let path = path.strip_suffix('/').unwrap_or(path);
+    let server = path.strip_prefix("/servers/").and_then(|rest| rest.strip_suffix("/mcp")?.parse().ok());
+    if path == "/mcp" || server.is_some() {
+        return Ok(server);
+    }
+    Err(Rejected::new(StatusCode::NOT_FOUND, code::INVALID_REQUEST, "MCP is served at /mcp and /servers/NAME/mcp"))
+}
+
+fn preflight(headers: &HeaderMap) -> Response {
+    let mut response = response::empty(StatusCode::NO_CONTENT);
+    response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
+    if let Some(asked) = headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
+        response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_HEADERS, asked.clone());
+    }
+    response
+}
+
+/// A request from a known caller.
+struct Visit<'a> {
+    gateway: &'a Arc<Gateway>,
+    door: &'a Door,
+    caller: Caller,
+    scope: Option<ServerName>,
+    headers: &'a HeaderMap,
+}
+
+impl Visit<'_> {
+    async fn post(&self, body: &mut Incoming) -> Result<Response, Rejected> {
+        if let (Some(scope), Ok(policy)) = (&self.scope, self.gateway.policy())
+            && !self.gateway.has_server(scope)
+        {
+            let why = format!("server {scope} is not in profile {}", policy.profile);
+            self.gateway.record_turned_away(Some(&self.caller), "", Defence::Allowlist, &why);
+            return Err(Rejected::new(
+                StatusCode::NOT_FOUND,
+                code::REFUSED,
+                format!("Refused by Picket (allowlist): {why}."),
+            ));
+        }
+        let (message, held) = self.read(body).await?;
+        if message.shape() != Shape::Request {
+            if let Some(session) = self.session()? {
+                session.calls.hear(&message);
+                session.hear(self.gateway, &message);
+            }
+            return Ok(response::empty(StatusCode::ACCEPTED));
+        }
+        let (client, session_id) = self.client(&message).inspect_err(|Rejected(_, bad)| {
+            self.gateway.record_turned_away(
+                Some(&self.caller),
+                &message.method(),
+                Defence::Protocol,
+                &bad.error.message,
+            );
+        })?;
+        let (is_stateless, calls) =
+            (client.revision.is_stateless(), client.session.as_ref().map(|it| it.calls.clone()));
+        let mut run = Run::begin(self.gateway, client, message, held, calls.as_ref());
+        let mut response = match run.next().await {
+            Some(Frame::Last { message, error_code }) => {
+                response::json(status_of(error_code.filter(|_| is_stateless)), message)
+            }
+            Some(Frame::Interim(first)) => self.events(Some(first), run),
+            // It was cancelled, so there is nothing to say.
+            None => self.events(None, run),
+        };
+        if let Some(id) = session_id.and_then(|id| HeaderValue::try_from(id).ok()) {
+            response.headers_mut().insert(headers::SESSION, id);
+        }
+        Ok(response)
+    }
+
+    async fn read(&self, body: &mut Incoming) -> Result<(Message, Held), Rejected> {
+        let (mut status, stated) =
+            (StatusCode::BAD_REQUEST, usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX));
+        let busy = |error| Rejected(StatusCode::TOO_MANY_REQUESTS, Malformed { id: None, error });
+        let mut held = self.gateway.hold(limits::BYTES_PER_CALL).map_err(busy)?;
+        let reading = async {
+            let mut bytes = Vec::new();
+            while bytes.len().max(stated) <= MAX_MESSAGE_BYTES {
+                let Some(frame) = body.frame().await else { return Ok(Some(bytes)) };
+                let frame = frame
+                    .map_err(|_| Rejected::new(StatusCode::BAD_REQUEST, code::PARSE_ERROR, "the body was cut short"))?;
+                let data = frame.into_data().unwrap_or_default();
+                self.gateway.hold_more(&mut held, bytes.len() + data.len()).map_err(busy)?;
+                bytes.reserve_exact(stated.saturating_sub(bytes.len()));
+                bytes.extend_from_slice(&data);
+            }
+            Ok(None)
+        };
+        let slow =
+            |_| Rejected::new(StatusCode::REQUEST_TIMEOUT, code::INVALID_REQUEST, "the body took too long to arrive");
+        let bytes = timeout(limits::CLIENT_TIMEOUT, reading).await.map_err(slow)??.ok_or_else(|| {
+            status = StatusCode::PAYLOAD_TOO_LARGE;
+            JsonError::TooLarge.into()
+        });
+        Ok((super::parse(self.gateway, &self.caller, bytes).map_err(|bad| Rejected(status, bad))?, held))
+    }
+
+    /// The client behind a request, and the id of its session if this request opens one.
+    fn client(&self, request: &Message) -> Result<(Client, Option<String>), Rejected> {
+        let (caller, scope) = (self.caller.clone(), self.scope.clone());
+        let version = single(self.headers, headers::VERSION);
+        let revision = version.and_then(Revision::parse);
+        let is_handshake = request.method() == "initialize" && request.meta(meta::VERSION).is_none();
+        if is_handshake {
+            let (id, session) =
+                self.gateway.open_session(caller, scope, request).map_err(|error| Rejected::of(request, error))?;
+            return Ok((session.client(), Some(id)));
+        }
+        if request.meta(meta::VERSION).is_some() || revision.is_some_and(Revision::is_stateless) {
+            let mirrored = self.headers.iter().filter(|(name, _)| name.as_str().starts_with("mcp-"));
+            let mirrored = mirrored
+                .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()));
+            let client = Client::stateless(caller, scope, request, Some(Mirror(mirrored.collect())));
+            return client.map(|client| (client, None)).map_err(|error| Rejected::of(request, error));
+        }
+        if let (Some(version), None) = (version, revision) {
+            return Err(Rejected::of(request, Revision::unsupported(version)));
+        }
+        let bare = || Client::bare(caller, scope, revision.unwrap_or(Revision::V2025_03_26));
+        Ok((self.session()?.map_or_else(bare, |session| session.client()), None))
+    }
+
+    fn session(&self) -> Result<Option<Arc<Session>>, Rejected> {
+        let Some(id) = single(self.headers, headers::SESSION) else { return Ok(None) };
+        let gone =
+            || Rejected::new(StatusCode::NOT_FOUND, code::INVALID_REQUEST, "no such session; send `initialize` again");
+        self.gateway.session(&self.caller, self.scope.as_ref(), id).map(Some).ok_or_else(gone)
+    }
+
+    /// GET and DELETE, which exist only for a handshake session.
+    fn session_only(&self, method: &Method) -> Result<Response, Rejected> {
+        let session = self.session()?.ok_or_else(not_allowed)?;
+        if method == Method::DELETE {
+            self.gateway.end_session(&self.caller, single(self.headers, headers::SESSION).unwrap_or_default());
+            return Ok(response::empty(StatusCode::OK));
+        }
+        let busy = |error| Rejected(StatusCode::TOO_MANY_REQUESTS, Malformed { id: None, error });
+        Ok(self.events(None, Run::listen(self.gateway, &session).map_err(busy)?))
+    }
+
+    fn events(&self, first: Option<String>, run: Run) -> Response {
+        let (gateway, door, caller, headers) =
+            (self.gateway.clone(), self.door.clone(), self.caller.clone(), self.headers.clone());
+        let still_allowed =
+            move || gateway.policy().is_ok_and(|policy| door.authenticate(&headers, &policy).as_ref() == Ok(&caller));
+        response::events(first, run, still_allowed)
+    }
+}
+
+/// 2026-07-28 gives some errors a status of their own.
+fn status_of(error_code: Option<i64>) -> StatusCode {
+    match error_code {
+        Some(code::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+        Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
+    }
+}

@@ -1,0 +1,123 @@
+//! Accepts HTTP connections.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::access::Door;
+use super::{http, response};
+use crate::gateway::Gateway;
+use crate::{Options, limits};
+
+const MAX_HEADER_BYTES: usize = 128 << 10;
+/// Also how long an idle connection is kept.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    door: Arc<Door>,
+}
+
+fn acceptor(cert: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
+    let chain = CertificateDer::pem_file_iter(cert)?.collect::<Result<_, _>>()?;
+    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let config = config
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, PrivateKeyDer::from_pem_file(key)?)?;
+    Ok(Arc::new(config).into())
+}
+
+impl Listener {
+    /// None under `--stdio`.
+    pub async fn bind(options: &Options) -> anyhow::Result<Option<Self>> {
+        let Some(asked) = options.listen else { return Ok(None) };
+        let tls = match (&options.tls_cert, &options.tls_key) {
+            (Some(cert), Some(key)) => Some(acceptor(cert, key).context("cannot load --tls-cert and --tls-key")?),
+            _ if asked.ip().is_loopback() => None,
+            _ => {
+                bail!("--listen {asked} is routable, so tokens would cross the network: give --tls-cert and --tls-key")
+            }
+        };
+        let advice =
+            || format!("cannot listen on {asked}; stop what is using it, or choose another address with --listen");
+        let socket = TcpListener::bind(asked).await.with_context(advice)?;
+        let address = socket.local_addr()?;
+        let door = Arc::new(Door { address, is_tls: tls.is_some(), hosts: options.allow_host.clone() });
+        Ok(Some(Self { socket, address, tls, door }))
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}/mcp", self.door.scheme(), self.address)
+    }
+
+    pub fn is_routable(&self) -> bool {
+        !self.address.ip().is_loopback()
+    }
+
+    pub async fn serve(self, gateway: Arc<Gateway>) {
+        let room = Arc::new(Semaphore::new(limits::CONNECTIONS));
+        loop {
+            let Ok((socket, _)) = self.socket.accept().await else {
+                // Most likely out of file descriptors, which only time mends.
+                sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            tune(&socket);
+            let permit = room.clone().try_acquire_owned();
+            let (gateway, door, tls) = (gateway.clone(), self.door.clone(), self.tls.clone());
+            tokio::spawn(async move {
+                let is_full = permit.is_err();
+                match tls {
+                    None => converse(socket, &gateway, &door, is_full).await,
+                    Some(tls) => {
+                        if let Ok(Ok(stream)) = timeout(limits::CLIENT_TIMEOUT, tls.accept(socket)).await {
+                            Box::pin(converse(stream, &gateway, &door, is_full)).await;
+                        }
+                    }
+                }
+            });
+        }
+    }
+}
+
+fn tune(socket: &TcpStream) {
+    _ = socket.set_nodelay(true);
+    // The kernel then drops a client that stops reading, and with it the calls that wait on it.
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::socket::setsockopt(
+        socket,
+        nix::sys::socket::sockopt::TcpUserTimeout,
+        &(limits::CLIENT_TIMEOUT.as_millis() as u32),
+    );
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, gateway: &Arc<Gateway>, door: &Door, is_full: bool) {
+    let service = service_fn(move |request| async move {
+        Ok::<_, Infallible>(if is_full {
+            response::too_many_connections()
+        } else {
+            http::handle(gateway, door, request).await
+        })
+    });
+    let mut builder = http1::Builder::new();
+    let patience = if is_full { Duration::from_secs(1) } else { HEADER_TIMEOUT };
+    builder.timer(TokioTimer::new()).header_read_timeout(patience).keep_alive(!is_full).max_buf_size(MAX_HEADER_BYTES);
+    _ = builder.serve_connection(TokioIo::new(stream), service).await;
+}

@@ -1,0 +1,23 @@
+//! The ways in for an agent: Streamable HTTP and stdio.
+
+mod access;
+mod http;
+mod listener;
+mod response;
+mod stdio;
+
+use picket_mcp::message::{Malformed, Message};
+use picket_proto::names::Caller;
+use picket_proto::policy::Defence;
+
+pub use listener::Listener;
+pub use stdio::serve as serve_stdio;
+
+use crate::gateway::Gateway;
+use crate::limits;
+
+/// Reads a client's message, and records one that cannot be read.
+fn parse(gateway: &Gateway, caller: &Caller, bytes: Result<Vec<u8>, Malformed>) -> Result<Message, Malformed> {
+    let message = bytes.and_then(|bytes| limits::by_size(bytes.len(), || Message::parse(bytes)));
+    message.inspect_err(|bad| gateway.record_turned_away(Some(caller), "", Defence::Protocol, &bad.error.message))
+}

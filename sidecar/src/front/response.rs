@@ -1,0 +1,66 @@
+//! HTTP responses: one JSON message, or a stream of events.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderValue, StatusCode};
+use http_body_util::{Either, Full, StreamBody};
+use hyper::body;
+use picket_mcp::message::{Reply, RpcError, code};
+use picket_mcp::sse;
+use tokio::time::timeout;
+
+use crate::gateway::{Frame, Run};
+use crate::limits;
+
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+type Events = StreamBody<BoxStream<'static, Result<body::Frame<Bytes>, Infallible>>>;
+pub type Response = http::Response<Either<Full<Bytes>, Events>>;
+
+pub fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Either::Left(Full::default()));
+    *response.status_mut() = status;
+    response
+}
+
+pub fn json(status: StatusCode, message: String) -> Response {
+    let mut response = empty(status).map(|_| Either::Left(message.into()));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// `id` is JSON text.
+pub fn error(status: StatusCode, id: &str, error: RpcError) -> Response {
+    json(status, Reply::from(error).to_message(id))
+}
+
+pub fn too_many_connections() -> Response {
+    let message = format!("Picket has reached its limit of {} connections; try again shortly", limits::CONNECTIONS);
+    error(StatusCode::SERVICE_UNAVAILABLE, "null", RpcError::new(code::BUSY, message))
+}
+
+/// Streams `first` and the rest of the run. `still_allowed` ends the stream of a revoked caller.
+pub fn events(first: Option<String>, run: Run, still_allowed: impl Fn() -> bool + Send + 'static) -> Response {
+    let rest = stream::unfold((run, still_allowed), async |(mut run, still_allowed)| {
+        let text = match timeout(KEEP_ALIVE, run.next()).await {
+            Ok(frame) => match frame? {
+                Frame::Interim(message) | Frame::Last { message, .. } => sse::frame(message),
+            },
+            Err(_) => ":\n\n".to_owned(),
+        };
+        still_allowed().then_some((text, (run, still_allowed)))
+    });
+    // A comment makes the headers go out at once.
+    let frames = stream::iter([first.map_or(":\n\n".to_owned(), sse::frame)]).chain(rest);
+    let mut response =
+        Response::new(Either::Right(StreamBody::new(frames.map(|text| Ok(body::Frame::data(text.into()))).boxed())));
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}

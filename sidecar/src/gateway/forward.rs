@@ -1,0 +1,124 @@
+//! The one way to a server: decide, record, relay, and check what comes back.
+
+use std::borrow::Cow;
+
+use picket_guard::Carrier;
+use picket_mcp::bridge;
+use picket_mcp::definition::DefinitionKind;
+use picket_mcp::json::{Edits, Json, Value};
+use picket_mcp::message::{Message, Reply, RpcError, Shape, code};
+use picket_proto::audit::Ending;
+use picket_proto::names::ServerName;
+use picket_proto::policy::Access;
+
+use super::decide::{Cleared, clear};
+use super::relay::Relay;
+use super::stop::{Stop, stopped};
+use super::{Peer, routing};
+use crate::audit::Entry;
+use crate::upstream::Fault;
+
+pub enum Subject<'a> {
+    /// A pinned tool or prompt, by the name that the client used.
+    Defined { kind: DefinitionKind, name: &'a str },
+    /// Anything else. The label is a resource's URI as its server knows it.
+    Plain { label: Option<String>, access: Option<Access> },
+}
+
+/// A request, and where it is bound.
+pub struct Target<'a> {
+    pub method: Cow<'a, str>,
+    pub params: Option<Value<'a>>,
+    /// What routing changes in `params`.
+    pub edits: Edits,
+    /// None if no server of the profile has the name or URI.
+    pub server: Option<ServerName>,
+    pub subject: Subject<'a>,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(request: &'a Message, server: Option<ServerName>, subject: Subject<'a>) -> Self {
+        Self { method: request.method(), params: request.body(), edits: Edits::default(), server, subject }
+    }
+
+    /// What the server will be sent, less the name and whatever belongs to one hop.
+    pub fn payload(&self) -> Result<Json, Stop> {
+        let except: &[&str] = match self.subject {
+            Subject::Defined { .. } => &["requestState", "task", "name", "ref"],
+            Subject::Plain { .. } => &["requestState", "task"],
+        };
+        Json::parse(bridge::passed_on(self.params, &self.edits, except).end())
+            .map_err(|error| Stop::protocol(error.into()))
+    }
+}
+
+/// A server's answer, and the defences' changes to it.
+pub struct Answered {
+    pub message: Message,
+    pub edits: Edits,
+    server_is_stateless: bool,
+}
+
+impl Answered {
+    pub fn into_reply(mut self, peer: &Peer, target: &Target<'_>) -> Reply {
+        let (revision, Some(body)) = (peer.client.revision, self.message.body()) else {
+            return RpcError::new(code::INTERNAL_ERROR, "the answer has no body").into();
+        };
+        if self.message.shape() == Shape::Error {
+            return bridge::error_for_client(body, &self.edits, revision);
+        }
+        if let Some(server) = &target.server {
+            routing::mark_uris(
+                peer,
+                server,
+                body,
+                target.params.and_then(|params| params.text("uri")).as_deref(),
+                &mut self.edits,
+            );
+        }
+        if self.server_is_stateless && !revision.is_stateless() {
+            bridge::box_structured_content(body, &mut self.edits);
+        }
+        bridge::result_for_client(body, &self.edits, &target.method, revision)
+    }
+}
+
+pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply> {
+    let mut entry = peer.gateway.entry(&peer.client.caller, &target.method);
+    let (mut approved, mut may_repeat) = (None, true);
+    loop {
+        let attempt = async {
+            let cleared = clear(peer, target, &mut entry, &mut approved).await?;
+            let _in_flight = peer.gateway.in_flight.token();
+            let answer = Relay::new(&cleared, target).run(&mut entry.findings).await;
+            // A result that arrives as its server is cut off is withheld too.
+            cleared.pool.refusal().map_or(Ok(()), |why| Err(why.clone()))?;
+            check_answer(&cleared, target, answer?, &mut entry)
+        };
+        match attempt.await {
+            Ok(answered) => return Ok(answered),
+            // The server turned the request away unread, so it can be sent again once pins are checked.
+            Err(Stop::Failed(Fault::SessionLost)) if std::mem::take(&mut may_repeat) => {}
+            Err(stop) => return Err(stopped(peer, &target.method, stop, &mut entry)),
+        }
+    }
+}
+
+fn check_answer(
+    cleared: &Cleared<'_>,
+    target: &Target<'_>,
+    message: Message,
+    entry: &mut Entry<'_>,
+) -> Result<Answered, Stop> {
+    let is_error = message.shape() == Shape::Error;
+    let carrier = match (&*target.method, is_error) {
+        ("tools/call", false) => Carrier::ToolResult,
+        ("tools/call", true) => Carrier::ToolError,
+        ("resources/read", false) => Carrier::Resource,
+        _ => Carrier::Other,
+    };
+    let edits = cleared.passage.inbound(carrier, message.body(), &mut entry.findings)?;
+    let failed = is_error || message.get("isError").is_some_and(Value::is_true);
+    entry.end(if failed { Ending::Error } else { Ending::Ok }, message.size())?;
+    Ok(Answered { message, edits, server_is_stateless: cleared.lane.up.connection.revision.is_stateless() })
+}

@@ -1,0 +1,109 @@
+//! What is answered from the pins alone: the greeting, and the lists of definitions.
+
+use std::collections::HashSet;
+
+use picket_mcp::capabilities::{APPS_EXTENSION, TASKS_EXTENSION};
+use picket_mcp::definition::{DefinitionKind, Listed};
+use picket_mcp::json::{self, Json, Object};
+use picket_mcp::message::{Message, Reply, RpcError};
+use picket_mcp::revision::{IMPLEMENTATION, Revision};
+use picket_proto::policy::{Defence, ServerPolicy};
+
+use super::Peer;
+use super::dispatch::Handled;
+use super::rules::Rules;
+use super::stop;
+use crate::limits;
+use crate::upstream::{Connection, Up};
+
+/// The whole list comes in one page.
+pub async fn definitions(peer: &Peer, request: &Message, listed: Listed) -> Handled {
+    if request.text("cursor").is_some_and(|cursor| !cursor.is_empty()) {
+        return Err(RpcError::invalid_params("this list has one page, so no cursor is valid").into());
+    }
+    let rules = stop::rules_for(peer, listed.method)?;
+    let mut lanes = peer.lanes(&rules).await;
+    // The wait may have outlasted the policy.
+    let rules = stop::rules_for(peer, listed.method)?;
+    lanes.retain(|(server, _)| rules.slot(server.name.as_str()).is_some_and(|slot| slot.pool.is_ok()));
+    let usable = || lanes.iter().flat_map(|(_, lane)| lane.up.catalog.usable(listed.kind));
+    let items = limits::by_size(usable().map(|(_, usable)| usable.pin.definition.text.len()).sum(), || {
+        let (mut items, mut taken) = (Vec::new(), HashSet::new());
+        // Without namespacing the last server takes a name, as it does in routing.
+        for (server, lane) in lanes.iter().rev() {
+            let downgrade = lane.up.connection.revision.is_stateless() && !peer.client.revision.is_stateless();
+            let own = lane.up.catalog.usable(listed.kind).filter(|(item, _)| taken.insert(&item.exposed));
+            let own = own.filter_map(|(item, usable)| {
+                usable.shown(peer.client.is_merged().then_some((&server.name, &item.exposed)), downgrade)
+            });
+            items.push(own.collect::<Vec<_>>());
+        }
+        json::array(items.iter().rev().flatten())
+    });
+    Ok(peer.result(listed.method, Object::new().raw(listed.member, &items)))
+}
+
+/// Answers `initialize` and `server/discover`. The merged catalog's greeting waits for no server.
+pub async fn greeting(peer: &Peer, method: &str) -> Reply {
+    let (rules, revision) = (peer.gateway.rules().ok(), peer.client.revision);
+    let only = match rules.as_ref().filter(|_| !peer.client.is_merged()) {
+        Some(rules) => peer.lanes(rules).await.pop(),
+        None => None,
+    };
+    let body = if revision.is_stateless() {
+        Object::new().raw("supportedVersions", &Revision::supported())
+    } else {
+        Object::new().string("protocolVersion", revision.as_str()).raw("serverInfo", IMPLEMENTATION)
+    };
+    let body = body.raw("capabilities", &capabilities(only.as_ref().map(|(_, lane)| &*lane.up.connection), revision));
+    let instructions = rules.map(|rules| instructions(peer, &rules)).filter(|text| !text.is_empty());
+    peer.result(method, body.maybe("instructions", instructions.map(|text| json::quote(&text)).as_deref()))
+}
+
+/// One server's own, as far as Picket carries them, or all that any server could need.
+fn capabilities(server: Option<&Connection>, client: Revision) -> String {
+    let has = |path: &[&str]| server.is_none_or(|server| server.declared(path).is_some());
+    let if_has = |path: &[&str], raw: &'static str| has(path).then_some(raw);
+    let tasks = has(&["tasks"]) || has(&["extensions", TASKS_EXTENSION]);
+    let resources = if has(&["resources", "subscribe"]) {
+        r#"{"listChanged":true,"subscribe":true}"#
+    } else {
+        r#"{"listChanged":true}"#
+    };
+    let extensions = Object::new()
+        .maybe(APPS_EXTENSION, if_has(&["extensions", APPS_EXTENSION], "{}"))
+        .maybe(TASKS_EXTENSION, (tasks && client.is_stateless()).then_some("{}"));
+    let tasks = tasks && client == Revision::V2025_11_25;
+    Object::new()
+        .raw("tools", r#"{"listChanged":true}"#)
+        .maybe("prompts", if_has(&["prompts"], r#"{"listChanged":true}"#))
+        .maybe("resources", if_has(&["resources"], resources))
+        .maybe("completions", if_has(&["completions"], "{}"))
+        .maybe("logging", if_has(&["logging"], "{}"))
+        .maybe("tasks", tasks.then_some(r#"{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}"#))
+        .maybe("extensions", (!extensions.is_empty()).then(|| extensions.end()).as_deref())
+        .end()
+}
+
+fn instructions(peer: &Peer, rules: &Rules) -> String {
+    let sections = peer.pools(rules).filter_map(|(server, pool)| {
+        let text = pinned_instructions(server, pool.peek(&peer.client.caller, peer.client.capabilities).as_deref())?;
+        let name = &server.name;
+        Some(match (peer.client.is_merged(), rules.policy.settings.is_on(Defence::Namespacing)) {
+            (false, _) => text,
+            (true, true) => format!("# Server {name} (its tools and prompts are named {name}__NAME)\n\n{text}"),
+            (true, false) => format!("# Server {name}\n\n{text}"),
+        })
+    });
+    sections.collect::<Vec<_>>().join("\n\n")
+}
+
+/// Until the server has been read, the approved copy is shown on trust that it is unchanged.
+fn pinned_instructions(server: &ServerPolicy, up: Option<&Up>) -> Option<String> {
+    let kind = DefinitionKind::Instructions;
+    let pin = match up {
+        Some(up) => &up.catalog.usable(kind).next()?.1.pin,
+        None => server.pins.iter().find(|pin| pin.definition.kind == kind)?,
+    };
+    Some(Json::parse(&*pin.definition.text).ok()?.root().as_str()?.into_owned())
+}

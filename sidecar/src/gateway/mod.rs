@@ -1,0 +1,237 @@
+//! Answers a client's requests, whatever its transport or revision.
+//!
+//! Each request is one future, which asks the client things through [`Peer::ask`]. [`Run`] turns that
+//! into a server request, an `input_required` result or a task's status, so no handler knows which.
+//!
+//! ```text
+//! Run ──▶ dispatch ──▶ lists (from pins)
+//!                  └─▶ routing ──▶ forward (decide, record) ──▶ relay (rounds with the server)
+//!                                                                 └─▶ Passage (every text and answer)
+//! ```
+
+mod client;
+mod decide;
+mod dispatch;
+mod follow;
+mod forward;
+mod handles;
+mod lists;
+mod notices;
+mod passage;
+mod relay;
+mod resources;
+mod routing;
+mod rules;
+mod run;
+mod session;
+mod stop;
+mod subscriptions;
+mod tasks;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+use picket_guard::Refusal;
+use picket_mcp::message::{RpcError, code};
+use picket_proto::names::{Caller, ServerName};
+use picket_proto::policy::{Defence, Disconnect, Policy};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+
+pub use client::Client;
+pub use run::{Cancellations, Frame, Run};
+pub use session::Session;
+
+use crate::audit::{Entry, Spool};
+use crate::clock::Moment;
+use crate::limits::{self, Rate};
+use crate::memory::Memories;
+use crate::sync::Term;
+use crate::upstream::{Reach, Reports, Shared};
+use client::Peer;
+use handles::Handles;
+use rules::Rules;
+
+/// On stopping, for calls in flight to end, and then for servers' processes to.
+const GRACE: Duration = Duration::from_secs(2);
+const SECONDS_PER_SWEEP: u32 = 600;
+
+pub struct Gateway {
+    rules: ArcSwapOption<Rules>,
+    term: ArcSwapOption<Term>,
+    shared: Arc<Shared>,
+    spool: Arc<Spool>,
+    memories: Memories,
+    callers: Mutex<HashMap<Caller, Arc<CallerState>>>,
+    held_bytes: Arc<Semaphore>,
+    unasked: Rate,
+    in_flight: TaskTracker,
+    sessions: Handles<session::Owned>,
+    parked: Handles<run::Parked>,
+    cursors: Handles<resources::Cursor>,
+    tasks: Handles<tasks::Owned>,
+}
+
+struct CallerState {
+    open_calls: Arc<Semaphore>,
+    /// Which server first gave each web address, since those are passed on unmarked.
+    web_links: Mutex<HashMap<String, ServerName>>,
+}
+
+/// A share of [`limits::HELD_BYTES`].
+pub struct Held(OwnedSemaphorePermit);
+
+fn busy(what: impl std::fmt::Display) -> RpcError {
+    RpcError::new(code::BUSY, format!("Picket has reached its limit of {what}; try again shortly"))
+}
+
+impl Gateway {
+    pub fn start(spool: Arc<Spool>, memories: Memories, reach: Reach) -> Arc<Self> {
+        let (strays, stray_queue) = mpsc::channel(64);
+        let shared = Shared {
+            reach,
+            tasks: TaskTracker::new(),
+            reports: Reports::default(),
+            strays,
+            changes: watch::Sender::new(()),
+        };
+        let gateway = Arc::new(Self {
+            rules: ArcSwapOption::empty(),
+            term: ArcSwapOption::empty(),
+            shared: Arc::new(shared),
+            spool,
+            memories,
+            callers: Mutex::default(),
+            held_bytes: Arc::new(Semaphore::new(limits::HELD_BYTES)),
+            unasked: Rate::default(),
+            in_flight: TaskTracker::new(),
+            sessions: Handles::new("sessions", limits::SESSION_LIFETIME, session::Owned::is_listening),
+            parked: Handles::new("calls waiting for an answer", limits::ANSWER_TIMEOUT, |_| false),
+            cursors: Handles::new("page cursors", limits::HANDLE_LIFETIME, |_| false),
+            tasks: Handles::new("tasks", limits::HANDLE_LIFETIME, |_| false),
+        });
+        tokio::spawn(notices::deliver_strays(gateway.clone(), stray_queue));
+        tokio::spawn(gateway.clone().keep_house());
+        gateway
+    }
+
+    /// Puts a policy in force. When this returns, no call can start or finish under the last one's
+    /// word for a server that is now cut off.
+    pub fn enforce(&self, policy: &Arc<Policy>, disconnects: &[&Disconnect], term: Option<Term>) {
+        if !self.in_flight.is_closed() {
+            let rules = Rules::new(policy, disconnects, term.is_some(), self.rules.load().as_deref(), &self.shared);
+            self.term.store(term.map(Arc::new));
+            self.rules.store(Some(Arc::new(rules)));
+            self.shared.changes.send_replace(());
+        }
+    }
+
+    /// The rules in force, or why there are none.
+    fn rules(&self) -> Result<Arc<Rules>, Refusal> {
+        let rules = self.rules.load_full().ok_or_else(rules::no_policy)?;
+        if self.term.load().as_ref().is_some_and(|term| term.holds(Moment::now())) {
+            Ok(rules)
+        } else {
+            Err(rules::lapsed())
+        }
+    }
+
+    /// The policy last received, even if its lease has run out.
+    pub fn policy(&self) -> Result<Arc<Policy>, Refusal> {
+        self.rules.load().as_ref().map(|rules| rules.policy.clone()).ok_or_else(rules::no_policy)
+    }
+
+    pub fn has_server(&self, server: &ServerName) -> bool {
+        self.rules.load().as_ref().is_some_and(|rules| rules.slot(server.as_str()).is_some())
+    }
+
+    pub async fn first_lease(&self) -> Arc<Policy> {
+        let mut changes = self.shared.changes.subscribe();
+        loop {
+            match self.rules() {
+                Ok(rules) => return rules.policy.clone(),
+                Err(_) => _ = changes.changed().await,
+            }
+        }
+    }
+
+    pub fn reports(&self) -> &Reports {
+        &self.shared.reports
+    }
+
+    fn caller(&self, caller: &Caller) -> Arc<CallerState> {
+        let open_calls = || Arc::new(Semaphore::new(limits::OPEN_CALLS_PER_CALLER));
+        let fresh = || Arc::new(CallerState { open_calls: open_calls(), web_links: Mutex::default() });
+        self.callers.lock().entry(caller.clone()).or_insert_with(fresh).clone()
+    }
+
+    pub fn hold(&self, bytes: usize) -> Result<Held, RpcError> {
+        let permit =
+            u32::try_from(bytes).ok().and_then(|bytes| self.held_bytes.clone().try_acquire_many_owned(bytes).ok());
+        permit.map(Held).ok_or_else(|| busy(format_args!("{} MiB of open requests", limits::HELD_BYTES >> 20)))
+    }
+
+    /// Makes `held` cover at least `bytes`.
+    pub fn hold_more(&self, held: &mut Held, bytes: usize) -> Result<(), RpcError> {
+        if bytes > held.0.num_permits() {
+            held.0.merge(self.hold(bytes - held.0.num_permits())?.0);
+        }
+        Ok(())
+    }
+
+    fn entry(&self, caller: &Caller, method: &str) -> Entry<'_> {
+        let is_plain = method.len() <= 64 && method.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'/');
+        let method = if is_plain { method.to_owned() } else { self.label(method) };
+        Entry::new(&self.spool, self.rules.load().as_ref().map(|rules| &*rules.policy), caller, method)
+    }
+
+    fn label(&self, text: &str) -> String {
+        picket_guard::audit::label(&self.memories.keys, text)
+    }
+
+    /// Records a request that was turned away before it reached a handler. Anyone can cause these,
+    /// so past a rate they go unrecorded rather than fill the spool.
+    pub fn record_turned_away(&self, caller: Option<&Caller>, method: &str, defence: Defence, reason: &str) {
+        if self.unasked.allows(limits::UNASKED_PER_SECOND) {
+            let caller = caller.cloned().unwrap_or_else(|| Caller::new("(unknown)"));
+            _ = self.entry(&caller, method).refuse(&Refusal::new(defence, self.label(reason)));
+        }
+    }
+
+    async fn keep_house(self: Arc<Self>) {
+        for second in (1..=SECONDS_PER_SWEEP).cycle() {
+            sleep(Duration::from_secs(1)).await;
+            self.parked.expire();
+            if second % 60 == 0 {
+                self.sessions.expire();
+                self.cursors.expire();
+                self.tasks.expire();
+                self.rules.load().iter().flat_map(|rules| rules.pools()).for_each(|(_, pool)| pool.retire_idle());
+            }
+            // A failed sync is reported by every call that follows it.
+            _ = self.spool.sync().await;
+            let gateway = self.clone();
+            if let Ok(Err(error)) =
+                tokio::task::spawn_blocking(move || gateway.memories.tidy(second == SECONDS_PER_SWEEP)).await
+            {
+                tracing::error!("cannot write the journal of remembered values: {error}");
+            }
+        }
+    }
+
+    pub async fn shut_down(&self) {
+        self.in_flight.close();
+        _ = timeout(GRACE, self.in_flight.wait()).await;
+        for (_, pool) in self.rules.load_full().iter().flat_map(|rules| rules.pools()) {
+            pool.close(Refusal::new(Defence::Upstream, "the sidecar is stopping"));
+        }
+        self.parked.clear();
+        self.tasks.clear();
+        self.shared.tasks.close();
+        _ = timeout(GRACE, self.shared.tasks.wait()).await;
+    }
+}

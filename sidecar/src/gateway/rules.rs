@@ -1,0 +1,89 @@
+//! A policy in force: for each server, either its pool or the reason that it has none.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use picket_guard::Refusal;
+use picket_proto::names::ServerName;
+use picket_proto::policy::{Defence, Disconnect, Policy, ServerPolicy};
+
+use crate::upstream::{Pool, Shared};
+
+pub fn no_policy() -> Refusal {
+    Refusal::new(Defence::Lease, "this sidecar has no policy yet, because it has not reached its control plane")
+}
+
+pub fn lapsed() -> Refusal {
+    Refusal::new(Defence::Lease, "this sidecar's lease has run out, and its control plane has not renewed it")
+}
+
+pub fn unlisted(server: &str) -> Refusal {
+    Refusal::new(Defence::Allowlist, format!("server {server} is not in this profile"))
+}
+
+pub struct Slot {
+    pub server: Arc<ServerPolicy>,
+    pub pool: Result<Arc<Pool>, Refusal>,
+}
+
+pub struct Rules {
+    pub policy: Arc<Policy>,
+    slots: HashMap<ServerName, Slot>,
+    /// Whether any server's results are protected, without which no exemption is worth keeping.
+    pub remembers: bool,
+}
+
+impl Rules {
+    /// Keeps the pools of servers whose entries are unchanged, and closes the rest.
+    pub fn new(
+        policy: &Arc<Policy>,
+        disconnects: &[&Disconnect],
+        leased: bool,
+        old: Option<&Self>,
+        shared: &Arc<Shared>,
+    ) -> Self {
+        let admit = |server: &ServerPolicy| {
+            let disconnect = disconnects.iter().find(|disconnect| disconnect.server == server.name);
+            picket_guard::admit(&policy.settings, server, disconnect.copied())?;
+            if leased { Ok(()) } else { Err(lapsed()) }
+        };
+        let current: HashMap<_, _> = policy.servers.iter().map(|server| (&server.name, server)).collect();
+        let mut kept = HashMap::new();
+        for (server, pool) in old.into_iter().flat_map(Self::pools) {
+            let replaced =
+                || Refusal::new(Defence::Pinning, format!("the entry of server {} was replaced", server.name));
+            let fate = current.get(&server.name).ok_or_else(|| unlisted(server.name.as_str())).and_then(|now| {
+                admit(now)?;
+                if now.entry == pool.entry { Ok(()) } else { Err(replaced()) }
+            });
+            match fate {
+                Ok(()) => _ = kept.insert(&server.name, pool.clone()),
+                Err(why) => pool.close(why),
+            }
+        }
+        let slots = policy.servers.iter().map(|server| {
+            let pool = admit(server).map(|()| {
+                let kept = kept.remove(&server.name).inspect(|pool| pool.update(&policy.settings, server));
+                kept.unwrap_or_else(|| Pool::start(shared, &policy.settings, server))
+            });
+            (server.name.clone(), Slot { server: server.clone(), pool })
+        });
+        Self {
+            slots: slots.collect(),
+            remembers: policy.servers.iter().any(|server| server.entry.remember),
+            policy: policy.clone(),
+        }
+    }
+
+    pub fn slot(&self, server: &str) -> Option<&Slot> {
+        self.slots.get(server)
+    }
+
+    /// The servers that may be used, in the profile's order.
+    pub fn pools(&self) -> impl Iterator<Item = (&Arc<ServerPolicy>, &Arc<Pool>)> {
+        self.policy
+            .servers
+            .iter()
+            .filter_map(|server| Some((server, self.slots.get(&server.name)?.pool.as_ref().ok()?)))
+    }
+}

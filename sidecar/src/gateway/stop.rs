@@ -1,0 +1,91 @@
+//! A request that gets no answer from a server: its record, and what the client is told.
+
+use std::sync::Arc;
+
+use picket_guard::Refusal;
+use picket_mcp::bridge;
+use picket_mcp::json::Object;
+use picket_mcp::message::{Reply, RpcError, code};
+use picket_proto::audit::Ending;
+use picket_proto::names::ServerName;
+use picket_proto::policy::Defence;
+
+use super::Peer;
+use super::rules::Rules;
+use crate::audit::Entry;
+use crate::upstream::Fault;
+
+/// Why a request got no answer from its server.
+pub enum Stop {
+    Refused(Refusal),
+    Failed(Fault),
+    /// A refusal that the protocol has its own error for.
+    Invalid(Defence, RpcError),
+}
+
+impl Stop {
+    pub fn protocol(error: RpcError) -> Self {
+        Self::Invalid(Defence::Protocol, error)
+    }
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault)
+    }
+}
+
+/// Records why a request stopped, and tells the client.
+pub fn stopped(peer: &Peer, method: &str, stop: Stop, entry: &mut Entry<'_>) -> Reply {
+    let (refusal, error) = match stop {
+        Stop::Refused(refusal) => (refusal, None),
+        Stop::Invalid(defence, error) => (Refusal::new(defence, &error.message), Some(error)),
+        Stop::Failed(fault) => {
+            let server = entry.server.as_ref().map(ServerName::as_str).unwrap_or_default();
+            (Refusal::new(Defence::Upstream, format!("server {server} is unavailable: {fault}")), None)
+        }
+    };
+    let failed = refusal.defence == Defence::Upstream;
+    let went_upstream = entry.is_open();
+    let recorded = if went_upstream {
+        entry.findings.insert(format!("{}: {}", refusal.defence, refusal.reason));
+        entry.end(if failed { Ending::Failed } else { Ending::Withheld }, 0)
+    } else {
+        entry.refuse(&refusal)
+    };
+    let id = entry.recorded_id().filter(|_| recorded.is_ok());
+    let text = [
+        Some(if failed {
+            format!("Picket could not complete the call: {}.", refusal.reason)
+        } else {
+            refusal.to_string()
+        }),
+        went_upstream.then(|| "The server may have acted on it.".to_owned()),
+        id.map(|id| format!("Audit id: {id}")),
+    ];
+    let text = text.into_iter().flatten().collect::<Vec<_>>().join(" ");
+    if method == "tools/call" && error.is_none() {
+        return bridge::tool_error(&text, peer.client.revision);
+    }
+    let data = Object::new()
+        .string("defence", refusal.defence.as_str())
+        .maybe("auditId", id.map(picket_mcp::json::quote).as_deref());
+    let (code, data) = match error {
+        Some(RpcError { code, data: own, .. }) => (code, own.unwrap_or_else(|| data.end())),
+        None => (if failed { code::UNAVAILABLE } else { code::REFUSED }, data.end()),
+    };
+    RpcError::new(code, text).with_data(data).into()
+}
+
+/// The rules in force, for a request that is answered without a server.
+pub fn rules_for(peer: &Peer, method: &str) -> Result<Arc<Rules>, Reply> {
+    let refused =
+        |refusal: Refusal| stopped(peer, method, refusal.into(), &mut peer.gateway.entry(&peer.client.caller, method));
+    peer.gateway.rules().map_err(refused)
+}

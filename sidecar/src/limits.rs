@@ -1,0 +1,60 @@
+//! The sidecar's bounds. `docs/limits.md` says what happens at each.
+
+use std::time::Duration;
+
+pub const CONNECTIONS: usize = 2048;
+pub const OPEN_CALLS_PER_CALLER: usize = 512;
+/// All open requests and kept task results together.
+pub const HELD_BYTES: usize = 128 << 20;
+/// What even the smallest request counts as, which bounds their number too.
+pub const BYTES_PER_CALL: usize = 32 << 10;
+/// Of each kind: sessions, page cursors and tasks.
+pub const HANDLES_PER_CALLER: usize = 4096;
+pub const SUBSCRIPTIONS_PER_CLIENT: usize = 256;
+/// `input_required` rounds in one call, and a server's requests waiting in one call.
+pub const ROUNDS: usize = 64;
+/// Records a second for what no client asked for: failed sign-ins and a server's own messages.
+pub const UNASKED_PER_SECOND: u32 = 100;
+
+pub const LINKS_PER_SERVER: usize = 128;
+pub const PAGES: usize = 1000;
+pub const DEFINITIONS_PER_SERVER: usize = 20_000;
+pub const DEFINITION_BYTES_PER_SERVER: usize = 16 << 20;
+/// A server's messages that wait for one slow client.
+pub const QUEUED_BYTES: usize = 8 << 20;
+/// One message that a server sends outside any call.
+pub const STRAY_BYTES: usize = 256 << 10;
+pub const FAILURES_TO_BREAK: u32 = 5;
+
+/// For a client to send a request, or to read what it is sent.
+pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
+/// For a server to start and list its definitions. A first `npx` run downloads its package.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long after its start a server is waited for by a merged list.
+pub const LIST_WAIT_REMOTE: Duration = Duration::from_secs(3);
+pub const LIST_WAIT_LOCAL: Duration = Duration::from_secs(10);
+pub const CALL_WAIT: Duration = Duration::from_secs(30);
+pub const IDLE_LINK: Duration = Duration::from_secs(1800);
+pub const HANDLE_LIFETIME: Duration = Duration::from_secs(3600);
+pub const TASK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+pub const SESSION_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+/// Work on a message larger than this leaves the thread that serves every other caller.
+const HEAVY_BYTES: usize = 256 << 10;
+
+pub fn by_size<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    if bytes > HEAVY_BYTES { tokio::task::block_in_place(work) } else { work() }
+}
+
+/// Lets through a number of events each second.
+#[derive(Debug, Default)]
+pub struct Rate(parking_lot::Mutex<(i64, u32)>);
+
+impl Rate {
+    pub fn allows(&self, per_second: u32) -> bool {
+        let (second, mut window) = (crate::clock::uptime() / 1000, self.0.lock());
+        *window = (second, if window.0 == second { window.1.saturating_add(1) } else { 1 });
+        window.1 <= per_second
+    }
+}

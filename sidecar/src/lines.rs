@@ -1,0 +1,21 @@
+//! Lines of bounded length.
+
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+
+pub enum Line {
+    Whole(Vec<u8>),
+    /// The start of a line that passed the limit. The rest is still unread.
+    TooLong(Vec<u8>),
+}
+
+/// `None` at the end of input, or if it cannot be read.
+pub async fn next(reader: &mut (impl AsyncBufRead + Unpin), limit: usize) -> Option<Line> {
+    let mut line = Vec::new();
+    reader.take(limit as u64 + 1).read_until(b'\n', &mut line).await.ok().filter(|read| *read > 0)?;
+    line.pop_if(|last| *last == b'\n');
+    Some(if line.len() > limit { Line::TooLong(line) } else { Line::Whole(line) })
+}
+
+pub async fn skip_rest(reader: &mut (impl AsyncBufRead + Unpin)) {
+    while let Some(Line::TooLong(_)) = next(reader, 1 << 16).await {}
+}

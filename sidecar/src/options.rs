@@ -1,0 +1,44 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+#[derive(Debug, clap::Args)]
+#[group(id = "sidecar")]
+#[command(group = clap::ArgGroup::new("front").required(true).args(["listen", "stdio"]))]
+pub struct Options {
+    /// The control plane's gRPC address, as https://HOST:PORT
+    #[arg(long, env = "PICKET_CONTROL_PLANE", value_name = "URL")]
+    pub control_plane: String,
+    /// A token from `picket fleet token`; read only until the sidecar has enrolled
+    #[arg(long, value_name = "FILE")]
+    pub join_token_file: Option<PathBuf>,
+    /// Where the sidecar keeps its identity, policy and audit spool; one for each sidecar
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: PathBuf,
+    /// Serve Streamable HTTP here; beyond loopback it needs --tls-cert, --tls-key and a profile with tokens
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<SocketAddr>,
+    /// Serve one client on standard input and output
+    #[arg(long)]
+    pub stdio: bool,
+    /// Start the approved commands of local servers; without it, only servers with a URL are used
+    #[arg(long)]
+    pub allow_commands: bool,
+    /// The folder that holds the client certificates that server entries name
+    #[arg(long, value_name = "DIR")]
+    pub secrets_dir: Option<PathBuf>,
+    /// The listener's certificate chain, in PEM
+    #[arg(long, requires_all = ["tls_key", "listen"], value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// The listener's private key, in PEM
+    #[arg(long, requires = "tls_cert", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// A host name that clients may use, besides localhost and the listener's own address
+    #[arg(long, value_name = "NAME")]
+    pub allow_host: Vec<String>,
+    /// The most disk that audit records may take; when it is full, calls are refused
+    #[arg(long, default_value_t = 1024, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    pub spool_limit: u32,
+    /// Write the MCP address here, as JSON, once the sidecar holds policy
+    #[arg(long, value_name = "FILE")]
+    pub ready_file: Option<PathBuf>,
+}

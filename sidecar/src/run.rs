@@ -1,0 +1,96 @@
+//! Puts the sidecar's parts together, and takes them apart in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::bail;
+use picket_proto::policy::Auth;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::audit::Spool;
+use crate::front::{self, Listener};
+use crate::gateway::Gateway;
+use crate::memory::Memories;
+use crate::sync::{self, Keeper};
+use crate::upstream::Reach;
+use crate::{Options, files, process};
+
+/// How long clients wait for the first word from the control plane before they are refused.
+const FIRST_POLICY: Duration = Duration::from_secs(10);
+
+/// The contents of `--ready-file`.
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+pub struct Ready {
+    pub mcp_url: Option<String>,
+}
+
+/// Runs a sidecar until it is signalled or, with `--stdio`, its client leaves.
+pub fn main(options: Options) -> anyhow::Result<()> {
+    // One worker costs least for each call. Large messages and the disk are handled beside it.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).max_blocking_threads(8).enable_all().build()?;
+    let result = runtime.block_on(runtime.spawn(run(options)));
+    // A read of standard input cannot be interrupted.
+    runtime.shutdown_background();
+    result?
+}
+
+async fn run(options: Options) -> anyhow::Result<()> {
+    let stop = process::stop_signal()?;
+    let listener = Listener::bind(&options).await?;
+    let dir = &options.state_dir;
+    files::private_dir(dir)?;
+    let _lock = files::lock(&dir.join("lock"), "another sidecar; give each its own --state-dir")?;
+    let spool = Spool::open(&dir.join("spool"), u64::from(options.spool_limit) << 20)?;
+    let memories = Memories::open(dir, sync::has_enrolled(dir))?;
+    let reach = Reach { commands: options.allow_commands, secrets_dir: options.secrets_dir.clone() };
+    let gateway = Gateway::start(spool.clone(), memories, reach);
+    let keeper = Keeper::new(&options, gateway.clone(), spool)?;
+
+    let leave = CancellationToken::new();
+    let mut syncing = std::pin::pin!(keeper.run(leave.clone()));
+    let result = tokio::select! {
+        result = &mut syncing => {
+            gateway.shut_down().await;
+            return result;
+        }
+        result = serve(&options, listener, &gateway, &keeper) => result,
+        () = stop.cancelled() => Ok(()),
+    };
+    let (synced, ()) = tokio::join!(syncing, async {
+        gateway.shut_down().await;
+        leave.cancel();
+    });
+    result.and(synced)
+}
+
+async fn serve(
+    options: &Options,
+    listener: Option<Listener>,
+    gateway: &Arc<Gateway>,
+    keeper: &Keeper,
+) -> anyhow::Result<()> {
+    _ = timeout(FIRST_POLICY, keeper.settled()).await;
+    let mcp_url = listener.as_ref().map(Listener::url);
+    let is_routable = listener.as_ref().is_some_and(Listener::is_routable);
+    let announce = async {
+        if gateway.first_lease().await.settings.auth == Auth::None && is_routable {
+            bail!("this profile has `auth: none`, which is for loopback only; use tokens, or --listen on 127.0.0.1");
+        }
+        tracing::info!("serving MCP at {}", mcp_url.as_deref().unwrap_or("standard input"));
+        options.ready_file.as_ref().map_or(Ok(()), |path| files::save(path, &Ready { mcp_url }))?;
+        std::future::pending().await
+    };
+    let front = async {
+        match listener {
+            Some(listener) => listener.serve(gateway.clone()).await,
+            None => front::serve_stdio(gateway.clone()).await,
+        }
+    };
+    tokio::select! {
+        biased;
+        result = announce => result,
+        () = front => Ok(()),
+    }
+}

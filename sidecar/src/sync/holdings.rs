@@ -1,0 +1,120 @@
+//! The ledger, kept in step with the disk and the gateway.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use picket_proto::grpc::{Acknowledgement, Update};
+
+use super::enrol::Identity;
+use super::ledger::{Ledger, SavedTerm, Statements};
+use crate::clock::{self, Moment};
+use crate::files;
+use crate::gateway::Gateway;
+
+/// Every method may wait for the disk.
+pub struct Holdings {
+    ledger: Mutex<Ledger>,
+    /// Set while the disk holds older statements than the ledger.
+    unsaved: Mutex<bool>,
+    statements_path: PathBuf,
+    lease_path: PathBuf,
+    boot_id: Option<String>,
+    gateway: Arc<Gateway>,
+}
+
+impl Holdings {
+    /// Puts whatever an earlier run left in force.
+    pub fn open(dir: &Path, identity: &Identity, gateway: Arc<Gateway>) -> Self {
+        let mut ledger = Ledger::new(identity.signing_key.clone(), identity.profile.clone());
+        let (statements_path, lease_path, boot_id) =
+            (dir.join("policy.json"), dir.join("lease.json"), clock::boot_id());
+        let mut restore = || -> anyhow::Result<()> {
+            let statements = files::load(&statements_path)?.unwrap_or_default();
+            Ok(ledger.restore(
+                statements,
+                files::load(&lease_path).unwrap_or_default(),
+                Moment::now(),
+                boot_id.as_deref(),
+            )?)
+        };
+        if let Err(error) = restore() {
+            tracing::warn!("refused the stored policy: {error:#}");
+        }
+        let holdings =
+            Self { ledger: ledger.into(), unsaved: false.into(), statements_path, lease_path, boot_id, gateway };
+        holdings.enforce(&holdings.ledger.lock());
+        holdings
+    }
+
+    pub fn is_leased(&self) -> bool {
+        self.ledger.lock().term.is_some()
+    }
+
+    pub fn statements(&self) -> Statements {
+        self.ledger.lock().statements()
+    }
+
+    fn enforce(&self, ledger: &Ledger) {
+        if let Some(policy) = ledger.policy() {
+            self.gateway.enforce(policy, &ledger.disconnects().collect::<Vec<_>>(), ledger.term);
+        }
+    }
+
+    /// The update is in force before the disk is touched, so that a slow disk delays no disconnect.
+    pub fn apply(&self, update: Update) -> Acknowledgement {
+        let mut ledger = self.ledger.lock();
+        let before = ledger.number();
+        let result = ledger.apply(update, Moment::now()).map_err(anyhow::Error::from).and_then(|changed| {
+            self.enforce(&ledger);
+            *self.unsaved.lock() |= changed;
+            self.save(&ledger)
+        });
+        if ledger.number() != before {
+            tracing::info!("policy {} is in force", ledger.number());
+        }
+        let refusal = result.err().map(|error| format!("{error:#}")).unwrap_or_default();
+        if !refusal.is_empty() {
+            tracing::error!("an update from the control plane failed: {refusal}");
+        }
+        Acknowledgement { policy_number: ledger.number(), refusal }
+    }
+
+    /// If this fails the lease is erased, so that a restart cannot serve under older statements.
+    fn save(&self, ledger: &Ledger) -> anyhow::Result<()> {
+        let (mut unsaved, now) = (self.unsaved.lock(), Moment::now());
+        let mut write = || {
+            if *unsaved {
+                files::save(&self.statements_path, &ledger.statements())?;
+                *unsaved = false;
+            }
+            let Some(term) = ledger.term else { return files::remove(&self.lease_path) };
+            let saved =
+                SavedTerm { term, boot_id: self.boot_id.clone(), saved_at: now.wall, saved_at_uptime: now.uptime };
+            files::save(&self.lease_path, &saved)
+        };
+        write().inspect_err(|_| _ = files::remove(&self.lease_path))
+    }
+
+    pub fn has_lapsed(&self) -> bool {
+        self.ledger.try_lock().is_some_and(|ledger| ledger.term.is_some_and(|term| !term.holds(Moment::now())))
+    }
+
+    /// Ends a lease that has run out, and notes the time on one that has not.
+    pub fn check(&self) {
+        let mut ledger = self.ledger.lock();
+        if ledger.term.take_if(|term| !term.holds(Moment::now())).is_some() {
+            tracing::error!("the lease has run out; every call is refused until the control plane renews it");
+            self.enforce(&ledger);
+        }
+        if let Err(error) = self.save(&ledger) {
+            tracing::warn!("{error:#}");
+        }
+    }
+
+    pub fn surrender(&self) -> anyhow::Result<()> {
+        let mut ledger = self.ledger.lock();
+        ledger.term = None;
+        files::remove(&self.lease_path)
+    }
+}

@@ -1,0 +1,162 @@
+//! What a sidecar has been told and may rely on. No I/O: time is an argument.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use picket_proto::grpc::{Signed, Update};
+use picket_proto::names::ProfileName;
+use picket_proto::policy::{Disconnect, Lease, Millis, Policy, Reconnect};
+use picket_proto::signing::{PublicKey, SigningError};
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Moment;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Rejection {
+    #[error(transparent)]
+    Signature(#[from] SigningError),
+    #[error("it is for profile {0}, which is not this sidecar's")]
+    Foreign(ProfileName),
+    #[error("policy {offered} is no newer than policy {held}, which is in force")]
+    Older { offered: u64, held: u64 },
+    #[error("its lease is missing, or is for another policy")]
+    Lease,
+    #[error("its lease had run out when it arrived; check this machine's clock")]
+    Expired,
+}
+
+/// When a lease ends, by both clocks. Whichever gets there first ends it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Term {
+    pub policy_number: u64,
+    pub wall: Millis,
+    pub uptime: Millis,
+}
+
+impl Term {
+    pub fn holds(&self, now: Moment) -> bool {
+        now.wall < self.wall && now.uptime < self.uptime
+    }
+}
+
+/// A term as it is kept on disk.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SavedTerm {
+    pub term: Term,
+    pub boot_id: Option<String>,
+    pub saved_at: Millis,
+    pub saved_at_uptime: Millis,
+}
+
+impl SavedTerm {
+    fn resume(&self, now: Moment, boot_id: Option<&str>) -> Option<Term> {
+        if boot_id.is_some() && boot_id == self.boot_id.as_deref() {
+            return Some(self.term);
+        }
+        // Across a reboot only the wall clock is left, and one that has gone back says nothing.
+        let elapsed = Some(now.wall - self.saved_at).filter(|elapsed| *elapsed >= 0)?;
+        Some(Term { uptime: now.uptime + (self.term.uptime - self.saved_at_uptime) - elapsed, ..self.term })
+    }
+}
+
+/// The signed statements that a sidecar keeps on disk and presents when it connects.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Statements {
+    pub policy: Option<Signed>,
+    pub disconnects: Vec<Signed>,
+}
+
+pub struct Ledger {
+    key: PublicKey,
+    profile: ProfileName,
+    policy: Option<(Signed, Arc<Policy>)>,
+    disconnects: BTreeMap<String, (Signed, Disconnect)>,
+    pub term: Option<Term>,
+}
+
+impl Ledger {
+    pub fn new(key: PublicKey, profile: ProfileName) -> Self {
+        Self { key, profile, policy: None, disconnects: BTreeMap::new(), term: None }
+    }
+
+    pub fn policy(&self) -> Option<&Arc<Policy>> {
+        self.policy.as_ref().map(|(_, policy)| policy)
+    }
+
+    pub fn number(&self) -> u64 {
+        self.policy().map_or(0, |policy| policy.number)
+    }
+
+    pub fn disconnects(&self) -> impl Iterator<Item = &Disconnect> {
+        self.disconnects.values().map(|(_, disconnect)| disconnect)
+    }
+
+    pub fn statements(&self) -> Statements {
+        Statements {
+            policy: self.policy.as_ref().map(|(signed, _)| signed.clone()),
+            disconnects: self.disconnects.values().map(|(signed, _)| signed.clone()).collect(),
+        }
+    }
+
+    /// Takes up what an earlier run saved, checking it as if it had just arrived.
+    pub fn restore(
+        &mut self,
+        saved: Statements,
+        term: Option<SavedTerm>,
+        now: Moment,
+        boot_id: Option<&str>,
+    ) -> Result<(), Rejection> {
+        self.disconnects = self.open_disconnects(&saved.disconnects)?;
+        self.policy = saved.policy.map(|signed| self.open_policy(signed)).transpose()?;
+        let term = term.and_then(|term| term.resume(now, boot_id));
+        self.term = term.filter(|term| term.policy_number == self.number() && term.holds(now));
+        Ok(())
+    }
+
+    /// Applies all of an update or none of it. Returns whether the policy or the disconnects changed.
+    pub fn apply(&mut self, update: Update, now: Moment) -> Result<bool, Rejection> {
+        let offered = update.policy.filter(|offered| self.policy.as_ref().is_none_or(|(held, _)| held != offered));
+        let offered = offered.map(|signed| self.open_policy(signed)).transpose()?;
+        let (_, policy) = offered.as_ref().or(self.policy.as_ref()).ok_or(Rejection::Lease)?;
+        let lease: Lease = self.key.open(update.lease.as_ref().ok_or(Rejection::Lease)?)?;
+        if lease.profile != self.profile || lease.policy_number != policy.number {
+            return Err(Rejection::Lease);
+        }
+        let left = lease.expires_at - now.wall.max(lease.issued_at);
+        if left <= 0 {
+            return Err(Rejection::Expired);
+        }
+        let mut disconnects = self.disconnects.clone();
+        for signed in &update.reconnects {
+            disconnects.remove(&self.key.open::<Reconnect>(signed)?.disconnect);
+        }
+        disconnects.extend(self.open_disconnects(&policy.disconnects)?);
+
+        let changed = offered.is_some() || !disconnects.keys().eq(self.disconnects.keys());
+        self.term = Some(Term { policy_number: policy.number, wall: now.wall + left, uptime: now.uptime + left });
+        self.disconnects = disconnects;
+        self.policy = offered.or(self.policy.take());
+        Ok(changed)
+    }
+
+    fn open_policy(&self, signed: Signed) -> Result<(Signed, Arc<Policy>), Rejection> {
+        let policy: Policy = self.key.open(&signed)?;
+        if policy.profile != self.profile {
+            return Err(Rejection::Foreign(policy.profile));
+        }
+        if policy.number <= self.number() {
+            return Err(Rejection::Older { offered: policy.number, held: self.number() });
+        }
+        Ok((signed, Arc::new(policy)))
+    }
+
+    fn open_disconnects(&self, all: &[Signed]) -> Result<BTreeMap<String, (Signed, Disconnect)>, SigningError> {
+        all.iter()
+            .map(|signed| self.key.open(signed).map(|it: Disconnect| (it.id.clone(), (signed.clone(), it))))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+#[path = "ledger_tests.rs"]
+mod tests;

@@ -1,0 +1,276 @@
+//! A wire on which a revision has been agreed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use picket_mcp::bridge::{self, Hop};
+use picket_mcp::capabilities::Capabilities;
+use picket_mcp::json::{Object, Value};
+use picket_mcp::message::{self, Message, Shape};
+use picket_mcp::revision::{LogLevel, Revision};
+use picket_proto::names::ServerName;
+use picket_proto::policy::Destination;
+use tokio::time::{Instant, timeout};
+use tokio_util::task::TaskTracker;
+
+use super::http::{Headers, Http};
+use super::wire::{OnStray, Transport, Wire};
+use super::{Exchange, Fault, Reach, sse, stdio};
+use crate::backoff::Backoff;
+use crate::limits;
+
+/// Some handshake servers ignore `server/discover`, so after this long `initialize` is sent too.
+const PROBE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Everything needed to connect to a server.
+pub(super) struct Dial<'a> {
+    pub server: &'a ServerName,
+    pub destination: &'a Destination,
+    pub offered: Capabilities,
+    pub reach: &'a Reach,
+    pub tasks: &'a TaskTracker,
+    pub on_stray: OnStray,
+}
+
+/// A request to a server, before the parts that depend on its revision.
+#[derive(Debug, Clone, Default)]
+pub struct Request<'a> {
+    pub method: &'a str,
+    /// What `Mcp-Name` mirrors.
+    pub name: Option<&'a str>,
+    pub param_headers: &'a [(&'a str, String)],
+    pub params: Object,
+    /// The client's own `_meta`.
+    pub meta: Option<Value<'a>>,
+    pub has_client: bool,
+    pub wants_progress: bool,
+    pub takes_tasks: bool,
+    pub log_level: Option<LogLevel>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(method: &'a str, params: Object) -> Self {
+        Self { method, params, ..Self::default() }
+    }
+}
+
+/// Closes a wire when dropped, so that none is left open by a failed or abandoned attempt.
+struct Closer(Arc<Wire>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.close(Fault::other("the connection to it was closed"));
+    }
+}
+
+pub struct Connection {
+    wire: Closer,
+    pub revision: Revision,
+    /// The server's answer to `initialize` or `server/discover`.
+    greeting: Message,
+    /// The capabilities offered, as JSON: without tasks, and with.
+    offered: [String; 2],
+    /// The least severe log level that a handshake server has been asked for.
+    log_level: Mutex<Option<LogLevel>>,
+    failures: AtomicU32,
+}
+
+impl Dial<'_> {
+    pub async fn connect(&self) -> Result<Connection, Fault> {
+        match self.destination {
+            Destination::Local { .. } if !self.reach.commands => {
+                Err(Fault::other("it is a command, and this sidecar was started without --allow-commands"))
+            }
+            Destination::Local { command, env } => {
+                let start = || stdio::open(self.server, command, env, self.tasks, self.on_stray.clone());
+                match self.negotiate(start()?, true).await {
+                    // Some servers exit if their first message is not `initialize`.
+                    Err(Fault::Exited) => self.negotiate(start()?, false).await,
+                    result => result,
+                }
+            }
+            Destination::Remote { url, tls, .. } => {
+                let http = tokio::task::block_in_place(|| Http::new(url, tls.as_ref(), self.reach))?;
+                let wire = Wire::new(self.server, Transport::Http(http.clone()), self.on_stray.clone());
+                match self.negotiate(wire, true).await {
+                    Err(first @ Fault::Status(400 | 404 | 405)) => {
+                        match sse::open(self.server, http, self.on_stray.clone()).await {
+                            Ok(wire) => self.negotiate(wire, false).await,
+                            Err(Fault::Status(_)) => Err(first),
+                            Err(fault) => Err(fault),
+                        }
+                    }
+                    result => result,
+                }
+            }
+        }
+    }
+
+    async fn negotiate(&self, wire: Arc<Wire>, probe: bool) -> Result<Connection, Fault> {
+        let wire = Closer(wire);
+        let mut discover = std::pin::pin!(self.discover(&wire.0));
+        let early = if probe { timeout(PROBE_PATIENCE, &mut discover).await.ok() } else { Some(None) };
+        let (revision, greeting) = match early {
+            Some(Some(found)) => found,
+            Some(None) => self.initialize(&wire.0).await?,
+            None => tokio::select! {
+                biased;
+                Some(found) = &mut discover => found,
+                found = self.initialize(&wire.0) => found?,
+            },
+        };
+        _ = wire.0.revision.set(revision);
+        if !revision.is_stateless() {
+            wire.0.send(message::notification("notifications/initialized", "{}")).await?;
+        }
+        let offered = [self.offered, self.offered | Capabilities::TASKS].map(|offered| offered.to_json(revision));
+        Ok(Connection { wire, revision, greeting, offered, log_level: None.into(), failures: 0.into() })
+    }
+
+    fn discover(&self, wire: &Arc<Wire>) -> impl Future<Output = Option<(Revision, Message)>> + use<> {
+        let (revision, headers) = (Revision::LATEST, Headers { method: "server/discover", ..Headers::default() });
+        let hop =
+            Hop { revision, capabilities: &self.offered.to_json(revision), progress_token: None, log_level: None };
+        let exchange = Exchange::new(wire, Some(revision), headers, false, |_| {
+            bridge::params_for_server(Object::new(), None, hop)
+        });
+        async move {
+            let answer = exchange.response().await.ok().filter(|answer| answer.shape() == Shape::Result)?;
+            let speaks_it = answer.body()?.list("supportedVersions").any(|version| version.is(revision.as_str()));
+            speaks_it.then_some((revision, answer))
+        }
+    }
+
+    async fn initialize(&self, wire: &Arc<Wire>) -> Result<(Revision, Message), Fault> {
+        let headers = Headers { method: "initialize", ..Headers::default() };
+        let answer = Exchange::new(wire, None, headers, false, |_| bridge::initialize_params(self.offered).end());
+        let answer = answer.response().await?;
+        if let Some(code) = answer.error_code() {
+            return Err(Fault::other(format!("it answered `initialize` with error {code}")));
+        }
+        let revision = answer.text("protocolVersion").and_then(|version| Revision::parse(&version));
+        let revision = revision.filter(|revision| !revision.is_stateless());
+        Ok((revision.ok_or_else(|| Fault::other("it speaks no revision of MCP that Picket knows"))?, answer))
+    }
+}
+
+impl Connection {
+    pub fn wire(&self) -> &Arc<Wire> {
+        &self.wire.0
+    }
+
+    /// A part of the capabilities that the server declared.
+    pub fn declared(&self, path: &[&str]) -> Option<Value<'_>> {
+        self.greeting.get("capabilities")?.at(path).filter(|value| value.is_object() || value.is_true())
+    }
+
+    pub(super) fn instructions(&self) -> Option<Value<'_>> {
+        self.greeting.get("instructions").filter(|text| text.as_str().is_some_and(|text| !text.is_empty()))
+    }
+
+    pub fn exchange(&self, request: Request<'_>) -> Exchange {
+        let headers = Headers { method: request.method, name: request.name, params: request.param_headers };
+        let [without_tasks, with_tasks] = &self.offered;
+        Exchange::new(self.wire(), Some(self.revision), headers, request.has_client, |id| {
+            let hop = Hop {
+                revision: self.revision,
+                capabilities: if request.takes_tasks { with_tasks } else { without_tasks },
+                progress_token: request.wants_progress.then_some(id),
+                log_level: request.log_level,
+            };
+            bridge::params_for_server(request.params, request.meta, hop)
+        })
+    }
+
+    /// Makes a request whose answer nobody needs.
+    pub fn request_later(&self, request: Request<'_>) {
+        tokio::spawn(timeout(limits::CALL_WAIT, self.exchange(request).response()));
+    }
+
+    /// Has a handshake server log at `level`, unless it already logs more.
+    pub async fn lower_log_level(&self, level: LogLevel) {
+        if self.revision.is_stateless() || self.declared(&["logging"]).is_none() {
+            return;
+        }
+        let before = *self.log_level.lock();
+        if before.is_none_or(|before| level < before) {
+            *self.log_level.lock() = Some(level);
+            let request = Request::new("logging/setLevel", Object::new().string("level", level.as_str()));
+            _ = timeout(limits::LIST_WAIT_REMOTE, self.exchange(request).response()).await;
+        }
+    }
+
+    /// The circuit breaker: enough faults in a row close the connection, and calls then fail at once
+    /// until the server answers a new one.
+    pub fn note(&self, fault: Option<&Fault>) {
+        match fault {
+            None => self.failures.store(0, Relaxed),
+            Some(fault @ (Fault::TimedOut(_) | Fault::Status(500..))) => {
+                if self.failures.fetch_add(1, Relaxed) + 1 >= limits::FAILURES_TO_BREAK {
+                    self.wire().close(Fault::other(format!(
+                        "{} calls in a row failed; last, {fault}",
+                        limits::FAILURES_TO_BREAK
+                    )));
+                }
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// Keeps open the stream on which the server announces changes, for as long as it offers one.
+    pub(super) async fn hear_changes(&self) {
+        let mut backoff = Backoff::up_to(30);
+        loop {
+            let started = Instant::now();
+            match self.listen().await {
+                Ok(()) | Err(Fault::Unreachable(_) | Fault::Status(500..) | Fault::Other(_)) => {}
+                Err(_) => return,
+            }
+            // The server may have restarted, and be another version now.
+            self.wire().announce_definitions();
+            if started.elapsed() > limits::LIST_WAIT_LOCAL {
+                backoff.reset();
+            }
+            backoff.wait().await;
+        }
+    }
+
+    /// Definitions are read again once the stream is open, since a change may have come before it.
+    async fn listen(&self) -> Result<(), Fault> {
+        const NOT_OFFERED: Fault = Fault::Status(405);
+        let wire = self.wire();
+        if !self.revision.is_stateless() {
+            let Transport::Http(http) = &wire.transport else { return Err(NOT_OFFERED) };
+            let events = http.listen(Some(self.revision), None).await?;
+            wire.announce_definitions();
+            return sse::read(wire, events).await;
+        }
+        let kinds = ["tools", "prompts", "resources"]
+            .into_iter()
+            .filter(|kind| self.declared(&[kind, "listChanged"]).is_some());
+        let filter = kinds.fold(Object::new(), |filter, kind| filter.raw(&format!("{kind}ListChanged"), "true"));
+        if filter.is_empty() {
+            return Err(NOT_OFFERED);
+        }
+        let mut exchange =
+            self.exchange(Request::new("subscriptions/listen", Object::new().raw("notifications", &filter.end())));
+        loop {
+            let message = exchange.next().await?;
+            match message.shape() {
+                Shape::Result => return Ok(()),
+                Shape::Error => return Err(NOT_OFFERED),
+                _ if message.method() == "notifications/subscriptions/acknowledged" => wire.announce_definitions(),
+                _ => {}
+            }
+        }
+    }
+
+    /// Tells a handshake server that its session is over.
+    pub(super) async fn end_session(&self) {
+        if let Transport::Http(http) = &self.wire().transport {
+            http.end_session(Some(self.revision)).await;
+        }
+    }
+}

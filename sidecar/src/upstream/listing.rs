@@ -1,0 +1,91 @@
+//! Reads everything that a server defines.
+
+use std::collections::{BTreeSet, HashSet};
+
+use picket_mcp::definition::{DefinitionKind, LISTS, Listed};
+use picket_mcp::json::{Kind, Object, Value};
+use picket_mcp::message::code;
+use picket_proto::fingerprint::{Definition, Fingerprint};
+use picket_proto::token;
+
+use super::{Connection, Fault, Request};
+use crate::limits;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Listing {
+    pub definitions: Vec<Definition>,
+    /// What was wrong, but left the rest usable.
+    pub warnings: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Reader {
+    listing: Listing,
+    seen: HashSet<Fingerprint>,
+    bytes: usize,
+}
+
+pub async fn read(connection: &Connection) -> Result<Listing, Fault> {
+    let mut reader = Reader::default();
+    for listed in LISTS {
+        // Some servers have tools and forget to say so.
+        let declared = connection.declared(&[listed.capability]).is_some();
+        if declared || listed.kind == DefinitionKind::Tool {
+            reader.pages(connection, listed, declared).await?;
+        }
+    }
+    connection.instructions().map_or(Ok(()), |text| reader.add(DefinitionKind::Instructions, text))?;
+    Ok(reader.listing)
+}
+
+impl Reader {
+    async fn pages(&mut self, connection: &Connection, listed: Listed, declared: bool) -> Result<(), Fault> {
+        let (method, mut cursor, mut cursors) = (listed.method, None::<String>, HashSet::new());
+        for _ in 0..limits::PAGES {
+            let page = connection
+                .exchange(Request::new(method, Object::new().maybe("cursor", cursor.as_deref())))
+                .response()
+                .await?;
+            match page.error_code() {
+                None => {}
+                Some(code) if !declared || code == code::METHOD_NOT_FOUND => return Ok(()),
+                Some(code) if listed.kind == DefinitionKind::Tool => {
+                    return Err(Fault::other(format!("it answered {method} with error {code}")));
+                }
+                Some(code) => return Ok(self.warn(format!("it answered {method} with error {code}"))),
+            }
+            let mut items = page.get(listed.member).into_iter().flat_map(Value::items);
+            limits::by_size(page.size(), || items.try_for_each(|item| self.add(listed.kind, item)))?;
+            let next = page.get("nextCursor").filter(|next| next.kind() == Kind::String && !next.is(""));
+            let Some(next) = next.map(Value::raw) else { return Ok(()) };
+            if !cursors.insert(token::digest(next)) {
+                return Ok(self.warn(format!("it repeated a cursor in {method}, so the list may be incomplete")));
+            }
+            cursor = Some(next.to_owned());
+        }
+        Err(Fault::other(format!("its {method} runs past the limit of {} pages", limits::PAGES)))
+    }
+
+    fn warn(&mut self, warning: String) {
+        self.listing.warnings.insert(warning);
+    }
+
+    fn add(&mut self, kind: DefinitionKind, value: Value<'_>) -> Result<(), Fault> {
+        match Definition::new(kind, value) {
+            Err(error) => self.warn(format!("left out: {error}")),
+            Ok(definition) if self.seen.insert(definition.fingerprint.clone()) => {
+                self.bytes += definition.text.len();
+                self.listing.definitions.push(definition);
+            }
+            Ok(_) => {}
+        }
+        let (count, bytes) = (limits::DEFINITIONS_PER_SERVER, limits::DEFINITION_BYTES_PER_SERVER);
+        if self.seen.len() > count || self.bytes > bytes {
+            return Err(Fault::other(format!(
+                "it lists more than the limit of {count} definitions or {} MiB",
+                bytes >> 20
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! The way to servers.
+//!
+//! ```text
+//! Pool (a server) ──▶ Link (a caller's) ──▶ Connection (negotiated) ──▶ Wire ──▶ HTTP, SSE or stdio
+//! ```
+
+mod connection;
+mod exchange;
+mod http;
+mod inspect;
+mod link;
+mod listing;
+mod pool;
+mod sse;
+mod stdio;
+mod wire;
+
+use std::path::PathBuf;
+
+pub use connection::{Connection, Request};
+pub use exchange::Exchange;
+pub use inspect::{Inspection, inspect};
+pub use link::{Lane, Up};
+pub use pool::{Pool, Reports, Shared, Stray};
+pub use wire::Wire;
+
+/// What this process's own flags let a server's entry use.
+#[derive(Debug, Clone, Default)]
+pub struct Reach {
+    pub commands: bool,
+    pub secrets_dir: Option<PathBuf>,
+}
+
+/// Why a server gave no usable answer. It reaches the model, so it holds none of the server's text.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("cannot connect to it ({0}); check that it is running and that its URL is right")]
+    Unreachable(String),
+    #[error("it no longer knows the session")]
+    SessionLost,
+    #[error("it answered with HTTP status {0}{advice}", advice = status_advice(*.0))]
+    Status(u16),
+    #[error("it did not answer within {0} s")]
+    TimedOut(u64),
+    #[error("its process ended; its own output is in the log")]
+    Exited,
+    #[error("{0}")]
+    Other(String),
+}
+
+fn status_advice(status: u16) -> &'static str {
+    match status {
+        300..=399 => ", a redirect, which is never followed; register the address that it leads to",
+        401 | 403 => ", so it wants credentials that Picket does not have",
+        404 | 405 => "; check the path in its URL",
+        _ => "",
+    }
+}
+
+impl Fault {
+    pub fn other(text: impl std::fmt::Display) -> Self {
+        Self::Other(text.to_string())
+    }
+
+    fn unreadable(why: impl std::fmt::Display) -> Self {
+        Self::Other(format!("its answer was refused: {why}"))
+    }
+}

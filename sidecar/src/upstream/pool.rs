@@ -1,0 +1,280 @@
+//! All the links to one server: one for each caller, unless the server keeps no state.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use picket_guard::catalog::Catalog;
+use picket_guard::{Refusal, requests};
+use picket_mcp::capabilities::Capabilities;
+use picket_mcp::message::Message;
+use picket_proto::grpc::{Held, Report};
+use picket_proto::names::{Caller, ServerName};
+use picket_proto::policy::{Defence, Destination, Entry, ServerPolicy, Settings};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::connection::Dial;
+use super::link::{Link, State};
+use super::listing::Listing;
+use super::wire::Announced;
+use super::{Connection, Fault, Lane, Reach, Up, Wire};
+use crate::{clock, limits};
+
+/// How each server looks from here, for the control plane.
+pub type Reports = watch::Sender<HashMap<ServerName, Arc<Report>>>;
+
+/// A message that a server sent outside any call.
+pub struct Stray {
+    pub server: ServerName,
+    pub caller: Caller,
+    pub wire: Arc<Wire>,
+    pub message: Message,
+}
+
+/// What every pool of a sidecar has in common.
+pub struct Shared {
+    pub reach: Reach,
+    pub tasks: TaskTracker,
+    pub reports: Reports,
+    pub strays: mpsc::Sender<Stray>,
+    /// Marked whenever what some caller may see could have changed.
+    pub changes: watch::Sender<()>,
+}
+
+pub struct Pool {
+    name: ServerName,
+    pub entry: Entry,
+    pub(super) shared: Arc<Shared>,
+    /// Also held while a link's state is replaced, so that no catalog is built from older rules.
+    rules: Mutex<(Arc<Settings>, Arc<ServerPolicy>)>,
+    recheck: watch::Sender<u32>,
+    links: Mutex<Vec<Arc<Link>>>,
+    pub(super) closed: CancellationToken,
+    why_closed: OnceLock<Refusal>,
+}
+
+impl Pool {
+    /// Connects at once, so that the first caller finds the pins checked and drift is seen while idle.
+    pub fn start(shared: &Arc<Shared>, settings: &Arc<Settings>, server: &Arc<ServerPolicy>) -> Arc<Self> {
+        let pool = Arc::new(Self {
+            name: server.name.clone(),
+            entry: server.entry.clone(),
+            shared: shared.clone(),
+            rules: (settings.clone(), server.clone()).into(),
+            recheck: watch::Sender::new(settings.recheck_seconds),
+            links: Mutex::default(),
+            closed: CancellationToken::new(),
+            why_closed: OnceLock::new(),
+        });
+        pool.links.lock().push(Link::start(&pool, Capabilities::NONE));
+        pool
+    }
+
+    /// Checks every link's definitions against new rules for the same entry.
+    pub fn update(&self, settings: &Arc<Settings>, server: &Arc<ServerPolicy>) {
+        let mut rules = self.rules.lock();
+        let (old_settings, old_server) = std::mem::replace(&mut *rules, (settings.clone(), server.clone()));
+        if (&old_settings, &old_server) == (settings, server) {
+            return;
+        }
+        self.recheck.send_replace(settings.recheck_seconds);
+        for (link, up) in self.links().into_iter().filter_map(|link| link.up().map(|up| (link, up))) {
+            let catalog = Catalog::build(settings, server, &up.listing.definitions);
+            let up =
+                Up { connection: up.connection.clone(), catalog, listing: up.listing.clone(), announced: up.announced };
+            link.state.send_replace(State::Up(Arc::new(up)));
+        }
+        self.report();
+    }
+
+    /// Ends every call, stream and process. Those in flight are refused with `why`.
+    pub fn close(&self, why: Refusal) {
+        self.why_closed.get_or_init(|| why);
+        self.closed.cancel();
+        for up in std::mem::take(&mut *self.links.lock()).iter().filter_map(|link| link.up()) {
+            up.connection.wire().close(Fault::other("the connection to it was closed"));
+        }
+        self.shared.reports.send_modify(|reports| _ = reports.remove(&self.name));
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.why_closed.get()
+    }
+
+    pub(super) fn is_cut_off(&self) -> bool {
+        self.refusal().is_some_and(|why| why.defence != Defence::Upstream)
+    }
+
+    fn links(&self) -> Vec<Arc<Link>> {
+        self.links.lock().clone()
+    }
+
+    /// What the server is told that a client can do. Tasks are offered request by request.
+    fn offer(&self, client: Capabilities) -> Capabilities {
+        (client & requests::allowed(&self.entry)).without(Capabilities::TASKS)
+    }
+
+    /// The caller's link, with its definitions checked. A list waits less long than a call.
+    pub async fn lane(self: &Arc<Self>, caller: &Caller, client: Capabilities, for_list: bool) -> Result<Lane, Fault> {
+        let is_local = matches!(self.entry.destination, Destination::Local { .. });
+        let list_wait = for_list.then_some(if is_local { limits::LIST_WAIT_LOCAL } else { limits::LIST_WAIT_REMOTE });
+        loop {
+            let link = self.link_for(caller, self.offer(client))?;
+            let up = link.checked(list_wait).await?;
+            // A link that was shared may have connected again and been given a session.
+            if link.serves(caller, Some(&up)) {
+                return Ok(Lane { _link: link, up });
+            }
+        }
+    }
+
+    /// The caller's link as it stands, without starting one or waiting.
+    pub fn peek(&self, caller: &Caller, client: Capabilities) -> Option<Arc<Up>> {
+        let (offered, links) = (self.offer(client), self.links.lock());
+        let usable = |link: &&Arc<Link>| link.owner.get().is_none() || link.serves(caller, link.up().as_deref());
+        links.iter().filter(|link| link.offered == offered).filter(usable).find_map(|link| link.up())
+    }
+
+    fn link_for(self: &Arc<Self>, caller: &Caller, offered: Capabilities) -> Result<Arc<Link>, Fault> {
+        let mut links = self.links.lock();
+        if self.closed.is_cancelled() {
+            return Err(Fault::other("the connection to it was closed"));
+        }
+        let fits = |link: &&Arc<Link>| {
+            link.offered == offered
+                && (link.owner.get_or_init(|| caller.clone()) == caller || link.serves(caller, link.up().as_deref()))
+        };
+        if let Some(link) = links.iter().find(fits) {
+            return Ok(link.clone());
+        }
+        // The link that nobody claimed has done its job; at the limit, so has the one idle longest.
+        let idlest = links.iter().filter(|link| is_idle(link)).map(|link| link.used_at.load(Relaxed)).min();
+        let idlest = idlest.filter(|_| links.len() >= limits::LINKS_PER_SERVER);
+        retire(&mut links, |link| {
+            link.owner.get().is_none() || is_idle(link) && Some(link.used_at.load(Relaxed)) == idlest
+        });
+        if links.len() >= limits::LINKS_PER_SERVER {
+            return Err(Fault::other(format!("it has reached the limit of {} sessions", limits::LINKS_PER_SERVER)));
+        }
+        let link = Link::start(self, offered);
+        link.owner.get_or_init(|| caller.clone());
+        links.push(link.clone());
+        Ok(link)
+    }
+
+    /// Closes links that have long been idle, but for the one used last.
+    pub fn retire_idle(&self) {
+        let mut links = self.links.lock();
+        let newest = links.iter().map(|link| link.used_at.load(Relaxed)).max().unwrap_or_default();
+        let before = newest.min(clock::uptime() - limits::IDLE_LINK.as_millis() as i64);
+        retire(&mut links, |link| is_idle(link) && link.used_at.load(Relaxed) < before);
+    }
+
+    pub(super) fn dial<'a>(&'a self, link: &Arc<Link>) -> Dial<'a> {
+        let (server, strays, weak) = (self.name.clone(), self.shared.strays.clone(), Arc::downgrade(link));
+        let on_stray = move |wire: &Arc<Wire>, message: Message| {
+            let caller = weak.upgrade().and_then(|link| link.owner.get().cloned()).filter(|_| !wire.is_shareable());
+            match (caller, strays.try_reserve()) {
+                (Some(caller), Ok(room)) if message.size() <= limits::STRAY_BYTES => {
+                    room.send(Stray { server: server.clone(), caller, wire: wire.clone(), message });
+                }
+                _ => wire.decline(&message, "no client is listening"),
+            }
+        };
+        Dial {
+            server: &self.name,
+            destination: &self.entry.destination,
+            offered: link.offered,
+            reach: &self.shared.reach,
+            tasks: &self.shared.tasks,
+            on_stray: Arc::new(on_stray),
+        }
+    }
+
+    /// Returns when it is time to read the definitions again, by the newest policy's interval.
+    pub(super) async fn recheck_due(&self) {
+        let (since, mut interval) = (Instant::now(), self.recheck.subscribe());
+        loop {
+            let due = since + Duration::from_secs((*interval.borrow_and_update()).into());
+            if timeout_at(due, interval.changed()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn checked(&self, link: &Link, connection: &Arc<Connection>, listing: Listing, announced: Announced) {
+        let rules = self.rules.lock();
+        let catalog = Catalog::build(&rules.0, &rules.1, &listing.definitions);
+        let up = Up { connection: connection.clone(), catalog, listing: Arc::new(listing), announced };
+        link.state.send_replace(State::Up(Arc::new(up)));
+        self.report();
+    }
+
+    pub(super) fn set(&self, link: &Link, state: State) {
+        let _rules = self.rules.lock();
+        link.state.send_replace(state);
+        self.report();
+    }
+
+    /// The server counts as up if any link is. What any link holds is reported.
+    fn report(&self) {
+        self.shared.changes.send_replace(());
+        let states: Vec<State> = self.links().iter().map(|link| link.state.borrow().clone()).collect();
+        let ups: Vec<_> =
+            states.iter().filter_map(|state| if let State::Up(up) = state { Some(up) } else { None }).collect();
+        let fault = states.iter().find_map(|state| if let State::Down(fault, _) = state { Some(fault) } else { None });
+        if self.closed.is_cancelled() || ups.is_empty() && fault.is_none() {
+            return;
+        }
+        let held: std::collections::BTreeMap<_, _> =
+            ups.iter().flat_map(|up| &up.catalog.held).map(|held| (&held.fingerprint, held)).collect();
+        let mut room = limits::DEFINITION_BYTES_PER_SERVER;
+        let held =
+            held.into_values().take_while(|held| room.checked_sub(held.text.len()).map(|left| room = left).is_some());
+        let report = Report {
+            server: self.name.to_string(),
+            entry_fingerprint: self.entry.fingerprint().to_string(),
+            fault: fault.filter(|_| ups.is_empty()).map(Fault::to_string).unwrap_or_default(),
+            held: held.map(|held| Held { kind: held.kind.to_string(), definition: held.text.to_string() }).collect(),
+            warning: ups.iter().find_map(|up| up.listing.warnings.first().cloned()).unwrap_or_default(),
+        };
+        self.shared.reports.send_if_modified(|reports| {
+            let is_news = reports.get(&self.name).is_none_or(|last| **last != report);
+            if is_news {
+                log(&report);
+                reports.insert(self.name.clone(), Arc::new(report));
+            }
+            is_news
+        });
+    }
+}
+
+fn log(report: &Report) {
+    let Report { server, fault, held, warning, .. } = report;
+    if !fault.is_empty() {
+        tracing::warn!("server {server} is unavailable: {fault}");
+    }
+    if !warning.is_empty() {
+        tracing::warn!("server {server}: {warning}");
+    }
+    if !held.is_empty() {
+        tracing::warn!(
+            "server {server} has {} new or changed definitions, which are held; see `picket review list`",
+            held.len()
+        );
+    }
+}
+
+/// Held only by the pool and by its own task.
+fn is_idle(link: &Arc<Link>) -> bool {
+    Arc::strong_count(link) <= 2
+}
+
+fn retire(links: &mut Vec<Arc<Link>>, which: impl Fn(&Arc<Link>) -> bool) {
+    links.extract_if(.., |link| which(link)).for_each(|link| link.stop.cancel());
+}

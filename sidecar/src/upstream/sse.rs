@@ -1,0 +1,49 @@
+//! The 2024-11-05 HTTP+SSE transport: one stream down, and a POST for each message up.
+
+use std::sync::Arc;
+
+use picket_proto::names::ServerName;
+use tokio::sync::mpsc;
+
+use super::Fault;
+use super::http::{self, Events, Http};
+use super::wire::{OnStray, Transport, Wire};
+
+pub async fn open(server: &ServerName, http: Http, on_stray: OnStray) -> Result<Arc<Wire>, Fault> {
+    let mut events = http.listen(None, None).await?;
+    let first = events.next().await?.filter(|event| event.name == b"endpoint");
+    let endpoint = first.and_then(|event| http.url().join(str::from_utf8(&event.data).ok()?).ok());
+    // The server chooses this address, so it is a redirect by another name.
+    let endpoint = endpoint.filter(|endpoint| endpoint.origin() == http.url().origin());
+    let endpoint = endpoint.ok_or_else(|| Fault::other("its event stream names no endpoint on its own origin"))?;
+
+    let (queue, mut outgoing) = mpsc::channel(64);
+    let wire = Wire::new(server, Transport::Duplex(queue), on_stray);
+    let opened = wire.clone();
+    tokio::spawn(async move {
+        let write = async {
+            while let Some(message) = outgoing.recv().await {
+                http::accepted(http.post(endpoint.clone(), message, None)).await?;
+            }
+            Ok(())
+        };
+        let ended = tokio::select! {
+            biased;
+            _ = wire.until_closed() => Ok(()),
+            ended = read(&wire, events) => ended,
+            ended = write => ended,
+        };
+        wire.close(ended.err().unwrap_or_else(|| Fault::other("it closed its event stream")));
+    });
+    Ok(opened)
+}
+
+/// Feeds a stream that all calls share to the wire, until it ends.
+pub async fn read(wire: &Arc<Wire>, mut events: Events) -> Result<(), Fault> {
+    while let Some(event) = events.next().await? {
+        if event.is_message() {
+            wire.receive(event.data);
+        }
+    }
+    Ok(())
+}
