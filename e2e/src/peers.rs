@@ -1,0 +1,40 @@
+//! The official SDKs, servers and tools, where `scripts/setup` puts them.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+fn installed(path: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path);
+    assert!(path.exists(), "{} is missing; run `scripts/setup tests`", path.display());
+    path
+}
+
+fn word(path: &str) -> String {
+    installed(path).display().to_string()
+}
+
+/// The command that runs a script in `e2e/peers` with Node.
+pub fn node(script: &str) -> Vec<String> {
+    vec![word("target/peers/node/bin/node"), word(&format!("e2e/peers/{script}"))]
+}
+
+pub fn python(script: &str) -> Vec<String> {
+    vec![word("target/peers/venv/bin/python"), word(&format!("e2e/peers/{script}"))]
+}
+
+/// The command of an official server. Those that keep anything keep it in `dir`.
+pub fn server(name: &str, dir: &Path) -> serde_json::Value {
+    let mut command = match name {
+        "git" | "time" => vec![word(&format!("target/peers/venv/bin/mcp-server-{name}"))],
+        _ => node(&format!("node_modules/@modelcontextprotocol/server-{name}/dist/index.js")),
+    };
+    command.extend((name == "filesystem").then(|| dir.display().to_string()));
+    command.extend((name == "time").then(|| "--local-timezone=UTC".into()));
+    serde_json::json!({"command": command, "env": {"MEMORY_FILE_PATH": dir.join("memory.jsonl")}})
+}
+
+pub fn command(words: &[String]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}

@@ -1,0 +1,238 @@
+//! Between the control plane and its sidecars: enrolment, policy, leases and disconnects.
+
+use std::process::Command;
+
+use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
+use opentelemetry_proto::tonic::collector::logs::v1::logs_service_client::LogsServiceClient;
+use picket_e2e::process::{self, Signal};
+use picket_proto::grpc::fleet_client::FleetClient;
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
+
+use crate::*;
+
+fn psql(picket: &Picket, sql: &str) -> String {
+    Ran::of(Command::new("psql").args([&picket.read("home/database.url"), "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql]))
+        .success()
+}
+
+/// Starts a sidecar that will get no lease, and so never says that it is ready.
+fn start_cut_off(picket: &Picket, name: &str) -> (process::Running, Client) {
+    let address = free_address();
+    let mut command = peers::command(&picket.sidecar_words(name));
+    let mut sidecar = process::Running::start(command.args(["--listen", &address]), picket.path("cut-off.log"));
+    sidecar.wait_for("it has tried", |sidecar| sidecar.log().contains("no word from the control plane").then_some(()));
+    (sidecar, Client::new(&format!("http://{address}/mcp"), STATELESS).token(Some(picket.text("mcp_token"))))
+}
+
+#[test]
+fn a_disconnect_cuts_one_server_off_on_every_sidecar_until_it_is_reconnected() {
+    let (vendor, other) = (Fixture::stdio(HANDSHAKE, ""), Fixture::http(STATELESS));
+    vendor.slow_tool("slow");
+    let mut picket = Registry::default().untrusted("vendor", &vendor).untrusted("other", &other).approved();
+    let second = picket.sidecar("second", "", &["--allow-commands"]);
+    let clients = [picket.client(STATELESS), second.client(HANDSHAKE)];
+    let mut changes = clients.each_ref().map(|client| (client.names(), client.listen(&[])).1);
+
+    std::thread::scope(|threads| {
+        let in_flight = threads.spawn(|| clients[0].call("vendor__slow", json!({})));
+        vendor.first("tools/call");
+        assert_has!(picket.cli("disconnect vendor --reason hostile --wait"), "No sidecar can reach vendor");
+        vendor.release();
+        assert_lacks!(in_flight.join().unwrap().refused_by("disconnect"), "late answer", "hostile");
+    });
+    until("its processes have ended", || vendor.state().sessions.is_empty());
+    for (client, changes) in clients.iter().zip(&mut changes) {
+        changes.next_of("notifications/tools/list_changed");
+        assert_eq!(client.names(), ["other__echo"]);
+        client.call("vendor__echo", json!({})).refused_by("disconnect");
+        client.call("other__echo", json!({})).result();
+    }
+    assert_eq!(picket.audit("--tool slow", 1)[0]["outcome"], "withheld");
+    assert_has!(picket.cli("server show vendor"), "disconnected", "hostile");
+
+    picket.set(json!({"defences": {"allowlist": "off"}}));
+    picket.approve("vendor");
+    picket.restart(Signal::SIGKILL, &["-f", "registry.yaml"]);
+    picket.client(STATELESS).call("vendor__echo", json!({})).refused_by("disconnect");
+    assert_eq!(vendor.calls().len(), 1);
+
+    vendor.define("tools", Fixture::definition("slow", json!({"description": "changed meanwhile"})));
+    picket.cli("reconnect vendor");
+    assert_eq!(picket.client(STATELESS).names(), ["vendor__echo", "other__echo"]);
+}
+
+#[test]
+fn waiting_for_a_disconnect_names_a_sidecar_that_lags_and_fails() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().untrusted("s", &server).approved();
+    picket.sidecar("stopped-cleanly", "", &[]).process.stop(Signal::SIGTERM);
+    let frozen = picket.sidecar("frozen", "", &[]);
+    let id = serde_json::from_str::<Value>(&picket.read("frozen/identity.json")).unwrap()["sidecar_id"].clone();
+    process::signal(frozen.process.pid(), Signal::SIGSTOP);
+
+    let complaint = picket.run("disconnect s --reason test --wait --timeout 2s").failure();
+    assert_has!(
+        complaint,
+        format!("Sidecar {} on", id.as_str().unwrap()),
+        "lease runs out at 20",
+        "may still reach s: 1"
+    );
+
+    process::signal(frozen.process.pid(), Signal::SIGCONT);
+    picket.cli("disconnect s --reason test --wait --timeout 60s");
+    frozen.client(STATELESS).call("s__echo", json!({})).refused_by("disconnect");
+    assert!(server.calls().is_empty());
+}
+
+#[test]
+fn calls_go_on_while_the_control_plane_restarts_and_policy_flows_after() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().untrusted("s", &server).approved();
+    let client = picket.client(STATELESS);
+
+    picket.kill_control_plane();
+    client.call("s__echo", json!({"text": "during"})).result();
+    assert_has!(picket.run("server list").failure(), "cannot reach the control plane", "check that it is running");
+
+    let _serving = picket.serve(&[]);
+    assert_eq!(picket.audit("", 1)[0]["arguments"]["text"], "during");
+    picket.cli("disconnect s --reason test --wait --timeout 60s");
+    client.call("s__echo", json!({})).refused_by("disconnect");
+    assert_eq!((server.calls().len(), picket.rows("fleet list").len()), (1, 1));
+}
+
+#[test]
+fn a_sidecar_that_is_cut_off_stops_when_its_lease_ends_even_across_a_restart() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().untrusted("s", &server).profile(json!({"lease": "3s"})).approved();
+    let client = picket.client(STATELESS);
+    picket.sidecar("own", "", &[]).process.stop(Signal::SIGKILL);
+    picket.kill_control_plane();
+
+    until("the lease ends", || !client.call("s__echo", json!({})).is_ok());
+    let before = server.calls().len();
+    client.call("s__echo", json!({})).refused_by("lease");
+    client.request("tools/list", json!({})).refused_by("lease");
+    // Its lease may end up to one renewal after the other's.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let (_restarted, its_client) = start_cut_off(&picket, "own");
+    its_client.call("s__echo", json!({})).refused_by("lease");
+    assert_eq!(server.calls().len(), before);
+
+    let _serving = picket.serve(&[]);
+    until("the lease is renewed", || client.call("s__echo", json!({})).is_ok());
+}
+
+#[test]
+fn a_stored_policy_that_has_been_edited_is_refused() {
+    let server = Fixture::http(STATELESS);
+    server.writing_tool("write");
+    let picket = Registry::default().untrusted("s", &server).approved();
+    picket.sidecar("own", "", &[]).process.stop(Signal::SIGKILL);
+    picket.kill_control_plane();
+    let stored = picket.read("own/policy.json");
+    assert_has!(stored, "writes");
+    std::fs::write(picket.path("own/policy.json"), stored.replace("writes", "none")).unwrap();
+
+    let (sidecar, client) = start_cut_off(&picket, "own");
+    assert_has!(sidecar.log(), "not signed by this control plane");
+    client.call("s__write", json!({})).refused_by("lease");
+    assert!(server.calls().is_empty());
+}
+
+#[test]
+fn a_restore_from_a_backup_undoes_no_disconnect_and_loses_no_record() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().untrusted("s", &server).approved();
+    let (client, url, backup) = (picket.client(STATELESS), picket.read("home/database.url"), picket.path("backup.sql"));
+    Ran::of(Command::new("pg_dump").args([&url, "--clean", "-f"]).arg(&backup)).success();
+    client.call("s__echo", json!({})).result();
+    picket.cli("disconnect s --reason after-the-backup --wait");
+    picket.audit("", 1);
+
+    picket.kill_control_plane();
+    Ran::of(Command::new("psql").args([&url, "-Xq", "-v", "ON_ERROR_STOP=1", "-f"]).arg(&backup)).success();
+    assert_eq!(
+        psql(&picket, "SELECT (SELECT count(*) FROM disconnects) + (SELECT count(*) FROM audit_records)"),
+        "0\n"
+    );
+    let _serving = picket.serve(&[]);
+
+    until("the disconnect is adopted", || picket.cli("server show s").contains("after-the-backup"));
+    client.call("s__echo", json!({})).refused_by("disconnect");
+    assert_eq!(picket.audit("", 2).len(), 2);
+    picket.cli("reconnect s");
+    until("the sidecar takes new policy", || client.call("s__echo", json!({})).is_ok());
+}
+
+#[test]
+fn only_an_operators_token_works_on_the_api() {
+    let picket = Registry::default().untrusted("s", &Fixture::http(STATELESS)).approved();
+    let (http, join) = (Client::builder().build().unwrap(), picket.cli("fleet token --profile default"));
+    let url = |path: &str| format!("{}/v1/{path}", picket.text("api_url"));
+    for token in ["", picket.text("mcp_token"), join.trim(), join.split('.').next().unwrap()] {
+        let disconnect = http.post(url("servers/s/disconnect")).json(&json!({"reason": "x"}));
+        for request in [http.get(url("servers")), http.get(url("audit")), disconnect] {
+            assert_eq!(Stream::of(request.bearer_auth(token)).status(), 401);
+        }
+    }
+    assert_eq!(Stream::of(http.get(url("servers"))).status(), 401);
+    let admin = picket.read("home/admin.token");
+    assert_eq!(
+        Stream::of(http.get(url("servers")).bearer_auth(&admin)).last().unwrap().json[0]["disconnect"],
+        Value::Null
+    );
+    assert_eq!(picket.client(STATELESS).token(Some(&admin)).greet().status(), 401);
+}
+
+#[test]
+fn enrolment_needs_a_good_token_and_everything_else_a_certificate() {
+    let picket = Registry::default().up();
+    let good = picket.cli("fleet token --profile default");
+    let (secret, ca) = good.trim().split_once('.').unwrap();
+    let zeros = "0".repeat(64);
+    for (token, cause) in [
+        (format!("picket_join_{zeros}.{ca}"), "unknown or has expired"),
+        (format!("{secret}.{zeros}"), "another control plane"),
+        ("hello".into(), "not a join token"),
+    ] {
+        std::fs::write(picket.path("bad.token"), token).unwrap();
+        assert_has!(
+            Ran::of(peers::command(&picket.sidecar_words("bad")).args(["--listen", "127.0.0.1:0"])).failure(),
+            cause
+        );
+    }
+    assert_eq!(picket.rows("fleet list").len(), 1);
+
+    let ca = Certificate::from_pem(psql(&picket, "SELECT ca_certificate FROM registry"));
+    let tls = ClientTlsConfig::new().domain_name("picket-control-plane").ca_certificate(ca);
+    let endpoint = Endpoint::from_shared(picket.text("grpc_url").to_owned()).unwrap().tls_config(tls).unwrap();
+    let codes = RUNTIME.block_on(async {
+        let channel = endpoint.connect().await.unwrap();
+        let policy = FleetClient::new(channel.clone()).sync(tokio_stream::empty()).await.unwrap_err();
+        let audit = LogsServiceClient::new(channel).export(ExportLogsServiceRequest::default()).await.unwrap_err();
+        [policy.code(), audit.code()]
+    });
+    assert_eq!(codes, [tonic::Code::Unauthenticated; 2]);
+}
+
+#[test]
+fn the_control_plane_sends_its_metrics_over_otlp() {
+    let received = std::sync::Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let (listener, kept) = (RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap(), received.clone());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let export = axum::routing::post(async move |body: bytes::Bytes| kept.lock().extend(body));
+    let routes = axum::Router::new().route("/opentelemetry.proto.collector.metrics.v1.MetricsService/Export", export);
+    let incoming = tonic::transport::server::TcpIncoming::from(listener);
+    RUNTIME.spawn(async {
+        tonic::transport::Server::builder().add_routes(routes.into()).serve_with_incoming(incoming).await
+    });
+
+    let picket = Registry::default().untrusted("s", &Fixture::http(STATELESS)).approved();
+    picket.kill_control_plane();
+    let mut serving = picket.serve(&["--otlp-endpoint", &url]);
+    picket.client(STATELESS).call("s__echo", json!({})).result();
+    picket.audit("", 1);
+    serving.stop(Signal::SIGTERM);
+    assert_has!(String::from_utf8_lossy(&received.lock()), "picket-control-plane", "picket.audit.records.stored");
+}
