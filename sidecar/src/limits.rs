@@ -4,10 +4,14 @@ use std::time::Duration;
 
 pub const CONNECTIONS: usize = 2048;
 pub const OPEN_CALLS_PER_CALLER: usize = 512;
-/// All open requests and kept task results together.
+/// Open requests, and large results that clients have yet to read, together.
 pub const HELD_BYTES: usize = 128 << 20;
 /// What even the smallest request counts as, which bounds their number too.
 pub const BYTES_PER_CALL: usize = 32 << 10;
+/// A request counts as this many times its size, for the copies made on its way to a server.
+pub const REQUEST_COPIES: usize = 3;
+/// A larger answer waits for its turn to be read, and a larger notification is dropped.
+pub const LARGE_BYTES: usize = 1 << 20;
 /// Of each kind: sessions, page cursors and tasks.
 pub const HANDLES_PER_CALLER: usize = 4096;
 pub const SUBSCRIPTIONS_PER_CLIENT: usize = 256;

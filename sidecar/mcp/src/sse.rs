@@ -40,6 +40,11 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// The size so far of the event that is being read.
+    pub fn buffered(&self) -> usize {
+        self.event.data.len() + self.line.len()
+    }
+
     /// Adds the events that `bytes` completes to `events`. Events with no data are passed over.
     pub fn feed(&mut self, mut bytes: &[u8], events: &mut impl Extend<Event>) -> Result<(), JsonError> {
         while !bytes.is_empty() {
@@ -47,7 +52,7 @@ impl Reader {
                 bytes = bytes.strip_prefix(b"\n").unwrap_or(bytes);
             }
             let (text, rest) = bytes.split_at(memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len()));
-            if self.event.data.len() + self.line.len() + text.len() > MAX_MESSAGE_BYTES + LINE_OVERHEAD {
+            if self.buffered() + text.len() > MAX_MESSAGE_BYTES + LINE_OVERHEAD {
                 return Err(JsonError::TooLarge);
             }
             self.line.extend_from_slice(text);

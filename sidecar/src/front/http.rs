@@ -148,8 +148,8 @@ impl Visit<'_> {
             (client.revision.is_stateless(), client.session.as_ref().map(|it| it.calls.clone()));
         let mut run = Run::begin(self.gateway, client, message, held, calls.as_ref());
         let mut response = match run.next().await {
-            Some(Frame::Last { message, error_code }) => {
-                response::json(status_of(error_code.filter(|_| is_stateless)), message)
+            Some(Frame::Last { message, error_code, held }) => {
+                response::json(status_of(error_code.filter(|_| is_stateless)), response::bytes(message, held))
             }
             Some(Frame::Interim(first)) => self.events(Some(first), run),
             // It was cancelled, so there is nothing to say.
@@ -173,7 +173,7 @@ impl Visit<'_> {
                 let frame = frame
                     .map_err(|_| Rejected::new(StatusCode::BAD_REQUEST, code::PARSE_ERROR, "the body was cut short"))?;
                 let data = frame.into_data().unwrap_or_default();
-                self.gateway.hold_more(&mut held, bytes.len() + data.len()).map_err(busy)?;
+                self.gateway.hold_more(&mut held, (bytes.len() + data.len()) * limits::REQUEST_COPIES).map_err(busy)?;
                 bytes.reserve_exact(stated.saturating_sub(bytes.len()));
                 bytes.extend_from_slice(&data);
             }

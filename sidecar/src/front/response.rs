@@ -13,7 +13,7 @@ use picket_mcp::message::{Reply, RpcError, code};
 use picket_mcp::sse;
 use tokio::time::timeout;
 
-use crate::gateway::{Frame, Run};
+use crate::gateway::{Held, Frame, Run};
 use crate::limits;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -27,8 +27,27 @@ pub fn empty(status: StatusCode) -> Response {
     response
 }
 
-pub fn json(status: StatusCode, message: String) -> Response {
-    let mut response = empty(status).map(|_| Either::Left(message.into()));
+/// Text that keeps its room until the last of it has been written to the socket.
+struct Unread {
+    text: String,
+    _held: Held,
+}
+
+impl AsRef<[u8]> for Unread {
+    fn as_ref(&self) -> &[u8] {
+        self.text.as_bytes()
+    }
+}
+
+pub fn bytes(text: String, held: Option<Held>) -> Bytes {
+    match held {
+        Some(_held) => Bytes::from_owner(Unread { text, _held }),
+        None => text.into(),
+    }
+}
+
+pub fn json(status: StatusCode, message: impl Into<Bytes>) -> Response {
+    let mut response = empty(status).map(|_| Either::Left(Full::new(message.into())));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
 }
@@ -48,16 +67,17 @@ pub fn events(first: Option<String>, run: Run, still_allowed: impl Fn() -> bool 
     let rest = stream::unfold((run, still_allowed), async |(mut run, still_allowed)| {
         let text = match timeout(KEEP_ALIVE, run.next()).await {
             Ok(frame) => match frame? {
-                Frame::Interim(message) | Frame::Last { message, .. } => sse::frame(message),
+                Frame::Interim(message) => sse::frame(message).into(),
+ Frame::Last { message, held, .. } => bytes(sse::frame(message), held),
             },
-            Err(_) => ":\n\n".to_owned(),
+            Err(_) => ":\n\n".into(),
         };
         still_allowed().then_some((text, (run, still_allowed)))
     });
     // A comment makes the headers go out at once.
-    let frames = stream::iter([first.map_or(":\n\n".to_owned(), sse::frame)]).chain(rest);
+    let frames = stream::iter([first.map_or(":\n\n".to_owned(), sse::frame).into()]).chain(rest);
     let mut response =
-        Response::new(Either::Right(StreamBody::new(frames.map(|text| Ok(body::Frame::data(text.into()))).boxed())));
+        Response::new(Either::Right(StreamBody::new(frames.map(|text| Ok(body::Frame::data(text))).boxed())));
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));

@@ -100,7 +100,7 @@ impl Pipe {
             }
             return Ok(());
         }
-        let (held, client) = (self.gateway.hold(message.size().max(limits::BYTES_PER_CALL))?, self.client(&message)?);
+        let (held, client) = (self.gateway.hold((message.size() * limits::REQUEST_COPIES).max(limits::BYTES_PER_CALL))?, self.client(&message)?);
         let never_ends = message.method() == "subscriptions/listen";
         let answer = pump(Run::begin(&self.gateway, client, message, held, Some(&self.calls)), self.output.clone());
         _ = if never_ends { tokio::spawn(answer) } else { self.answering.spawn(answer) };
@@ -124,7 +124,11 @@ impl Pipe {
 }
 
 async fn pump(mut run: Run, output: mpsc::Sender<String>) {
-    while let Some(Frame::Interim(message) | Frame::Last { message, .. }) = run.next().await {
+    while let Some(frame) = run.next().await {
+        let (message, _held) = match frame {
+            Frame::Interim(message) => (message, None),
+            Frame::Last { message, held, .. } => (message, held),
+        };
         if output.send(message).await.is_err() {
             return;
         }

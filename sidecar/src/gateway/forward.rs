@@ -16,7 +16,7 @@ use super::relay::Relay;
 use super::stop::{Stop, stopped};
 use super::{Peer, routing};
 use crate::audit::Entry;
-use crate::upstream::Fault;
+use crate::upstream::{Fault, Turn};
 
 pub enum Subject<'a> {
     /// A pinned tool or prompt, by the name that the client used.
@@ -57,6 +57,8 @@ pub struct Answered {
     pub message: Message,
     pub edits: Edits,
     server_is_stateless: bool,
+    /// Lasts until the reply has been built.
+    _turn: Turn,
 }
 
 impl Answered {
@@ -90,10 +92,11 @@ pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply
         let attempt = async {
             let cleared = clear(peer, target, &mut entry, &mut approved).await?;
             let _in_flight = peer.gateway.in_flight.token();
-            let answer = Relay::new(&cleared, target).run(&mut entry.findings).await;
+            let relay = Relay::new(&cleared, target);
+ let answer = relay.run(&mut entry.findings).await;
             // A result that arrives as its server is cut off is withheld too.
             cleared.pool.refusal().map_or(Ok(()), |why| Err(why.clone()))?;
-            check_answer(&cleared, target, answer?, &mut entry)
+            check_answer(&cleared, target, answer?, relay.turn, &mut entry)
         };
         match attempt.await {
             Ok(answered) => return Ok(answered),
@@ -107,9 +110,10 @@ pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply
 fn check_answer(
     cleared: &Cleared<'_>,
     target: &Target<'_>,
-    message: Message,
-    entry: &mut Entry<'_>,
+    message: Message, turn: Turn, entry: &mut Entry<'_>,
 ) -> Result<Answered, Stop> {
+    // The room is taken once the reply is built. Asking now puts a lack of it on record.
+    cleared.passage.peer.gateway.hold_reply(message.size()).map_err(Stop::protocol)?;
     let is_error = message.shape() == Shape::Error;
     let carrier = match (&*target.method, is_error) {
         ("tools/call", false) => Carrier::ToolResult,
@@ -120,5 +124,5 @@ fn check_answer(
     let edits = cleared.passage.inbound(carrier, message.body(), &mut entry.findings)?;
     let failed = is_error || message.get("isError").is_some_and(Value::is_true);
     entry.end(if failed { Ending::Error } else { Ending::Ok }, message.size())?;
-    Ok(Answered { message, edits, server_is_stateless: cleared.lane.up.connection.revision.is_stateless() })
+    Ok(Answered { message, edits, _turn: turn, server_is_stateless: cleared.lane.up.connection.revision.is_stateless() })
 }

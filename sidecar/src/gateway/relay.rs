@@ -20,7 +20,7 @@ use super::forward::{Subject, Target};
 use super::passage::{Asked, Findings, Passage};
 use super::stop::Stop;
 use crate::limits;
-use crate::upstream::{Connection, Fault, Request};
+use crate::upstream::{Turn, Connection, Fault, Request};
 
 /// 2026-07-28 lets only three methods come back with a question.
 pub fn can_ask_during(peer: &Peer, method: &str) -> bool {
@@ -30,13 +30,14 @@ pub fn can_ask_during(peer: &Peer, method: &str) -> bool {
 pub struct Relay<'a> {
     pub passage: &'a Passage<'a>,
     pub connection: &'a Connection,
+    pub turn: Turn,
     cleared: &'a Cleared<'a>,
     target: &'a Target<'a>,
 }
 
 impl<'a> Relay<'a> {
     pub fn new(cleared: &'a Cleared<'a>, target: &'a Target<'a>) -> Self {
-        Self { passage: &cleared.passage, connection: &cleared.lane.up.connection, cleared, target }
+        Self { passage: &cleared.passage, connection: &cleared.lane.up.connection, turn: cleared.pool.turn(), cleared, target }
     }
 
     pub async fn run(&self, findings: &mut Findings) -> Result<Message, Stop> {
@@ -127,7 +128,8 @@ impl<'a> Relay<'a> {
     /// One request and its response. What the server says in between goes to the client, and the
     /// time-out counts only silence while the client is not being asked something.
     pub async fn exchange(&self, request: Request<'_>, findings: &mut Findings) -> Result<Message, Stop> {
-        let mut exchange = self.connection.exchange(Request { has_client: true, ..request });
+        self.turn.end();
+ let mut exchange = self.connection.exchange(Request { turn: Some(self.turn.clone()), ..request });
         let (passage, wire) = (self.passage, self.connection.wire());
         let seconds = passage.server.timeout_seconds.into();
         let (mut answers, mut withdrawals) = (FuturesUnordered::new(), HashMap::new());
@@ -143,8 +145,14 @@ impl<'a> Relay<'a> {
             };
             self.connection.note(message.as_ref().err());
             let message = message?;
+            if !message.is_response() {
+                self.turn.end();
+            }
             match message.shape() {
                 Shape::Result | Shape::Error => return Ok(message),
+                Shape::Notification if message.size() > limits::LARGE_BYTES => {
+                    findings.insert("dropped: a notification past the limit of size".into());
+                }
                 Shape::Request
                     if answers.len() < limits::ROUNDS && can_ask_during(passage.peer, &self.target.method) =>
                 {
@@ -177,7 +185,8 @@ impl<'a> Relay<'a> {
         if asked.len() > limits::ROUNDS || !can_ask_during(self.passage.peer, &self.target.method) {
             return Err(Fault::other("it asked for more input than this request allows").into());
         }
-        let (mut questions, mut waits) = (Vec::new(), Vec::new());
+        self.turn.end();
+ let (mut questions, mut waits) = (Vec::new(), Vec::new());
         for (key, method, params) in asked {
             let (Asked { question, entry }, answer) = self.passage.request(&key, &method, params).await?;
             questions.push(question);

@@ -16,6 +16,14 @@ use super::client::{Answer, Out, Question};
 use super::{Client, Gateway, Held, Peer, Session, dispatch, notices, tasks};
 use crate::limits;
 
+impl Gateway {
+    /// A reply with its room, or the error that there is none.
+    pub(super) fn keep_reply(&self, reply: Reply) -> (Reply, Option<Held>) {
+        let (Reply::Result(body) | Reply::Error { body, .. }) = &reply;
+        self.hold_reply(body.len()).map_or_else(|busy| (busy.into(), None), |held| (reply, held))
+    }
+}
+
 pub enum Step {
     Out(Out),
     Done(Reply),
@@ -105,10 +113,7 @@ impl Drop for Cancellable {
 pub enum Frame {
     /// A notification or a request; more follows.
     Interim(String),
-    Last {
-        message: String,
-        error_code: Option<i64>,
-    },
+    Last { message: String, error_code: Option<i64>, held: Option<Held> },
 }
 
 /// One request being answered. Dropping it cancels the request.
@@ -213,11 +218,11 @@ impl Run {
     }
 
     fn finish(&mut self, reply: Reply) {
-        let error_code = if let Reply::Error { code, .. } = reply { Some(code) } else { None };
-        self.ready.extend(
-            self.request.iter().map(|request| Frame::Last { message: reply.to_message(request.raw_id()), error_code }),
-        );
         self.work = None;
+        let Some(request) = &self.request else { return };
+        let (reply, held) = self.gateway.keep_reply(reply);
+        let error_code = if let Reply::Error { code, .. } = reply { Some(code) } else { None };
+        self.ready.push_back(Frame::Last { message: reply.to_message(request.raw_id()), error_code, held });
     }
 
     fn pass_on(&mut self, out: Out) {

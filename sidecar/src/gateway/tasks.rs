@@ -110,11 +110,8 @@ impl Task {
                 Step::Out(out @ Out::Notify { .. }) => tell(out),
                 Step::Out(Out::Detach(_)) => {}
                 Step::Done(reply) => {
-                    let (Reply::Result(body) | Reply::Error { body, .. }) = &reply;
-                    let kept = gateway
-                        .hold(body.len())
-                        .map_or_else(|busy| (busy.into(), None), |held| (reply.clone(), Some(held)));
-                    return self.change(|state| (state.reply, state.questions) = (Some(kept), Vec::new()));
+                    let kept = gateway.keep_reply(reply);
+return self.change(|state| (state.reply, state.questions) = (Some(kept), Vec::new()));
                 }
             }
         }

@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 
 use super::http::{Headers, Http};
 use super::wire::{OnStray, Transport, Wire};
-use super::{Exchange, Fault, Reach, sse, stdio};
+use super::{Turn, Exchange, Fault, Reach, sse, stdio};
 use crate::backoff::Backoff;
 use crate::limits;
 
@@ -44,7 +44,8 @@ pub struct Request<'a> {
     pub params: Object,
     /// The client's own `_meta`.
     pub meta: Option<Value<'a>>,
-    pub has_client: bool,
+    /// Set for a client's call, which can also take the server's requests and logs.
+    pub turn: Option<Turn>,
     pub wants_progress: bool,
     pub takes_tasks: bool,
     pub log_level: Option<LogLevel>,
@@ -133,7 +134,7 @@ impl Dial<'_> {
         let (revision, headers) = (Revision::LATEST, Headers { method: "server/discover", ..Headers::default() });
         let hop =
             Hop { revision, capabilities: &self.offered.to_json(revision), progress_token: None, log_level: None };
-        let exchange = Exchange::new(wire, Some(revision), headers, false, |_| {
+        let exchange = Exchange::new(wire, Some(revision), headers, None, |_| {
             bridge::params_for_server(Object::new(), None, hop)
         });
         async move {
@@ -145,7 +146,7 @@ impl Dial<'_> {
 
     async fn initialize(&self, wire: &Arc<Wire>) -> Result<(Revision, Message), Fault> {
         let headers = Headers { method: "initialize", ..Headers::default() };
-        let answer = Exchange::new(wire, None, headers, false, |_| bridge::initialize_params(self.offered).end());
+        let answer = Exchange::new(wire, None, headers, None, |_| bridge::initialize_params(self.offered).end());
         let answer = answer.response().await?;
         if let Some(code) = answer.error_code() {
             return Err(Fault::other(format!("it answered `initialize` with error {code}")));
@@ -173,7 +174,7 @@ impl Connection {
     pub fn exchange(&self, request: Request<'_>) -> Exchange {
         let headers = Headers { method: request.method, name: request.name, params: request.param_headers };
         let [without_tasks, with_tasks] = &self.offered;
-        Exchange::new(self.wire(), Some(self.revision), headers, request.has_client, |id| {
+        Exchange::new(self.wire(), Some(self.revision), headers, request.turn, |id| {
             let hop = Hop {
                 revision: self.revision,
                 capabilities: if request.takes_tasks { with_tasks } else { without_tasks },

@@ -43,15 +43,15 @@ impl Exchange {
         wire: &Arc<Wire>,
         revision: Option<Revision>,
         headers: Headers<'_>,
-        has_client: bool,
+        turn: Option<super::Turn>,
         params: impl FnOnce(&str) -> String,
     ) -> Self {
         let id = wire.next_id.fetch_add(1, Relaxed);
         let (raw_id, method) = (id.to_string(), headers.method);
         let request = message::request(&raw_id, method, &params(&raw_id));
-        let is_stateless = revision.is_some_and(Revision::is_stateless);
+        let (is_stateless, has_client) = (revision.is_some_and(Revision::is_stateless), turn.is_some());
         let (own, closing_cancels) = match &wire.transport {
-            Transport::Http(http) => (http.request(request, revision, &headers), is_stateless),
+            Transport::Http(http) => (http.request(request, revision, &headers, turn), is_stateless),
             Transport::Duplex(queue) => {
                 let queue = queue.clone();
                 let sent = stream::once(async move { queue.send(request).await });

@@ -14,6 +14,7 @@ use picket_mcp::{MAX_MESSAGE_BYTES, headers, sse};
 use picket_proto::policy::Tls;
 use reqwest::{Certificate, Client, Identity, RequestBuilder, Response, Url};
 
+use super::turn::{self, Turn};
 use super::exchange::Messages;
 use super::{Fault, Reach};
 use crate::limits;
@@ -137,7 +138,7 @@ impl Http {
         }
     }
 
-    pub fn request(&self, body: String, revision: Option<Revision>, mirrored: &Headers<'_>) -> Messages {
+    pub fn request(&self, body: String, revision: Option<Revision>, mirrored: &Headers<'_>, turn: Option<Turn>) -> Messages {
         let mut request = self.post(self.url().clone(), body, revision);
         if revision.is_some_and(Revision::is_stateless) {
             request = request.header(headers::METHOD, mirrored.method);
@@ -146,7 +147,7 @@ impl Http {
             }
             request = mirrored.params.iter().fold(request, |request, (name, value)| request.header(*name, value));
         }
-        let reading = Reading { http: self.clone(), revision, opens_session: mirrored.method == "initialize" };
+        let reading = Reading { http: self.clone(), revision, turn, opens_session: mirrored.method == "initialize" };
         let step = async |(reading, stage): (Reading, Stage)| {
             let (message, stage) = match reading.advance(stage).await {
                 Ok(step) => step.map(|(message, stage)| (Ok(message), stage))?,
@@ -182,6 +183,7 @@ enum Stage {
 struct Reading {
     http: Http,
     revision: Option<Revision>,
+    turn: Option<Turn>,
     opens_session: bool,
 }
 
@@ -202,7 +204,7 @@ impl Reading {
             }
         };
         loop {
-            let ended = match events.next().await {
+            let ended = match events.next(self.turn.as_ref()).await {
                 Ok(Some(event)) if event.is_message() => {
                     let message = parse(event.data)?;
                     let unanswered = unanswered && !message.is_response();
@@ -227,13 +229,14 @@ impl Reading {
             return Err(Fault::SessionLost);
         }
         let too_large = || Fault::unreadable(JsonError::TooLarge);
-        let mut body = Vec::with_capacity(
-            usize::try_from(stated).ok().filter(|it| *it <= MAX_MESSAGE_BYTES).ok_or_else(too_large)?,
-        );
+        let stated = usize::try_from(stated).ok().filter(|it| *it <= MAX_MESSAGE_BYTES).ok_or_else(too_large)?;
+        turn::wait(self.turn.as_ref(), stated).await;
+        let mut body = Vec::with_capacity(stated);
         while let Some(chunk) = response.chunk().await.map_err(fault)? {
             if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
                 return Err(too_large());
             }
+            turn::wait(self.turn.as_ref(), body.len()).await;
             body.extend_from_slice(&chunk);
         }
         let message = parse(body);
@@ -267,8 +270,9 @@ impl Events {
         Self { response, reader: sse::Reader::default(), ready: VecDeque::new() }
     }
 
-    pub async fn next(&mut self) -> Result<Option<sse::Event>, Fault> {
+    pub async fn next(&mut self, turn: Option<&Turn>) -> Result<Option<sse::Event>, Fault> {
         while self.ready.is_empty() {
+ turn::wait(turn, self.reader.buffered()).await;
             let Some(chunk) = self.response.chunk().await.map_err(fault)? else { return Ok(None) };
             self.reader.feed(&chunk, &mut self.ready).map_err(Fault::unreadable)?;
         }

@@ -13,6 +13,7 @@ mod listing;
 mod pool;
 mod sse;
 mod stdio;
+mod turn;
 mod wire;
 
 use std::path::PathBuf;
@@ -22,6 +23,7 @@ pub use exchange::Exchange;
 pub use inspect::{Inspection, inspect};
 pub use link::{Lane, Up};
 pub use pool::{Pool, Reports, Shared, Stray};
+pub use turn::Turn;
 pub use wire::Wire;
 
 /// What this process's own flags let a server's entry use.

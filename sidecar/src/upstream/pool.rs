@@ -56,6 +56,7 @@ pub struct Pool {
     links: Mutex<Vec<Arc<Link>>>,
     pub(super) closed: CancellationToken,
     why_closed: OnceLock<Refusal>,
+    large_answers: Arc<tokio::sync::Semaphore>,
 }
 
 impl Pool {
@@ -70,6 +71,7 @@ impl Pool {
             links: Mutex::default(),
             closed: CancellationToken::new(),
             why_closed: OnceLock::new(),
+ large_answers: Arc::new(tokio::sync::Semaphore::new(1)),
         });
         pool.links.lock().push(Link::start(&pool, Capabilities::NONE));
         pool
@@ -100,6 +102,10 @@ impl Pool {
             up.connection.wire().close(Fault::other("the connection to it was closed"));
         }
         self.shared.reports.send_modify(|reports| _ = reports.remove(&self.name));
+    }
+
+    pub fn turn(&self) -> super::Turn {
+        super::Turn::new(&self.large_answers)
     }
 
     pub fn refusal(&self) -> Option<&Refusal> {

@@ -11,7 +11,7 @@ use super::wire::{OnStray, Transport, Wire};
 
 pub async fn open(server: &ServerName, http: Http, on_stray: OnStray) -> Result<Arc<Wire>, Fault> {
     let mut events = http.listen(None, None).await?;
-    let first = events.next().await?.filter(|event| event.name == b"endpoint");
+    let first = events.next(None).await?.filter(|event| event.name == b"endpoint");
     let endpoint = first.and_then(|event| http.url().join(str::from_utf8(&event.data).ok()?).ok());
     // The server chooses this address, so it is a redirect by another name.
     let endpoint = endpoint.filter(|endpoint| endpoint.origin() == http.url().origin());
@@ -40,7 +40,7 @@ pub async fn open(server: &ServerName, http: Http, on_stray: OnStray) -> Result<
 
 /// Feeds a stream that all calls share to the wire, until it ends.
 pub async fn read(wire: &Arc<Wire>, mut events: Events) -> Result<(), Fault> {
-    while let Some(event) = events.next().await? {
+    while let Some(event) = events.next(None).await? {
         if event.is_message() {
             wire.receive(event.data);
         }

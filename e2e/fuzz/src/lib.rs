@@ -1,0 +1,127 @@
+//! What must hold for any bytes given to each parser. `scripts/fuzz` runs these under libFuzzer.
+#![allow(clippy::unwrap_used, reason = "a panic is how a fuzz target reports a finding")]
+
+use picket_guard::egress::Memory;
+use picket_guard::{Carrier, Guard, Keys, Outbound};
+use picket_mcp::json::{self, Edits, Json, JsonError, Kind, Object};
+use picket_mcp::message::Message;
+use picket_mcp::revision::Revision;
+use picket_mcp::{bridge, headers, sse, uri};
+use picket_proto::audit::Head;
+use picket_proto::policy::{Access, ServerPolicy, Settings};
+use serde_json::Value;
+
+/// The reader, the splicer and the canonical form, against serde_json.
+pub fn json(bytes: &[u8]) {
+    let grammatical = str::from_utf8(bytes).is_ok_and(|text| serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok());
+    let json = match Json::from_bytes(bytes.to_vec()) {
+        Ok(json) => json,
+        Err(error) => return assert!(!grammatical || matches!(error, JsonError::DuplicateKey(_) | JsonError::TooDeep)),
+    };
+    assert!(grammatical);
+    let (root, mut edits) = (json.root(), Edits::default());
+    let canonical = json::canonical(root);
+    assert_eq!(json::canonical(Json::parse(&*canonical).unwrap().root()), canonical);
+    root.values().filter(|value| value.kind() == Kind::String).for_each(|value| edits.wrap(value, "<\"", "\n>"));
+
+    // It has no place for huge numbers or lone surrogates.
+    let Ok(mut theirs) = serde_json::from_slice::<Value>(bytes) else { return };
+    for text in [canonical, json::pretty(root)] {
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), theirs);
+    }
+    wrap(&mut theirs);
+    assert_eq!(serde_json::from_str::<Value>(&edits.apply(root)).unwrap(), theirs);
+}
+
+fn wrap(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = format!("<\"{text}\n>"),
+        Value::Array(items) => items.iter_mut().for_each(wrap),
+        Value::Object(members) => members.values_mut().for_each(wrap),
+        _ => {}
+    }
+}
+
+/// The envelope, the bridge's rewriting, mirrored headers and marked URIs.
+pub fn message(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    assert_eq!(headers::decode(&headers::encode(&text)).unwrap(), text);
+    assert_eq!(uri::unqualify(&uri::qualify("s", &text)), Some(("s", text.to_string())));
+    _ = (headers::decode(&text), uri::unqualify(&text), text.split_once(' ').map(|(template, it)| uri::fits_template(template, it)));
+
+    let message = match Message::parse(bytes.to_vec()) {
+        Ok(message) => message,
+        Err(bad) => return drop(Message::parse(bad.to_message().into_bytes()).unwrap()),
+    };
+    let Some(body) = message.body() else { return };
+    headers::ParamHeader::all_in(body).iter().for_each(|header| _ = header.value(message.get("arguments")));
+    for revision in [Revision::LATEST, Revision::LATEST_HANDSHAKE] {
+        let hop = bridge::Hop { revision, capabilities: "{}", progress_token: Some("1"), log_level: None };
+        Json::parse(bridge::params_for_server(Object::copy(Some(body), Edits::NONE, &["_meta"]), body.get("_meta"), hop)).unwrap();
+        for reply in [bridge::result_for_client(body, Edits::NONE, "resources/read", revision), bridge::error_for_client(body, Edits::NONE, revision)] {
+            Message::parse(reply.to_message("1").into_bytes()).unwrap();
+        }
+    }
+}
+
+/// The same events, wherever the stream is cut.
+pub fn sse(bytes: &[u8]) {
+    let read = |size: usize| {
+        let (mut reader, mut events) = (sse::Reader::default(), Vec::new());
+        bytes.chunks(size).for_each(|chunk| reader.feed(chunk, &mut events).unwrap());
+        (events, reader.last_id, reader.retry_ms)
+    };
+    let whole = read(usize::MAX);
+    assert_eq!(read(1), whole);
+    assert_eq!(read(2 + bytes.len() % 13), whole);
+}
+
+fn server(name: &str) -> ServerPolicy {
+    let destination = serde_json::json!({"remote": {"url": "https://example.com"}});
+    let entry = serde_json::json!({"destination": destination, "trust": "untrusted", "remember": true, "mayReceive": [], "requests": []});
+    let server = serde_json::json!({"name": name, "standing": "approved", "entry": entry, "timeoutSeconds": 1, "pins": []});
+    serde_json::from_value(server).unwrap()
+}
+
+/// Redaction and egress: the output is still JSON, and a value may go back to where it came from.
+pub fn scanners(bytes: &[u8]) {
+    let text = Object::new().string("type", "text").string("text", &String::from_utf8_lossy(bytes)).end();
+    let result = Json::parse(Object::new().raw("content", &json::array([text])).end()).unwrap();
+    let (settings, keys, mut memory) = (Settings::default(), Keys::new(&[7; 16]), Memory::default());
+    let (guard, origin, other) = (Guard { settings: &settings, keys: &keys, now: 0 }, server("a"), server("b"));
+
+    let inbound = guard.inbound(&origin, Carrier::ToolResult, result.root(), 1);
+    Json::parse(inbound.edits.apply(result.root())).unwrap();
+    memory.keep(Some(&origin.name), inbound.values, 0, 1000);
+    let (data, mut masks) = ([result.root()], Edits::default());
+    let to = |server| Outbound { server, access: Some(Access::Read), arguments: Some(result.root()), data: &data };
+    guard.outbound(&to(&origin), &memory, &mut masks).unwrap();
+    assert_eq!(guard.outbound(&to(&other), &memory, &mut masks).is_err(), !masks.is_empty());
+    Json::parse(picket_guard::audit::arguments(&keys, Some(result.root()), &masks)).unwrap();
+}
+
+/// The lines of a spool file: only a whole one is read, and it is written back as it was.
+pub fn spool(bytes: &[u8]) {
+    use picket_proto::spool::{header, line, read_header, read_line};
+    if let Some((chain, after)) = str::from_utf8(bytes).ok().and_then(read_header) {
+        assert_eq!(read_header(&header(chain, after)), Some((chain, after)));
+    }
+    if let Some((head, body)) = read_line(Head::default(), bytes) {
+        assert!(line(&head, body).eq_ignore_ascii_case(bytes));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_target_holds_for_its_seeds_and_every_cut_of_them() {
+        let targets: [(&str, fn(&[u8])); 5] =
+            [("json", super::json), ("message", super::message), ("sse", super::sse), ("scanners", super::scanners), ("spool", super::spool)];
+        for (name, target) in targets {
+            for seed in std::fs::read_dir(format!("seeds/{name}")).unwrap() {
+                let bytes = std::fs::read(seed.unwrap().path()).unwrap();
+                (0..=bytes.len()).for_each(|length| target(bytes.split_at(length).0));
+            }
+        }
+    }
+}

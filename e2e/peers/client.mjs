@@ -1,0 +1,47 @@
+// Takes the steps in argv[2] with an official TypeScript SDK, and prints what came back as JSON.
+const job = JSON.parse(process.argv[2]);
+
+async function load() {
+  if (job.era === "handshake") {
+    const base = "@modelcontextprotocol/sdk";
+    const parts = ["client/index.js", "client/stdio.js", "client/streamableHttp.js", "types.js"];
+    const sdk = Object.assign({}, ...(await Promise.all(parts.map((part) => import(`${base}/${part}`)))));
+    return { ...sdk, asked: [sdk.ElicitRequestSchema, sdk.CreateMessageRequestSchema, sdk.ListRootsRequestSchema] };
+  }
+  const base = "@modelcontextprotocol/client";
+  const sdk = { ...(await import(base)), ...(await import(`${base}/stdio`)) };
+  return { ...sdk, asked: ["elicitation/create", "sampling/createMessage", "roots/list"] };
+}
+
+const sdk = await load();
+const capabilities = { elicitation: { form: {} }, sampling: {}, roots: {} };
+const client = new sdk.Client({ name: "test", version: "1" }, { capabilities, versionNegotiation: { mode: "auto" } });
+const [elicitation, sampling, roots] = sdk.asked;
+client.setRequestHandler(elicitation, ({ params }) =>
+  params.message.startsWith("Picket:") ? { action: "accept", content: { approve: true } } : { action: "decline" },
+);
+client.setRequestHandler(sampling, () => ({ role: "assistant", model: "m", content: { type: "text", text: "sampled" } }));
+client.setRequestHandler(roots, () => ({ roots: [{ uri: job.root, name: "root" }] }));
+
+await client.connect(
+  job.url
+    ? new sdk.StreamableHTTPClientTransport(new URL(job.url), { requestInit: { headers: { Authorization: `Bearer ${job.token}` } } })
+    : new sdk.StdioClientTransport({ command: job.command[0], args: job.command.slice(1), env: { ...process.env, ...job.env } }),
+);
+const methods = {
+  "tools/list": "listTools",
+  "tools/call": "callTool",
+  "prompts/list": "listPrompts",
+  "prompts/get": "getPrompt",
+  "resources/list": "listResources",
+  "resources/templates/list": "listResourceTemplates",
+  "resources/read": "readResource",
+  "completion/complete": "complete",
+};
+const results = [];
+for (const [method, params] of job.steps) {
+  results.push(await client[methods[method]](params).catch((error) => ({ failed: error.message })));
+}
+const revision = client.getNegotiatedProtocolVersion?.() ?? "2025-11-25";
+await client.close();
+console.log(JSON.stringify({ revision, results }));
