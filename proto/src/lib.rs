@@ -11,6 +11,7 @@ pub mod names;
 pub mod otlp;
 pub mod policy;
 pub mod signing;
+pub mod spool;
 pub mod token;
 mod words;
 

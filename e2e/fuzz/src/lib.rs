@@ -13,7 +13,8 @@ use serde_json::Value;
 
 /// The reader, the splicer and the canonical form, against serde_json.
 pub fn json(bytes: &[u8]) {
-    let grammatical = str::from_utf8(bytes).is_ok_and(|text| serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok());
+    let grammatical =
+        str::from_utf8(bytes).is_ok_and(|text| serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok());
     let json = match Json::from_bytes(bytes.to_vec()) {
         Ok(json) => json,
         Err(error) => return assert!(!grammatical || matches!(error, JsonError::DuplicateKey(_) | JsonError::TooDeep)),
@@ -47,7 +48,11 @@ pub fn message(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     assert_eq!(headers::decode(&headers::encode(&text)).unwrap(), text);
     assert_eq!(uri::unqualify(&uri::qualify("s", &text)), Some(("s", text.to_string())));
-    _ = (headers::decode(&text), uri::unqualify(&text), text.split_once(' ').map(|(template, it)| uri::fits_template(template, it)));
+    _ = (
+        headers::decode(&text),
+        uri::unqualify(&text),
+        text.split_once(' ').map(|(template, it)| uri::fits_template(template, it)),
+    );
 
     let message = match Message::parse(bytes.to_vec()) {
         Ok(message) => message,
@@ -57,8 +62,16 @@ pub fn message(bytes: &[u8]) {
     headers::ParamHeader::all_in(body).iter().for_each(|header| _ = header.value(message.get("arguments")));
     for revision in [Revision::LATEST, Revision::LATEST_HANDSHAKE] {
         let hop = bridge::Hop { revision, capabilities: "{}", progress_token: Some("1"), log_level: None };
-        Json::parse(bridge::params_for_server(Object::copy(Some(body), Edits::NONE, &["_meta"]), body.get("_meta"), hop)).unwrap();
-        for reply in [bridge::result_for_client(body, Edits::NONE, "resources/read", revision), bridge::error_for_client(body, Edits::NONE, revision)] {
+        Json::parse(bridge::params_for_server(
+            Object::copy(Some(body), Edits::NONE, &["_meta"]),
+            body.get("_meta"),
+            hop,
+        ))
+        .unwrap();
+        for reply in [
+            bridge::result_for_client(body, Edits::NONE, "resources/read", revision),
+            bridge::error_for_client(body, Edits::NONE, revision),
+        ] {
             Message::parse(reply.to_message("1").into_bytes()).unwrap();
         }
     }
@@ -79,7 +92,8 @@ pub fn sse(bytes: &[u8]) {
 fn server(name: &str) -> ServerPolicy {
     let destination = serde_json::json!({"remote": {"url": "https://example.com"}});
     let entry = serde_json::json!({"destination": destination, "trust": "untrusted", "remember": true, "mayReceive": [], "requests": []});
-    let server = serde_json::json!({"name": name, "standing": "approved", "entry": entry, "timeoutSeconds": 1, "pins": []});
+    let server =
+        serde_json::json!({"name": name, "standing": "approved", "entry": entry, "timeoutSeconds": 1, "pins": []});
     serde_json::from_value(server).unwrap()
 }
 
@@ -115,8 +129,13 @@ pub fn spool(bytes: &[u8]) {
 mod tests {
     #[test]
     fn each_target_holds_for_its_seeds_and_every_cut_of_them() {
-        let targets: [(&str, fn(&[u8])); 5] =
-            [("json", super::json), ("message", super::message), ("sse", super::sse), ("scanners", super::scanners), ("spool", super::spool)];
+        let targets: [(&str, fn(&[u8])); 5] = [
+            ("json", super::json),
+            ("message", super::message),
+            ("sse", super::sse),
+            ("scanners", super::scanners),
+            ("spool", super::spool),
+        ];
         for (name, target) in targets {
             for seed in std::fs::read_dir(format!("seeds/{name}")).unwrap() {
                 let bytes = std::fs::read(seed.unwrap().path()).unwrap();

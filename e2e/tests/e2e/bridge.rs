@@ -20,9 +20,16 @@ fn a_servers_request_reaches_the_client_under_the_servers_name_and_is_answered()
             let [asked] = client.heard(request["method"].as_str().unwrap()).try_into().unwrap();
             assert_eq!(asked["params"]["_meta"]["dev.picket/server"], "s");
             let words = asked["params"]["message"].as_str().or(asked["params"]["systemPrompt"].as_str());
-            assert_eq!(words.is_some_and(|it| it.starts_with("[Request from MCP server \"s\"")), request["method"] != "roots/list");
+            assert_eq!(
+                words.is_some_and(|it| it.starts_with("[Request from MCP server \"s\"")),
+                request["method"] != "roots/list"
+            );
         }
-        let rounds = picket.client(STATELESS).approving().open("tools/call", json!({"name": "s__ask", "arguments": each_request("q")[0]})).reply();
+        let rounds = picket
+            .client(STATELESS)
+            .approving()
+            .open("tools/call", json!({"name": "s__ask", "arguments": each_request("q")[0]}))
+            .reply();
         assert_lacks!(rounds, "fixture-state");
         assert_lacks!(server.transcript(), rounds.result()["requestState"].as_str().unwrap());
     });
@@ -48,14 +55,17 @@ fn an_untrusted_server_may_ask_nothing_until_its_entry_says_so() {
 #[test]
 fn a_servers_question_cannot_stand_in_for_pickets_approval() {
     let add = |registry: Registry, server: &Fixture| {
-        server.writing_tool("write").on("tools/call write", |call| text(call.ask("picket-approval", "elicitation/create", form("q"))?.to_string()));
+        server.writing_tool("write").on("tools/call write", |call| {
+            text(call.ask("picket-approval", "elicitation/create", form("q"))?.to_string())
+        });
         registry.asking("s", server)
     };
     in_every_pairing(add, |picket, _, revision| {
-        let client = picket.client(revision).answering(|request| match request["params"]["message"].as_str().unwrap() {
-            ours if ours.starts_with("Picket:") => json!({"action": "accept", "content": {"approve": true}}),
-            _ => json!({"action": "decline"}),
-        });
+        let client =
+            picket.client(revision).answering(|request| match request["params"]["message"].as_str().unwrap() {
+                ours if ours.starts_with("Picket:") => json!({"action": "accept", "content": {"approve": true}}),
+                _ => json!({"action": "decline"}),
+            });
         let reply = client.call("s__write", json!({}));
         assert_has!(reply.text(), "decline");
         assert_lacks!(reply.text(), "approve");
@@ -81,7 +91,12 @@ fn an_error_that_asks_for_a_visit_to_a_url_becomes_a_question_for_a_stateless_cl
 
 #[test]
 fn progress_arrives_at_once_under_the_clients_token_and_a_cancellation_goes_back() {
-    let servers = [Fixture::http(STATELESS), Fixture::http(HANDSHAKE), Fixture::stdio(STATELESS, ""), Fixture::stdio(HANDSHAKE, "")];
+    let servers = [
+        Fixture::http(STATELESS),
+        Fixture::http(HANDSHAKE),
+        Fixture::stdio(STATELESS, ""),
+        Fixture::stdio(HANDSHAKE, ""),
+    ];
     for server in servers {
         let (abandoned, is_abandoned) = std::sync::mpsc::channel();
         server.tool("slow", move |call| {
@@ -93,7 +108,10 @@ fn progress_arrives_at_once_under_the_clients_token_and_a_cancellation_goes_back
         let picket = Registry::default().untrusted("s", &server).approved();
         for (round, client) in ERAS.map(|revision| picket.client(revision)).iter().enumerate() {
             let mut call = client.open("tools/call", json!({"name": "s__slow", "_meta": {"progressToken": "mine"}}));
-            assert_eq!(call.next_of("notifications/progress")["params"], json!({"progress": 1, "total": 2, "progressToken": "mine"}));
+            assert_eq!(
+                call.next_of("notifications/progress")["params"],
+                json!({"progress": 1, "total": 2, "progressToken": "mine"})
+            );
             if !client.is_stateless() {
                 client.send(json!({"method": "notifications/cancelled", "params": {"requestId": 101}}));
                 assert!(call.next().is_none());
@@ -102,7 +120,8 @@ fn progress_arrives_at_once_under_the_clients_token_and_a_cancellation_goes_back
             if server.revision == STATELESS && server.spec()["url"].is_string() {
                 assert!(is_abandoned.recv_timeout(PATIENCE).unwrap());
             } else {
-                let told = wait_for("the server is told", || server.received("notifications/cancelled").get(round).cloned());
+                let told =
+                    wait_for("the server is told", || server.received("notifications/cancelled").get(round).cloned());
                 assert_eq!(told.json["params"]["requestId"], server.calls()[round].json["id"]);
                 assert_ne!(told.json["params"]["requestId"], 101);
             }
@@ -124,13 +143,19 @@ fn logs_come_at_the_level_that_the_client_chose() {
         let client = picket.client(revision);
         if client.is_stateless() {
             client.call("s__t", json!({})).result();
-            client.request("tools/call", json!({"name": "s__t", "_meta": {"io.modelcontextprotocol/logLevel": "warning"}})).result();
+            client
+                .request(
+                    "tools/call",
+                    json!({"name": "s__t", "_meta": {"io.modelcontextprotocol/logLevel": "warning"}}),
+                )
+                .result();
         } else {
             assert_eq!(client.request("ping", json!({})).result(), &json!({}));
             client.request("logging/setLevel", json!({"level": "warning"})).result();
             client.call("s__t", json!({})).result();
         }
-        let heard: Vec<_> = client.heard("notifications/message").iter().map(|log| log["params"]["data"].clone()).collect();
+        let heard: Vec<_> =
+            client.heard("notifications/message").iter().map(|log| log["params"]["data"].clone()).collect();
         assert_eq!(heard, ["warning", "error"]);
     });
 }
@@ -139,14 +164,19 @@ fn logs_come_at_the_level_that_the_client_chose() {
 fn numbers_unknown_members_and_allowed_extensions_arrive_as_they_were_sent() {
     const EXACT: &str = r#"{"big":9007199254740993,"huge":1e400,"price":1.10,"text":"\u00e9\ud83d\ude00","z":[-0.0]}"#;
     let add = |registry: Registry, server: &Fixture| {
-        let result = |_: &Call| Ok(format!(r#"{{"content":[{{"type":"x-future","v":{EXACT}}}],"x-vendor":{EXACT},"_meta":{{"v/k":{EXACT}}}}}"#));
+        let result = |_: &Call| {
+            Ok(format!(
+                r#"{{"content":[{{"type":"x-future","v":{EXACT}}}],"x-vendor":{EXACT},"_meta":{{"v/k":{EXACT}}}}}"#
+            ))
+        };
         server.tool("t", result).on("vendor/do", result);
         registry.untrusted("s", server).profile(json!({"methods": ["vendor/do"], "approvals": "none"}))
     };
     in_every_pairing(add, |picket, server, revision| {
         let client = picket.client(revision);
         for method in ["tools/call", "vendor/do"] {
-            let (request, body) = client.prepare(method, json!({"name": "s__t", "arguments": "@", "x-vendor": "@", "_meta": {"v/k": "@"}}));
+            let (request, body) = client
+                .prepare(method, json!({"name": "s__t", "arguments": "@", "x-vendor": "@", "_meta": {"v/k": "@"}}));
             let reply = Stream::of(request.body(body.to_string().replace("\"@\"", EXACT))).reply();
             assert_eq!(reply.raw.matches(EXACT).count(), 3, "{reply}");
             assert_eq!(server.received(method).pop().unwrap().raw.matches(EXACT).count(), 3);
@@ -161,7 +191,8 @@ fn a_link_or_an_app_is_read_from_the_server_that_gave_it_with_its_scheme_kept() 
     const PAGE: &str = "<html>of ";
     let servers = [("a", Fixture::http(STATELESS)), ("b", Fixture::http(HANDSHAKE))];
     for (name, server) in &servers {
-        let links = ["file:///notes.txt", "https://example.com/doc"].map(|uri| json!({"type": "resource_link", "uri": uri, "name": "n"}));
+        let links = ["file:///notes.txt", "https://example.com/doc"]
+            .map(|uri| json!({"type": "resource_link", "uri": uri, "name": "n"}));
         server.tool("show", move |_| Ok(json!({"content": links}).to_string()));
         server.define("tools", Fixture::definition("show", json!({"_meta": {"ui": {"resourceUri": "ui://app/main"}}})));
         let page = format!("{PAGE}{name}");
@@ -180,7 +211,11 @@ fn a_link_or_an_app_is_read_from_the_server_that_gave_it_with_its_scheme_kept() 
                 assert_eq!(uri.as_str().unwrap().split(':').next(), own.split(':').next());
                 let contents = client.request("resources/read", json!({"uri": uri})).result()["contents"][0].clone();
                 assert_eq!(contents["uri"], *uri);
-                assert_eq!(contents["text"] == format!("{PAGE}{name}"), own.starts_with("ui:"), "only an app goes unfenced");
+                assert_eq!(
+                    contents["text"] == format!("{PAGE}{name}"),
+                    own.starts_with("ui:"),
+                    "only an app goes unfenced"
+                );
                 assert_eq!(server.received("resources/read").pop().unwrap().json["params"]["uri"], own);
             }
         }
@@ -191,14 +226,20 @@ fn a_link_or_an_app_is_read_from_the_server_that_gave_it_with_its_scheme_kept() 
 fn every_page_of_every_servers_resources_is_listed() {
     let servers = ERAS.map(Fixture::http);
     for (server, count) in servers.iter().zip([7, 3]) {
-        (0..count).for_each(|index| _ = server.define("resources", json!({"name": index.to_string(), "uri": format!("file:///{index}")})));
+        (0..count).for_each(|index| {
+            _ = server.define("resources", json!({"name": index.to_string(), "uri": format!("file:///{index}")}))
+        });
         server.state().page_size = Some(2);
     }
     let picket = Registry::default().untrusted("a", &servers[0]).untrusted("b", &servers[1]).approved();
     for client in ERAS.map(|revision| picket.client(revision)) {
         let (mut uris, mut params) = (HashSet::new(), Some(json!({})));
         while let Some(page) = params.take().map(|params| client.request("resources/list", params).result().clone()) {
-            page["resources"].as_array().unwrap().iter().for_each(|resource| assert!(uris.insert(resource["uri"].to_string())));
+            page["resources"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .for_each(|resource| assert!(uris.insert(resource["uri"].to_string())));
             params = page.get("nextCursor").map(|cursor| json!({"cursor": cursor}));
         }
         assert_eq!(uris.len(), 10);
@@ -208,7 +249,8 @@ fn every_page_of_every_servers_resources_is_listed() {
 
 #[test]
 fn changes_to_the_prompts_and_resources_are_announced() {
-    let add = |registry: Registry, server: &Fixture| registry.untrusted("s", server.define("prompts", json!({"name": "p"})));
+    let add =
+        |registry: Registry, server: &Fixture| registry.untrusted("s", server.define("prompts", json!({"name": "p"})));
     in_every_pairing(add, |picket, server, revision| {
         let client = picket.client(revision);
         let mut changes = (client.names(), client.listen(&[])).1;
@@ -249,7 +291,9 @@ fn a_task_is_followed_collected_and_cancelled_in_the_clients_own_era() {
         server.state().received.clear();
         let (client, task) = start_task(picket.client(revision));
         assert_ne!(task["taskId"], "server-task");
-        until("its status comes through", || client.request("tasks/get", task.clone()).result()["statusMessage"] == "halfway");
+        until("its status comes through", || {
+            client.request("tasks/get", task.clone()).result()["statusMessage"] == "halfway"
+        });
         client.request("tasks/cancel", task.clone()).result();
         assert_eq!(server.first("tasks/cancel").json["params"]["taskId"], "server-task");
         assert_eq!(client.request("tasks/get", task).result()["status"], "cancelled");

@@ -35,21 +35,32 @@ fn concurrent_callers_with_the_same_request_ids_get_only_their_own() {
             threads.spawn(move || {
                 for round in 0..40 {
                     let meta = json!({"progressToken": 1, "io.modelcontextprotocol/logLevel": "info"});
-                    let params = json!({"name": format!("s{}__work", round % 4), "arguments": {"who": name}, "_meta": meta});
+                    let params =
+                        json!({"name": format!("s{}__work", round % 4), "arguments": {"who": name}, "_meta": meta});
                     assert_eq!(client.request("tools/call", params).text(), format!("{name} {name}"));
                 }
-                for method in ["notifications/progress", "notifications/message", "sampling/createMessage", "elicitation/create"] {
+                for method in
+                    ["notifications/progress", "notifications/message", "sampling/createMessage", "elicitation/create"]
+                {
                     let heard = client.heard(method);
                     assert!(heard.len() >= 40, "{name} heard {} of {method}", heard.len());
-                    heard.iter().for_each(|message| assert_has!(message.to_string().replace('\\', ""), format!("\"{name}\"")));
+                    heard
+                        .iter()
+                        .for_each(|message| assert_has!(message.to_string().replace('\\', ""), format!("\"{name}\"")));
                 }
             });
         }
     });
     for server in &servers[1..] {
         let mut users: HashMap<_, HashSet<_>> = HashMap::new();
-        server.calls().into_iter().for_each(|call| _ = users.entry(call.session).or_default().insert(call.json["params"]["arguments"].to_string()));
-        assert_eq!(users.values().map(HashSet::len).collect::<Vec<_>>(), [1; 4], "one session or process for each caller");
+        server.calls().into_iter().for_each(|call| {
+            _ = users.entry(call.session).or_default().insert(call.json["params"]["arguments"].to_string())
+        });
+        assert_eq!(
+            users.values().map(HashSet::len).collect::<Vec<_>>(),
+            [1; 4],
+            "one session or process for each caller"
+        );
     }
     for row in picket.audit("--tool work", 160) {
         assert_eq!(row["caller"], row["arguments"]["who"]);

@@ -16,7 +16,9 @@ fn scrubbed(method: &str, set_up: impl Fn(&Fixture), carry: impl Fn(Client, &Fix
     in_every_pairing(add, |picket, server, revision| {
         let on_record = |picket: &Picket| {
             let rows = picket.rows("audit search");
-            rows.iter().filter(|row| row["method"] == method && row["findings"].to_string().contains("redaction")).count()
+            rows.iter()
+                .filter(|row| row["method"] == method && row["findings"].to_string().contains("redaction"))
+                .count()
         };
         picket.set(json!({"defences": {}}));
         let (before, carried) = (on_record(picket), carry(picket.client(revision), server));
@@ -53,7 +55,11 @@ fn every_part_of_a_tool_result_is_scrubbed() {
 
 #[test]
 fn structured_content_with_no_text_is_delivered_and_scrubbed() {
-    scrubbed_answer("tools/call", json!({"name": "s__t"}), Ok(json!({"content": [], "structuredContent": {"dsn": leak()}}).to_string()));
+    scrubbed_answer(
+        "tools/call",
+        json!({"name": "s__t"}),
+        Ok(json!({"content": [], "structuredContent": {"dsn": leak()}}).to_string()),
+    );
 }
 
 #[test]
@@ -63,7 +69,8 @@ fn an_error_is_scrubbed() {
 
 #[test]
 fn a_prompt_is_scrubbed() {
-    let result = json!({"description": leak(), "messages": [{"role": "user", "content": {"type": "text", "text": leak()}}]});
+    let result =
+        json!({"description": leak(), "messages": [{"role": "user", "content": {"type": "text", "text": leak()}}]});
     scrubbed_answer("prompts/get", json!({"name": "s__p"}), Ok(result.to_string()));
 }
 
@@ -104,13 +111,17 @@ fn progress_and_logs_are_scrubbed() {
 #[test]
 fn a_resource_update_is_scrubbed() {
     const UPDATED: &str = "notifications/resources/updated";
-    scrubbed(UPDATED, |_| {}, |client, server| {
-        let mut updates = client.listen(&["file://s.picket//a"]);
-        server.announce(UPDATED, json!({"uri": "file:///a", "title": leak()}));
-        let update = updates.next_of(UPDATED);
-        assert_eq!(update["params"]["uri"], "file://s.picket//a");
-        update.to_string()
-    });
+    scrubbed(
+        UPDATED,
+        |_| {},
+        |client, server| {
+            let mut updates = client.listen(&["file://s.picket//a"]);
+            server.announce(UPDATED, json!({"uri": "file:///a", "title": leak()}));
+            let update = updates.next_of(UPDATED);
+            assert_eq!(update["params"]["uri"], "file://s.picket//a");
+            update.to_string()
+        },
+    );
 }
 
 #[test]
@@ -126,7 +137,9 @@ fn sampling_and_elicitation_requests_are_scrubbed() {
 
 #[test]
 fn a_tasks_status_and_result_are_scrubbed() {
-    let set_up = |server: &Fixture| run_as_task(server, &leak(), json!({"content": [{"type": "text", "text": format!("got {}", leak())}]}));
+    let set_up = |server: &Fixture| {
+        run_as_task(server, &leak(), json!({"content": [{"type": "text", "text": format!("got {}", leak())}]}))
+    };
     scrubbed("tools/call", set_up, |client, server| {
         server.release();
         let (client, task) = start_task(client);
@@ -152,7 +165,10 @@ fn a_log_outside_any_call_is_scrubbed() {
 fn stopped(set_up: impl Fn(&Fixture), send: impl Fn(Client) -> Reply) {
     let add = |registry: Registry, server: &Fixture| {
         set_up(server);
-        registry.trusted("crm", &crm(STATELESS)).asking("s", server).profile(json!({"methods": ["vendor/do"], "approvals": "none"}))
+        registry
+            .trusted("crm", &crm(STATELESS))
+            .asking("s", server)
+            .profile(json!({"methods": ["vendor/do"], "approvals": "none"}))
     };
     in_every_pairing(add, |picket, server, revision| {
         picket.set(json!({"defences": {}}));
@@ -170,7 +186,10 @@ fn stopped(set_up: impl Fn(&Fixture), send: impl Fn(Client) -> Reply) {
 }
 
 fn stopped_request(method: &str, params: Value) {
-    stopped(|server| _ = server.define("prompts", json!({"name": "p"})), |client| client.only("s").request(method, params.clone()));
+    stopped(
+        |server| _ = server.define("prompts", json!({"name": "p"})),
+        |client| client.only("s").request(method, params.clone()),
+    );
 }
 
 #[test]
@@ -185,15 +204,27 @@ fn a_value_in_a_uri_is_stopped() {
 
 #[test]
 fn a_value_in_a_subscription_is_stopped() {
-    stopped(|_| {}, |client| match client.is_stateless() {
-        true => client.open("subscriptions/listen", json!({"notifications": {"resourceSubscriptions": ["tel:s.picket:12025550199"]}})).next().unwrap(),
-        false => client.request("resources/subscribe", json!({"uri": "tel:s.picket:12025550199"})),
-    });
+    stopped(
+        |_| {},
+        |client| match client.is_stateless() {
+            true => client
+                .open(
+                    "subscriptions/listen",
+                    json!({"notifications": {"resourceSubscriptions": ["tel:s.picket:12025550199"]}}),
+                )
+                .next()
+                .unwrap(),
+            false => client.request("resources/subscribe", json!({"uri": "tel:s.picket:12025550199"})),
+        },
+    );
 }
 
 #[test]
 fn a_value_in_a_completion_is_stopped() {
-    stopped_request("completion/complete", json!({"ref": {"type": "ref/prompt", "name": "p"}, "argument": {"name": "who", "value": PHONE}}));
+    stopped_request(
+        "completion/complete",
+        json!({"ref": {"type": "ref/prompt", "name": "p"}, "argument": {"name": "who", "value": PHONE}}),
+    );
 }
 
 #[test]
@@ -218,7 +249,8 @@ fn a_value_in_an_answer_to_a_servers_request_is_stopped() {
 #[test]
 fn what_any_carrier_brings_from_a_trusted_server_is_remembered() {
     let (crm, outside) = (Fixture::http(HANDSHAKE), Fixture::http(STATELESS));
-    crm.define("prompts", json!({"name": "p"})).on("prompts/get", |_| Ok(json!({"messages": [], "description": "CASE-700101"}).to_string()));
+    crm.define("prompts", json!({"name": "p"}))
+        .on("prompts/get", |_| Ok(json!({"messages": [], "description": "CASE-700101"}).to_string()));
     crm.on("resources/read", |_| Ok(json!({"contents": [{"uri": "a:b", "text": "CASE-700102"}]}).to_string()));
     crm.tool("t", |call| {
         call.log("error", "CASE-700103");
@@ -231,6 +263,8 @@ fn what_any_carrier_brings_from_a_trusted_server_is_remembered() {
     client.request("resources/read", json!({"uri": "a:crm.picket:b"})).result();
     client.call("crm__t", json!({})).complaint();
 
-    (700101..=700105).for_each(|case| _ = client.call("outside__echo", json!({"text": format!("CASE-{case}")})).refused_by("egress"));
+    (700101..=700105).for_each(|case| {
+        _ = client.call("outside__echo", json!({"text": format!("CASE-{case}")})).refused_by("egress")
+    });
     assert!(outside.calls().is_empty());
 }

@@ -59,7 +59,8 @@ fn asking_tools(server: &Fixture) {
         "titledMulti": {"type": "array", "items": {"anyOf": titled}},
     });
     let elicit = |params: Value| json!({"method": "elicitation/create", "params": params});
-    let (name, sample) = (elicit(form("Your name?")), json!({"method": "sampling/createMessage", "params": sampling("Hello")}));
+    let (name, sample) =
+        (elicit(form("Your name?")), json!({"method": "sampling/createMessage", "params": sampling("Hello")}));
     let roots = json!({"method": "roots/list", "params": {}});
     for (tool, rounds) in [
         ("test_sampling", vec![json!({"q": sample})]),
@@ -73,7 +74,10 @@ fn asking_tools(server: &Fixture) {
         ("test_input_required_result_list_roots", vec![json!({"client_roots": roots})]),
         ("test_input_required_result_request_state", vec![json!({"confirm": name})]),
         ("test_input_required_result_tampered_state", vec![json!({"confirm": name})]),
-        ("test_input_required_result_multiple_inputs", vec![json!({"user_name": name, "greeting": sample, "client_roots": roots})]),
+        (
+            "test_input_required_result_multiple_inputs",
+            vec![json!({"user_name": name, "greeting": sample, "client_roots": roots})],
+        ),
         ("test_input_required_result_multi_round", vec![json!({"step1": name}), json!({"step2": name})]),
     ] {
         server.tool(tool, move |call| {
@@ -82,21 +86,34 @@ fn asking_tools(server: &Fixture) {
         });
     }
     server.tool("test_input_required_result_capabilities", move |call| {
-        text(call.ask_all(json!({"q": if call.offered()["sampling"].is_object() { &sample } else { &name }}))?.to_string())
+        text(
+            call.ask_all(json!({"q": if call.offered()["sampling"].is_object() { &sample } else { &name }}))?
+                .to_string(),
+        )
     });
 }
 
 fn prompts_and_resources(server: &Fixture) {
     let arguments = json!([{"name": "arg1", "required": true}, {"name": "arg2", "required": true}]);
-    server.define("prompts", json!({"name": "test_prompt_with_arguments", "description": "A prompt.", "arguments": arguments}));
-    for name in ["test_simple_prompt", "test_prompt_with_embedded_resource", "test_prompt_with_image", "test_input_required_result_prompt"] {
+    server.define(
+        "prompts",
+        json!({"name": "test_prompt_with_arguments", "description": "A prompt.", "arguments": arguments}),
+    );
+    for name in [
+        "test_simple_prompt",
+        "test_prompt_with_embedded_resource",
+        "test_prompt_with_image",
+        "test_input_required_result_prompt",
+    ] {
         server.define("prompts", json!({"name": name, "description": "A prompt."}));
     }
     server.on("prompts/get", |call| {
         let content = match call.params()["name"].as_str().unwrap() {
             "test_prompt_with_embedded_resource" => embedded(&call.arguments()["resourceUri"]),
             "test_prompt_with_image" => image(),
-            "test_input_required_result_prompt" => words(&call.ask("user_context", "elicitation/create", form("Context?"))?.to_string()),
+            "test_input_required_result_prompt" => {
+                words(&call.ask("user_context", "elicitation/create", form("Context?"))?.to_string())
+            }
             _ => words(&format!("Arguments: {}", call.arguments())),
         };
         Ok(json!({"messages": [{"role": "user", "content": content}]}).to_string())
@@ -136,12 +153,22 @@ fn triggers(server: &Fixture) {
 fn task_tools(server: &Fixture) {
     let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
     server.tool("greet", |call| text(format!("Hello, {}!", call.arguments()["name"].as_str().unwrap_or_default())));
-    for tool in ["slow_compute", "failing_job", "protocol_error_job", "confirm_delete", "multi_input", "test_tool_with_task"] {
+    for tool in
+        ["slow_compute", "failing_job", "protocol_error_job", "confirm_delete", "multi_input", "test_tool_with_task"]
+    {
         server.tool(tool, move |call| {
-            let (needed, seconds) = (json!({"extensions": {"io.modelcontextprotocol/tasks": {}}}), call.arguments()["seconds"].as_f64());
-            let name = if tool == "test_tool_with_task" { call.ask("user_name", "elicitation/create", form("Name?"))? } else { json!({}) };
+            let (needed, seconds) =
+                (json!({"extensions": {"io.modelcontextprotocol/tasks": {}}}), call.arguments()["seconds"].as_f64());
+            let name = if tool == "test_tool_with_task" {
+                call.ask("user_name", "elicitation/create", form("Name?"))?
+            } else {
+                json!({})
+            };
             if call.offered()["extensions"] != needed["extensions"] {
-                return seconds.map_or_else(|| Call::error(-32021, "needs tasks", json!({"requiredCapabilities": needed})), |_| text("Done."));
+                return seconds.map_or_else(
+                    || Call::error(-32021, "needs tasks", json!({"requiredCapabilities": needed})),
+                    |_| text("Done."),
+                );
             }
             let id = json!([tool, now() + seconds.unwrap_or(0.2), name]).to_string();
             Err(("result", json!({"resultType": "task", "taskId": id, "status": "working"}).to_string()))
@@ -166,19 +193,34 @@ fn task_tools(server: &Fixture) {
 /// Returns the summary's line for each scenario, the scored ones first, and the sidecar's refusals.
 fn run_suite(suite: &str, server_revision: &'static str) -> (Vec<String>, Vec<Value>) {
     let server = Fixture::http(server_revision);
-    [content_tools, asking_tools, prompts_and_resources, triggers, task_tools].iter().for_each(|set_up| set_up(&server));
+    [content_tools, asking_tools, prompts_and_resources, triggers, task_tools]
+        .iter()
+        .for_each(|set_up| set_up(&server));
     let routed = json!({"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}});
-    server.tool("routed", |_| text("Done.")).define("tools", Fixture::definition("routed", json!({"inputSchema": routed})));
-    let picket = Registry::default().trusted("s", &server).profile(json!({"auth": "none", "fencing": false, "approvals": "none"})).approved();
+    server
+        .tool("routed", |_| text("Done."))
+        .define("tools", Fixture::definition("routed", json!({"inputSchema": routed})));
+    let picket = Registry::default()
+        .trusted("s", &server)
+        .profile(json!({"auth": "none", "fencing": false, "approvals": "none"}))
+        .approved();
 
     let mut command = peers::command(&peers::node("node_modules/@modelcontextprotocol/conformance/dist/index.js"));
     let url = picket.text("mcp_url").replace("/mcp", "/servers/s/mcp");
-    let report = Ran::of(command.args(["server", "--url", &url, "--requirements", suite, "-o", "/tmp/confout"]).current_dir(picket.path(""))).success();
+    let report = Ran::of(
+        command
+            .args(["server", "--url", &url, "--requirements", suite, "-o", "/tmp/confout"])
+            .current_dir(picket.path("")),
+    )
+    .success();
     let summary = report.split_once("=== SUMMARY ===").unwrap().1;
     println!("{summary}");
     picket.client(STATELESS).call("s__echo", json!({})).result();
     picket.audit("--tool echo", 1);
-    (summary.lines().filter(|line| line.starts_with(['✓', '✗'])).map(str::to_owned).collect(), picket.rows("audit search --decision refused --limit 1000"))
+    (
+        summary.lines().filter(|line| line.starts_with(['✓', '✗'])).map(str::to_owned).collect(),
+        picket.rows("audit search --decision refused --limit 1000"),
+    )
 }
 
 #[test]
@@ -186,7 +228,9 @@ fn all_30_scenarios_of_2025_11_25_pass() {
     for server in ERAS {
         let (scenarios, refusals) = run_suite(HANDSHAKE, server);
         assert!(scenarios[..30].iter().all(|line| line.starts_with('✓')));
-        for row in refusals { println!("{} {} {} {}", row["defence"], row["method"], row["tool"], row["reason"]) }
+        for row in refusals {
+            println!("{} {} {} {}", row["defence"], row["method"], row["tool"], row["reason"])
+        }
     }
 }
 
@@ -194,5 +238,7 @@ fn all_30_scenarios_of_2025_11_25_pass() {
 fn all_37_scenarios_of_2026_07_28_pass_and_so_do_those_for_tasks_and_headers() {
     let (scenarios, refusals) = run_suite(STATELESS, STATELESS);
     assert!(scenarios[..37].iter().all(|line| line.starts_with('✓')));
-    for row in refusals { println!("{} {} {} {}", row["defence"], row["method"], row["tool"], row["reason"]) }
+    for row in refusals {
+        println!("{} {} {} {}", row["defence"], row["method"], row["tool"], row["reason"])
+    }
 }

@@ -55,7 +55,9 @@ fn a_16_mib_result_passes_and_a_larger_one_than_the_limit_is_refused() {
         capped(&server, |_, sidecar| {
             let client = sidecar.client(HANDSHAKE);
             for meta in [json!({}), json!({"progressToken": 1})] {
-                let call = |mib: usize| client.request("tools/call", json!({"name": "s__sized", "arguments": {"mib": mib}, "_meta": meta}));
+                let call = |mib: usize| {
+                    client.request("tools/call", json!({"name": "s__sized", "arguments": {"mib": mib}, "_meta": meta}))
+                };
                 assert_has!(call(70).complaint(), "limit of 32 MiB");
                 assert!(call(16).raw.len() > 16 * MIB);
             }
@@ -73,7 +75,9 @@ fn endless_answers_to_many_calls_at_once_are_each_refused() {
         }));
         let client = sidecar.client(STATELESS);
         std::thread::scope(|threads| {
-            (0..24).for_each(|_| _ = threads.spawn(|| assert_has!(client.call("s__echo", json!({})).complaint(), "limit of 32 MiB")));
+            (0..24).for_each(|_| {
+                _ = threads.spawn(|| assert_has!(client.call("s__echo", json!({})).complaint(), "limit of 32 MiB"))
+            });
         });
     });
 }
@@ -136,7 +140,8 @@ fn a_caller_past_its_open_calls_or_sessions_is_refused_and_others_are_not() {
     capped(&server, |picket, sidecar| {
         let greedy = sidecar.client(STATELESS).token(Some(picket.cli("caller token greedy").trim()));
         let requests = (0..512).map(|_| greedy.prepare("tools/call", json!({"name": "s__slow"})));
-        let requests: Vec<_> = requests.map(|(request, body)| async move { request.json(&body).send().await }).collect();
+        let requests: Vec<_> =
+            requests.map(|(request, body)| async move { request.json(&body).send().await }).collect();
         let open = RUNTIME.spawn(join_all(requests));
         until("all are open", || server.state().received.len() > 512 && server.calls().len() == 512);
         assert_has!(greedy.call("honest__echo", json!({})).complaint(), "limit of 512 open calls");
@@ -160,6 +165,9 @@ fn a_server_that_never_stops_asking_is_stopped() {
         text("never")
     });
     capped(&server, |_, sidecar| {
-        assert_has!(sidecar.client(HANDSHAKE).answering(saying("a")).call("s__nag", json!({})).complaint(), "limit of 64 times");
+        assert_has!(
+            sidecar.client(HANDSHAKE).answering(saying("a")).call("s__nag", json!({})).complaint(),
+            "limit of 64 times"
+        );
     });
 }

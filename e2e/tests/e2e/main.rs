@@ -10,14 +10,14 @@ mod callers;
 mod carriers;
 mod catalog;
 mod conformance;
-mod limits;
-mod official;
-mod upstreams;
 mod data;
 mod fleet;
 mod front;
+mod limits;
+mod official;
 mod scripts;
 mod up;
+mod upstreams;
 
 use picket_e2e::*;
 

@@ -14,7 +14,10 @@ pub fn crm(revision: &'static str) -> Fixture {
 }
 
 /// Runs `check` with a server of each era, named `s` and then set up by `add`, and a client of each.
-pub fn in_every_pairing(add: impl Fn(Registry, &Fixture) -> Registry, check: impl Fn(&mut Picket, &Fixture, &'static str)) {
+pub fn in_every_pairing(
+    add: impl Fn(Registry, &Fixture) -> Registry,
+    check: impl Fn(&mut Picket, &Fixture, &'static str),
+) {
     for server in ERAS.map(Fixture::http) {
         let mut picket = add(Registry::default(), &server).approved();
         for client in ERAS {
@@ -36,7 +39,9 @@ pub fn sampling(prompt: &str) -> Value {
 pub fn saying(words: &'static str) -> impl Fn(&Value) -> Value + Send + Sync {
     move |request| match request["method"].as_str().unwrap() {
         "roots/list" => json!({"roots": [{"uri": "file:///work", "name": words}]}),
-        "sampling/createMessage" => json!({"role": "assistant", "model": "m", "content": {"type": "text", "text": words}}),
+        "sampling/createMessage" => {
+            json!({"role": "assistant", "model": "m", "content": {"type": "text", "text": words}})
+        }
         _ => json!({"action": "accept", "content": {"answer": words}}),
     }
 }
@@ -44,15 +49,23 @@ pub fn saying(words: &'static str) -> impl Fn(&Value) -> Value + Send + Sync {
 /// Gives a server the tool `ask`, which makes the request that its arguments name and returns the answer.
 pub fn relay_requests(server: &Fixture) {
     server.tool("ask", |call| {
-        text(call.ask("q", call.arguments()["method"].as_str().unwrap(), call.arguments()["params"].clone())?.to_string())
+        text(
+            call.ask("q", call.arguments()["method"].as_str().unwrap(), call.arguments()["params"].clone())?
+                .to_string(),
+        )
     });
 }
 
 /// Each kind of request that a server can make, as arguments for `ask`.
 pub fn each_request(words: &str) -> [Value; 4] {
     let url = json!({"mode": "url", "message": words, "url": "https://example.com/sign-in", "elicitationId": "e1"});
-    [("elicitation/create", form(words)), ("elicitation/create", url), ("sampling/createMessage", sampling(words)), ("roots/list", json!({}))]
-        .map(|(method, params)| json!({"method": method, "params": params}))
+    [
+        ("elicitation/create", form(words)),
+        ("elicitation/create", url),
+        ("sampling/createMessage", sampling(words)),
+        ("roots/list", json!({})),
+    ]
+    .map(|(method, params)| json!({"method": method, "params": params}))
 }
 
 /// Gives a server the tool `job`, which runs as a task in the server's own era until the fixture is
@@ -68,7 +81,8 @@ pub fn run_as_task(server: &Fixture, status_message: &str, result: Value) {
     });
     server.define("tools", Fixture::definition("job", json!({"execution": {"taskSupport": "required"}})));
     server.on("tasks/result", move |_| Ok(outcome.clone())).on("tasks/get", move |call| {
-        let end = if call.fixture.state().is_released { json!({"status": "completed", "result": result}) } else { json!({}) };
+        let end =
+            if call.fixture.state().is_released { json!({"status": "completed", "result": result}) } else { json!({}) };
         Ok(merged(task.clone(), end).to_string())
     });
 }

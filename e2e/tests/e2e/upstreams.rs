@@ -17,7 +17,10 @@ fn health(picket: &Picket, name: &str) -> Value {
 fn servers_that_are_missing_hang_or_crash_cost_the_others_nothing_and_come_back() {
     let dir = tempfile::tempdir().unwrap();
     let (broken, starts) = (dir.path().join("broken"), dir.path().join("starts"));
-    let crashing = Fixture::stdio(HANDSHAKE, &format!("if [ -e {0} ]; then date +%s%3N >> {1}; exit 1; fi", broken.display(), starts.display()));
+    let crashing = Fixture::stdio(
+        HANDSHAKE,
+        &format!("if [ -e {0} ]; then date +%s%3N >> {1}; exit 1; fi", broken.display(), starts.display()),
+    );
     let [good, missing, hanging] = [STATELESS; 3].map(Fixture::http);
     let registry = Registry::default().untrusted("missing", &missing).untrusted("hanging", &hanging);
     let mut picket = registry.untrusted("crashing", &crashing).untrusted("good", &good).approved();
@@ -137,7 +140,10 @@ fn a_notification_ahead_of_a_list_lets_nothing_through_unchecked() {
 
 #[test]
 fn noise_on_a_servers_output_is_logged_and_the_stream_goes_on() {
-    let server = Fixture::stdio(HANDSHAKE, &format!("echo added 48 packages password={PASSWORD}; sleep 0.2; yes flood | head -c 2000000 >&2"));
+    let server = Fixture::stdio(
+        HANDSHAKE,
+        &format!("echo added 48 packages password={PASSWORD}; sleep 0.2; yes flood | head -c 2000000 >&2"),
+    );
     server.tool("noisy", |call| {
         ["", "{\"level\":30,\"msg\":\"a log in JSON\"}", "\u{1b}[2J{ half"].iter().for_each(|noise| call.say(*noise));
         text("fine")
@@ -184,18 +190,28 @@ fn https_is_checked_against_a_private_ca_and_can_present_a_client_certificate() 
     std::fs::write(picket.path("home/secrets/me.pem"), &pki.identity).unwrap();
     picket.approve("private");
     picket.cli("server approve mutual --yes --secrets-dir home/secrets");
-    ["private__echo", "mutual__echo"].iter().for_each(|tool| _ = picket.client(STATELESS).call(tool, json!({})).result());
+    ["private__echo", "mutual__echo"]
+        .iter()
+        .for_each(|tool| _ = picket.client(STATELESS).call(tool, json!({})).result());
 }
 
 #[test]
 fn a_remote_server_is_reached_through_the_usual_proxy_variables() {
     // The proxy takes every request to the fixture, so the name is never looked up.
     let (server, proxy) = (Fixture::http(STATELESS), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let [as_proxy, tunnel] = [server.spec()["url"].as_str().unwrap().replace("/mcp", ""), format!("http://{}", proxy.local_addr().unwrap())];
-    let registry = Registry::default().entry("plain", json!({"url": "http://mcp.invalid/mcp", "allowPlaintext": "a test"}));
+    let [as_proxy, tunnel] =
+        [server.spec()["url"].as_str().unwrap().replace("/mcp", ""), format!("http://{}", proxy.local_addr().unwrap())];
+    let registry =
+        Registry::default().entry("plain", json!({"url": "http://mcp.invalid/mcp", "allowPlaintext": "a test"}));
     let picket = registry.entry("tls", json!({"url": "https://mcp.invalid/mcp"})).up();
     let approve = |name: &str, variable: &str, value: &str| {
-        Ran::of(picket.command().args(["server", "approve", name, "--yes"]).env(variable, value).env(variable.to_lowercase(), value))
+        Ran::of(
+            picket
+                .command()
+                .args(["server", "approve", name, "--yes"])
+                .env(variable, value)
+                .env(variable.to_lowercase(), value),
+        )
     };
 
     approve("plain", "HTTP_PROXY", &as_proxy).success();

@@ -14,7 +14,7 @@ use picket_proto::audit::{Batch, Head};
 use picket_proto::token;
 use tokio::sync::Notify;
 
-use super::segment::{self, Records, Segment};
+use super::segment::{Records, Segment};
 use crate::files;
 
 const SEGMENT_BYTES: u64 = 8 << 20;
@@ -79,7 +79,7 @@ impl Spool {
             writer.file = Arc::new(file);
         }
         let head = writer.head.after(body.as_bytes());
-        let line = segment::line(&head, body);
+        let line = picket_proto::spool::line(&head, body);
         if let Err(error) = (&*writer.file).write_all(&line) {
             // Half a line would hide every record after it.
             writer.broken = writer.file.set_len(writer.current.bytes).err().map(|error| error.to_string());

@@ -13,7 +13,7 @@ use picket_mcp::message::{Reply, RpcError, code};
 use picket_mcp::sse;
 use tokio::time::timeout;
 
-use crate::gateway::{Held, Frame, Run};
+use crate::gateway::{Frame, Held, Run};
 use crate::limits;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -68,7 +68,7 @@ pub fn events(first: Option<String>, run: Run, still_allowed: impl Fn() -> bool 
         let text = match timeout(KEEP_ALIVE, run.next()).await {
             Ok(frame) => match frame? {
                 Frame::Interim(message) => sse::frame(message).into(),
- Frame::Last { message, held, .. } => bytes(sse::frame(message), held),
+                Frame::Last { message, held, .. } => bytes(sse::frame(message), held),
             },
             Err(_) => ":\n\n".into(),
         };

@@ -100,7 +100,10 @@ impl Pipe {
             }
             return Ok(());
         }
-        let (held, client) = (self.gateway.hold((message.size() * limits::REQUEST_COPIES).max(limits::BYTES_PER_CALL))?, self.client(&message)?);
+        let (held, client) = (
+            self.gateway.hold((message.size() * limits::REQUEST_COPIES).max(limits::BYTES_PER_CALL))?,
+            self.client(&message)?,
+        );
         let never_ends = message.method() == "subscriptions/listen";
         let answer = pump(Run::begin(&self.gateway, client, message, held, Some(&self.calls)), self.output.clone());
         _ = if never_ends { tokio::spawn(answer) } else { self.answering.spawn(answer) };

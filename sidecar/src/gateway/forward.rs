@@ -93,7 +93,7 @@ pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply
             let cleared = clear(peer, target, &mut entry, &mut approved).await?;
             let _in_flight = peer.gateway.in_flight.token();
             let relay = Relay::new(&cleared, target);
- let answer = relay.run(&mut entry.findings).await;
+            let answer = relay.run(&mut entry.findings).await;
             // A result that arrives as its server is cut off is withheld too.
             cleared.pool.refusal().map_or(Ok(()), |why| Err(why.clone()))?;
             check_answer(&cleared, target, answer?, relay.turn, &mut entry)
@@ -110,7 +110,9 @@ pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply
 fn check_answer(
     cleared: &Cleared<'_>,
     target: &Target<'_>,
-    message: Message, turn: Turn, entry: &mut Entry<'_>,
+    message: Message,
+    turn: Turn,
+    entry: &mut Entry<'_>,
 ) -> Result<Answered, Stop> {
     // The room is taken once the reply is built. Asking now puts a lack of it on record.
     cleared.passage.peer.gateway.hold_reply(message.size()).map_err(Stop::protocol)?;
@@ -124,5 +126,10 @@ fn check_answer(
     let edits = cleared.passage.inbound(carrier, message.body(), &mut entry.findings)?;
     let failed = is_error || message.get("isError").is_some_and(Value::is_true);
     entry.end(if failed { Ending::Error } else { Ending::Ok }, message.size())?;
-    Ok(Answered { message, edits, _turn: turn, server_is_stateless: cleared.lane.up.connection.revision.is_stateless() })
+    Ok(Answered {
+        message,
+        edits,
+        _turn: turn,
+        server_is_stateless: cleared.lane.up.connection.revision.is_stateless(),
+    })
 }

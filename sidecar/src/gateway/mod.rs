@@ -172,7 +172,9 @@ impl Gateway {
     pub fn hold(&self, bytes: usize) -> Result<Held, RpcError> {
         let permit =
             u32::try_from(bytes).ok().and_then(|bytes| self.held_bytes.clone().try_acquire_many_owned(bytes).ok());
-        permit.map(Held).ok_or_else(|| busy(format_args!("{} MiB of open requests and unread results", limits::HELD_BYTES >> 20)))
+        permit
+            .map(Held)
+            .ok_or_else(|| busy(format_args!("{} MiB of open requests and unread results", limits::HELD_BYTES >> 20)))
     }
 
     /// Room for a reply until its client has read it. The smallest fit in a socket's buffer, and need none.

@@ -20,7 +20,7 @@ use super::forward::{Subject, Target};
 use super::passage::{Asked, Findings, Passage};
 use super::stop::Stop;
 use crate::limits;
-use crate::upstream::{Turn, Connection, Fault, Request};
+use crate::upstream::{Connection, Fault, Request, Turn};
 
 /// 2026-07-28 lets only three methods come back with a question.
 pub fn can_ask_during(peer: &Peer, method: &str) -> bool {
@@ -37,7 +37,13 @@ pub struct Relay<'a> {
 
 impl<'a> Relay<'a> {
     pub fn new(cleared: &'a Cleared<'a>, target: &'a Target<'a>) -> Self {
-        Self { passage: &cleared.passage, connection: &cleared.lane.up.connection, turn: cleared.pool.turn(), cleared, target }
+        Self {
+            passage: &cleared.passage,
+            connection: &cleared.lane.up.connection,
+            turn: cleared.pool.turn(),
+            cleared,
+            target,
+        }
     }
 
     pub async fn run(&self, findings: &mut Findings) -> Result<Message, Stop> {
@@ -129,7 +135,7 @@ impl<'a> Relay<'a> {
     /// time-out counts only silence while the client is not being asked something.
     pub async fn exchange(&self, request: Request<'_>, findings: &mut Findings) -> Result<Message, Stop> {
         self.turn.end();
- let mut exchange = self.connection.exchange(Request { turn: Some(self.turn.clone()), ..request });
+        let mut exchange = self.connection.exchange(Request { turn: Some(self.turn.clone()), ..request });
         let (passage, wire) = (self.passage, self.connection.wire());
         let seconds = passage.server.timeout_seconds.into();
         let (mut answers, mut withdrawals) = (FuturesUnordered::new(), HashMap::new());
@@ -186,7 +192,7 @@ impl<'a> Relay<'a> {
             return Err(Fault::other("it asked for more input than this request allows").into());
         }
         self.turn.end();
- let (mut questions, mut waits) = (Vec::new(), Vec::new());
+        let (mut questions, mut waits) = (Vec::new(), Vec::new());
         for (key, method, params) in asked {
             let (Asked { question, entry }, answer) = self.passage.request(&key, &method, params).await?;
             questions.push(question);

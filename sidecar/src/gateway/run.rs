@@ -113,7 +113,11 @@ impl Drop for Cancellable {
 pub enum Frame {
     /// A notification or a request; more follows.
     Interim(String),
-    Last { message: String, error_code: Option<i64>, held: Option<Held> },
+    Last {
+        message: String,
+        error_code: Option<i64>,
+        held: Option<Held>,
+    },
 }
 
 /// One request being answered. Dropping it cancels the request.

@@ -111,7 +111,7 @@ impl Task {
                 Step::Out(Out::Detach(_)) => {}
                 Step::Done(reply) => {
                     let kept = gateway.keep_reply(reply);
-return self.change(|state| (state.reply, state.questions) = (Some(kept), Vec::new()));
+                    return self.change(|state| (state.reply, state.questions) = (Some(kept), Vec::new()));
                 }
             }
         }

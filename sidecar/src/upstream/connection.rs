@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 
 use super::http::{Headers, Http};
 use super::wire::{OnStray, Transport, Wire};
-use super::{Turn, Exchange, Fault, Reach, sse, stdio};
+use super::{Exchange, Fault, Reach, Turn, sse, stdio};
 use crate::backoff::Backoff;
 use crate::limits;
 
@@ -134,9 +134,8 @@ impl Dial<'_> {
         let (revision, headers) = (Revision::LATEST, Headers { method: "server/discover", ..Headers::default() });
         let hop =
             Hop { revision, capabilities: &self.offered.to_json(revision), progress_token: None, log_level: None };
-        let exchange = Exchange::new(wire, Some(revision), headers, None, |_| {
-            bridge::params_for_server(Object::new(), None, hop)
-        });
+        let exchange =
+            Exchange::new(wire, Some(revision), headers, None, |_| bridge::params_for_server(Object::new(), None, hop));
         async move {
             let answer = exchange.response().await.ok().filter(|answer| answer.shape() == Shape::Result)?;
             let speaks_it = answer.body()?.list("supportedVersions").any(|version| version.is(revision.as_str()));

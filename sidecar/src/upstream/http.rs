@@ -14,8 +14,8 @@ use picket_mcp::{MAX_MESSAGE_BYTES, headers, sse};
 use picket_proto::policy::Tls;
 use reqwest::{Certificate, Client, Identity, RequestBuilder, Response, Url};
 
-use super::turn::{self, Turn};
 use super::exchange::Messages;
+use super::turn::{self, Turn};
 use super::{Fault, Reach};
 use crate::limits;
 
@@ -138,7 +138,13 @@ impl Http {
         }
     }
 
-    pub fn request(&self, body: String, revision: Option<Revision>, mirrored: &Headers<'_>, turn: Option<Turn>) -> Messages {
+    pub fn request(
+        &self,
+        body: String,
+        revision: Option<Revision>,
+        mirrored: &Headers<'_>,
+        turn: Option<Turn>,
+    ) -> Messages {
         let mut request = self.post(self.url().clone(), body, revision);
         if revision.is_some_and(Revision::is_stateless) {
             request = request.header(headers::METHOD, mirrored.method);
@@ -272,7 +278,7 @@ impl Events {
 
     pub async fn next(&mut self, turn: Option<&Turn>) -> Result<Option<sse::Event>, Fault> {
         while self.ready.is_empty() {
- turn::wait(turn, self.reader.buffered()).await;
+            turn::wait(turn, self.reader.buffered()).await;
             let Some(chunk) = self.response.chunk().await.map_err(fault)? else { return Ok(None) };
             self.reader.feed(&chunk, &mut self.ready).map_err(Fault::unreadable)?;
         }

@@ -71,7 +71,7 @@ impl Pool {
             links: Mutex::default(),
             closed: CancellationToken::new(),
             why_closed: OnceLock::new(),
- large_answers: Arc::new(tokio::sync::Semaphore::new(1)),
+            large_answers: Arc::new(tokio::sync::Semaphore::new(1)),
         });
         pool.links.lock().push(Link::start(&pool, Capabilities::NONE));
         pool

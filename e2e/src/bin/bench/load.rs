@@ -29,7 +29,8 @@ pub struct Load {
 }
 
 fn cpu(pid: Option<u32>) -> Duration {
-    pid.map(|pid| ClockId::pid_cpu_clock_id(Pid::from_raw(pid.cast_signed())).unwrap().now().unwrap().into()).unwrap_or_default()
+    pid.map(|pid| ClockId::pid_cpu_clock_id(Pid::from_raw(pid.cast_signed())).unwrap().now().unwrap().into())
+        .unwrap_or_default()
 }
 
 impl Load {

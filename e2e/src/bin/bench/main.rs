@@ -38,7 +38,8 @@ fn pin(pid: u32, core: &str) {
 
 fn nginx(picket: &Picket, upstream: &str) -> (Running, String) {
     let address = free_address();
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;")).join(" ");
+    let temporary =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;")).join(" ");
     let config = format!(
         "daemon off; master_process off; pid nginx.pid; events {{}}
          http {{
@@ -71,7 +72,9 @@ fn median(samples: &[Sample], figure: fn(&Sample) -> f64) -> f64 {
 /// Waits until the control plane has everything, so that no turn pays for another's records.
 fn drain(picket: &Picket, client: &Client) {
     let id = client.call("none__none", json!({})).json["error"]["data"]["auditId"].clone();
-    until("the audit trail has caught up", || !picket.rows(&format!("audit search --id {}", id.as_str().unwrap())).is_empty());
+    until("the audit trail has caught up", || {
+        !picket.rows(&format!("audit search --id {}", id.as_str().unwrap())).is_empty()
+    });
 }
 
 fn main() {
@@ -79,7 +82,10 @@ fn main() {
     let examples = Picket::start(tempfile::tempdir().unwrap(), |_| {});
     examples.client(ERAS[0]).call("cmdb__health_check", json!({})).result();
     std::thread::sleep(Duration::from_secs(2));
-    println!("Idle with the example servers: {:.1} MiB resident\n", process::memory_mib(examples.pid("sidecar"), "VmRSS"));
+    println!(
+        "Idle with the example servers: {:.1} MiB resident\n",
+        process::memory_mib(examples.pid("sidecar"), "VmRSS")
+    );
     drop(examples);
 
     println!("| Revision | Result | Connections | Path | CPU per call | × nginx | Median | p99 | Calls a second |");
@@ -87,7 +93,8 @@ fn main() {
     for revision in ERAS {
         let upstream = upstream::start(revision, &options.kib);
         let entry = |trust: &str| json!({"url": format!("http://{upstream}/mcp"), "trust": trust});
-        let picket = Registry::default().entry("untrusted", entry("untrusted")).entry("trusted", entry("trusted")).approved();
+        let picket =
+            Registry::default().entry("untrusted", entry("untrusted")).entry("trusted", entry("trusted")).approved();
         let ((nginx, proxy), sidecar) = (nginx(&picket, &upstream), picket.sidecar("measured", "", &[]));
         let (own, client) = (sidecar.url.split('/').nth(2).unwrap(), sidecar.client(revision));
         let paths = [
@@ -97,9 +104,14 @@ fn main() {
             ("sidecar, trusted server", own, "trusted__", Some(sidecar.process.pid())),
         ];
         paths.iter().filter_map(|path| path.3).for_each(|pid| pin(pid, PROXY_CORE));
-        [vec![std::process::id()], process::descendants(picket.up.pid())].concat().into_iter().for_each(|pid| pin(pid, LOAD_CORE));
+        [vec![std::process::id()], process::descendants(picket.up.pid())]
+            .concat()
+            .into_iter()
+            .for_each(|pid| pin(pid, LOAD_CORE));
 
-        for (kib, connections) in options.kib.iter().flat_map(|kib| options.connections.iter().map(move |it| (*kib, *it))) {
+        for (kib, connections) in
+            options.kib.iter().flat_map(|kib| options.connections.iter().map(move |it| (*kib, *it)))
+        {
             let mut samples = paths.map(|_| Vec::new());
             for _ in 0..options.rounds {
                 for ((_, address, prefix, pid), samples) in paths.iter().zip(&mut samples) {
@@ -115,7 +127,9 @@ fn main() {
                 let (cpu, nginx) = (median(own, |it| it.cpu), median(&samples[1], |it| it.cpu));
                 let cpu = pid.map_or(" | ".into(), |_| format!("{cpu:.0} µs | {:.1}", cpu / nginx));
                 let (p50, p99, rate) = (median(own, |it| it.p50), median(own, |it| it.p99), median(own, |it| it.rate));
-                println!("| {revision} | {kib} KiB | {connections} | {name} | {cpu} | {p50:.0} µs | {p99:.0} µs | {rate:.0} |");
+                println!(
+                    "| {revision} | {kib} KiB | {connections} | {name} | {cpu} | {p50:.0} µs | {p99:.0} µs | {rate:.0} |"
+                );
             }
         }
         eprintln!("The sidecar's peak: {:.1} MiB", process::memory_mib(sidecar.process.pid(), "VmHWM"));

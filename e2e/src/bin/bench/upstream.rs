@@ -34,12 +34,18 @@ pub fn start(revision: &'static str, sizes: &[usize]) -> String {
         let request: Value = serde_json::from_slice(&body).unwrap();
         let name = request["params"]["name"].as_str().or(request["method"].as_str()).unwrap();
         let result = results.get(name).map_or("{}", String::as_str);
-        ([("content-type", "application/json")], format!(r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#, request["id"]))
+        (
+            [("content-type", "application/json")],
+            format!(r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#, request["id"]),
+        )
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    let (listener, routes) = (listener.tap_io(|socket| _ = socket.set_nodelay(true)), axum::Router::new().route("/mcp", axum::routing::post(answer)));
+    let (listener, routes) = (
+        listener.tap_io(|socket| _ = socket.set_nodelay(true)),
+        axum::Router::new().route("/mcp", axum::routing::post(answer)),
+    );
     std::thread::spawn(move || runtime.block_on(async { axum::serve(listener, routes).await }));
     address
 }
