@@ -92,7 +92,14 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
     let token = home.lasting_secret(ADMIN_TOKEN, "admin")?;
     let operator = User::from_uid(Uid::current()).ok().flatten().map_or_else(|| "admin".into(), |user| user.name);
     let mut serve = picket("serve")?;
-    serve.args(["--api", &options.api.to_string(), "--grpc", &options.grpc.to_string(), "--admin-name", &operator]);
+    serve.env_remove("PICKET_TOKEN").args([
+        "--api",
+        &options.api.to_string(),
+        "--grpc",
+        &options.grpc.to_string(),
+        "--admin-name",
+        &operator,
+    ]);
     serve.arg("--dir").arg(home.path()).env("PICKET_DATABASE_URL", database.expose());
     let (control_plane_pid, Addresses { api_url, grpc_url }) =
         start_part(children, "control plane", &mut serve, 2, &home.join(ADDRESSES)).await?;
@@ -102,7 +109,7 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
     let mcp_token = seed::caller_token(home, &api).await?;
     seed::join_token(home, &api).await?;
 
-    let (mut sidecar, ready_file) = (picket("sidecar")?, home.join("sidecar.json"));
+    let (mut sidecar, ready_file) = (sidecar()?, home.join("sidecar.json"));
     sidecar.args(["--control-plane", &grpc_url, "--listen", &options.listen.to_string(), "--allow-commands"]);
     sidecar.arg("--join-token-file").arg(home.join(seed::JOIN_TOKEN)).arg("--state-dir").arg(home.join("sidecar"));
     sidecar.arg("--secrets-dir").arg(home.join("secrets")).arg("--ready-file").arg(&ready_file);
@@ -119,7 +126,15 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
 
 fn picket(subcommand: &str) -> anyhow::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg(subcommand).env_remove("PICKET_TOKEN").env_remove("PICKET_DATABASE_URL");
+    command.arg(subcommand);
+    Ok(command)
+}
+
+/// `picket-sidecar`, where it has been installed beside this program, does the same in less memory.
+fn sidecar() -> anyhow::Result<Command> {
+    let alone = std::env::current_exe()?.with_file_name("picket-sidecar");
+    let mut command = if alone.is_file() { Command::new(alone) } else { picket("sidecar")? };
+    command.env_remove("PICKET_TOKEN").env_remove("PICKET_DATABASE_URL");
     Ok(command)
 }
 

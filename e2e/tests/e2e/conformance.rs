@@ -190,12 +190,19 @@ fn task_tools(server: &Fixture) {
     });
 }
 
-/// Returns the summary's line for each scenario, the scored ones first, and the sidecar's refusals.
-fn run_suite(suite: &str, server_revision: &'static str) -> (Vec<String>, Vec<Value>) {
+/// Returns how many scenarios passed, and the sidecar's refusals.
+fn run_suite(suite: &str, server_revision: &'static str) -> (usize, Vec<Value>) {
     let server = Fixture::http(server_revision);
     [content_tools, asking_tools, prompts_and_resources, triggers, task_tools]
         .iter()
         .for_each(|set_up| set_up(&server));
+    let keywords = json!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object", "additionalProperties": false,
+        "$defs": {"address": {"$anchor": "addressDef", "type": "object"}}, "properties": {"address": {"$ref": "#/$defs/address"}},
+        "allOf": [{"anyOf": [{"required": ["address"]}]}], "if": {}, "then": {}, "else": {},
+    });
+    server.define("tools", Fixture::definition("json_schema_2020_12_tool", json!({"inputSchema": keywords})));
+    server.tool("test_reconnection", |_| text("Done."));
     let routed = json!({"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}});
     server
         .tool("routed", |_| text("Done."))
@@ -207,38 +214,39 @@ fn run_suite(suite: &str, server_revision: &'static str) -> (Vec<String>, Vec<Va
 
     let mut command = peers::command(&peers::node("node_modules/@modelcontextprotocol/conformance/dist/index.js"));
     let url = picket.text("mcp_url").replace("/mcp", "/servers/s/mcp");
-    let report = Ran::of(
-        command
-            .args(["server", "--url", &url, "--requirements", suite, "-o", "/tmp/confout"])
-            .current_dir(picket.path("")),
-    )
-    .success();
+    let report = Ran::of(command.args(["server", "--url", &url, "--requirements", suite]).current_dir(picket.path("")))
+        .success();
     let summary = report.split_once("=== SUMMARY ===").unwrap().1;
     println!("{summary}");
     picket.client(STATELESS).call("s__echo", json!({})).result();
     picket.audit("--tool echo", 1);
     (
-        summary.lines().filter(|line| line.starts_with(['✓', '✗'])).map(str::to_owned).collect(),
+        summary.lines().filter(|line| line.starts_with('✓')).count(),
         picket.rows("audit search --decision refused --limit 1000"),
     )
+}
+
+/// The suite attacks the listener and sends broken requests on purpose. No defence may refuse anything else.
+fn assert_only_probes_were_refused(refusals: &[Value]) {
+    for row in refusals {
+        let is_tampering =
+            ["`inputResponses` must", "`requestState` is spent"].iter().any(|it| row.to_string().contains(it));
+        assert!(row["defence"] == "protocol" || row["defence"] == "authentication" || is_tampering, "{row}");
+    }
 }
 
 #[test]
 fn all_30_scenarios_of_2025_11_25_pass() {
     for server in ERAS {
-        let (scenarios, refusals) = run_suite(HANDSHAKE, server);
-        assert!(scenarios[..30].iter().all(|line| line.starts_with('✓')));
-        for row in refusals {
-            println!("{} {} {} {}", row["defence"], row["method"], row["tool"], row["reason"])
-        }
+        let (passed, refusals) = run_suite(HANDSHAKE, server);
+        assert_eq!(passed, 30 + 3, "the suite runs 3 more that it does not score");
+        assert_only_probes_were_refused(&refusals);
     }
 }
 
 #[test]
-fn all_37_scenarios_of_2026_07_28_pass_and_so_do_those_for_tasks_and_headers() {
-    let (scenarios, refusals) = run_suite(STATELESS, STATELESS);
-    assert!(scenarios[..37].iter().all(|line| line.starts_with('✓')));
-    for row in refusals {
-        println!("{} {} {} {}", row["defence"], row["method"], row["tool"], row["reason"])
-    }
+fn all_37_scenarios_of_2026_07_28_pass() {
+    let (passed, refusals) = run_suite(STATELESS, STATELESS);
+    assert_eq!(passed, 37 + 13, "the suite runs 13 more that it does not score, most of them for tasks");
+    assert_only_probes_were_refused(&refusals);
 }

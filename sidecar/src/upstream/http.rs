@@ -4,22 +4,25 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
-use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderValue, Method, StatusCode};
+use futures_util::{FutureExt, StreamExt, stream};
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::request::Builder;
+use http::{HeaderValue, Method, StatusCode, Uri};
 use picket_mcp::json::JsonError;
 use picket_mcp::message::Message;
 use picket_mcp::revision::Revision;
 use picket_mcp::{MAX_MESSAGE_BYTES, headers, sse};
 use picket_proto::policy::Tls;
-use reqwest::{Certificate, Client, Identity, RequestBuilder, Response, Url};
+use url::{Position, Url};
 
 use super::exchange::Messages;
+use super::sockets::{Response, Sockets};
 use super::turn::{self, Turn};
 use super::{Fault, Reach};
 use crate::limits;
 
 pub const EVENT_STREAM: &str = "text/event-stream";
+const AGENT: HeaderValue = HeaderValue::from_static(concat!("picket/", env!("CARGO_PKG_VERSION")));
 const MAX_RETRY: Duration = Duration::from_secs(30);
 
 /// What 2026-07-28 mirrors from a request's body into its headers.
@@ -35,96 +38,74 @@ pub struct Headers<'a> {
 pub struct Http(Arc<Endpoint>);
 
 struct Endpoint {
-    client: Client,
+    sockets: Arc<Sockets>,
     url: Url,
+    target: Uri,
     session: OnceLock<HeaderValue>,
 }
 
-/// The innermost cause, without the URL, whose query may hold a key.
-pub fn fault(error: reqwest::Error) -> Fault {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-    // What follows a colon can quote the server's certificate.
-    let cause = cause.split(['"', '{']).next().unwrap_or_default().trim_end().to_owned();
-    if error.is_connect() {
-        Fault::Unreachable(cause)
-    } else {
-        Fault::Other(format!("the connection to it failed ({cause})"))
-    }
+fn uri(text: &str) -> Result<Uri, Fault> {
+    text.parse().map_err(|_| Fault::other("its address is not one that HTTP can carry"))
 }
 
-fn client(url: &Url, tls: Option<&Tls>, reach: &Reach) -> Result<Client, Fault> {
-    let mut builder = Client::builder()
-        .redirect(reqwest::redirect::Policy::none())
-        .retry(reqwest::retry::never())
-        .connect_timeout(limits::LIST_WAIT_LOCAL)
-        // Under the five seconds after which Node and uvicorn close an idle connection.
-        .pool_idle_timeout(Duration::from_secs(4));
-    if picket_mcp::uri::is_loopback(url.host_str().unwrap_or_default()) {
-        builder = builder.no_proxy();
-    }
-    if let Some(ca) = tls.and_then(|tls| tls.ca.as_ref()) {
-        builder = builder.tls_certs_only(Certificate::from_pem_bundle(ca.as_bytes()).map_err(fault)?);
-    } else if url.scheme() == "http" {
-        // The system's roots cost memory and start-up time.
-        builder = builder.tls_certs_only([]);
-    }
-    if let Some(name) = tls.and_then(|tls| tls.client_identity.as_ref()) {
-        let dir =
-            reach.secrets_dir.as_ref().ok_or_else(|| Fault::other("its client certificate needs --secrets-dir"))?;
-        let pem = std::path::Path::new(name).file_name().and_then(|name| std::fs::read(dir.join(name)).ok());
-        let identity = pem.and_then(|pem| Identity::from_pem(&pem).ok());
-        let missing = || Fault::other(format!("--secrets-dir has no file {name} with a PEM certificate and key"));
-        builder = builder.identity(identity.ok_or_else(missing)?);
-    }
-    builder.build().map_err(fault)
+/// What a request line holds of a URL.
+fn target(url: &Url) -> Result<Uri, Fault> {
+    uri(&url[Position::BeforePath..Position::AfterQuery])
 }
 
 impl Http {
     pub fn new(url: &str, tls: Option<&Tls>, reach: &Reach) -> Result<Self, Fault> {
         let url = Url::parse(url).map_err(Fault::other)?;
-        Ok(Self(Arc::new(Endpoint { client: client(&url, tls, reach)?, url, session: OnceLock::new() })))
+        let sockets = Sockets::new(uri(&url.origin().ascii_serialization())?, tls, reach)?;
+        Ok(Self(Arc::new(Endpoint { sockets, target: target(&url)?, url, session: OnceLock::new() })))
     }
 
-    pub fn url(&self) -> &Url {
-        &self.0.url
+    /// Where a link from this address leads, if that is on the same origin.
+    pub fn follow(&self, link: &str) -> Option<Uri> {
+        target(&self.0.url.join(link).ok().filter(|url| url.origin() == self.0.url.origin())?).ok()
     }
 
     pub fn has_session(&self) -> bool {
         self.0.session.get().is_some()
     }
 
-    fn start(&self, method: Method, url: Url, revision: Option<Revision>) -> RequestBuilder {
-        let mut request = self.0.client.request(method, url);
+    fn start(&self, method: Method, revision: Option<Revision>) -> Builder {
+        let mut request = Builder::new().method(method).uri(self.0.target.clone());
+        request.headers_mut().into_iter().for_each(|headers| headers.reserve(12));
         if let Some(revision) = revision {
             request = request.header(headers::VERSION, HeaderValue::from_static(revision.as_str()));
         }
-        match self.0.session.get() {
-            Some(session) => request.header(headers::SESSION, session),
-            None => request,
-        }
+        self.0.session.get().into_iter().fold(request, |request, session| request.header(headers::SESSION, session))
     }
 
-    pub fn post(&self, url: Url, body: String, revision: Option<Revision>) -> RequestBuilder {
-        self.start(Method::POST, url, revision)
-            .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
-            .header(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"))
-            .body(body)
+    fn post(&self, revision: Option<Revision>) -> Builder {
+        self.start(Method::POST, revision)
+            .header(CONTENT_TYPE, const { HeaderValue::from_static("application/json") })
+            .header(ACCEPT, const { HeaderValue::from_static("application/json, text/event-stream") })
     }
 
-    /// Sends a notification or a response.
-    pub async fn send(&self, message: String, revision: Option<Revision>) -> Result<(), Fault> {
-        accepted(self.post(self.url().clone(), message, revision)).await.map(drop)
+    async fn perform(&self, request: Builder, body: String) -> Result<Response, Fault> {
+        self.0.sockets.send(request.header(USER_AGENT, AGENT).body(body.into()).map_err(Fault::other)?).await
+    }
+
+    async fn accepted(&self, request: Builder, body: String) -> Result<Response, Fault> {
+        let response = self.perform(request, body).await?;
+        if response.head.status.is_success() { Ok(response) } else { Err(Fault::Status(response.head.status.as_u16())) }
+    }
+
+    /// Sends a message whose answer, if any, comes another way. `to` is the HTTP+SSE transport's address for it.
+    pub async fn send(&self, message: String, revision: Option<Revision>, to: Option<&Uri>) -> Result<(), Fault> {
+        let mut response = self.accepted(self.post(revision).uri(to.unwrap_or(&self.0.target)), message).await?;
+        // Reading a short body that has already come keeps the connection.
+        _ = (response.chunk().now_or_never(), response.chunk().now_or_never());
+        Ok(())
     }
 
     /// Opens the server's own stream, or resumes one after `last_id`.
     pub async fn listen(&self, revision: Option<Revision>, last_id: Option<&[u8]>) -> Result<Events, Fault> {
-        let mut request = self.start(Method::GET, self.url().clone(), revision).header(ACCEPT, EVENT_STREAM);
-        if let Some(id) = last_id {
-            request = request.header("last-event-id", id);
-        }
-        let response = accepted(request).await?;
+        let request = self.start(Method::GET, revision).header(ACCEPT, EVENT_STREAM);
+        let request = last_id.into_iter().fold(request, |request, id| request.header("last-event-id", id));
+        let response = self.accepted(request, String::new()).await?;
         if is_stream(&response) {
             Ok(Events::new(response))
         } else {
@@ -134,7 +115,11 @@ impl Http {
 
     pub async fn end_session(&self, revision: Option<Revision>) {
         if self.has_session() {
-            _ = self.start(Method::DELETE, self.url().clone(), revision).timeout(Duration::from_secs(1)).send().await;
+            _ = tokio::time::timeout(
+                Duration::from_secs(1),
+                self.perform(self.start(Method::DELETE, revision), String::new()),
+            )
+            .await;
         }
     }
 
@@ -145,7 +130,7 @@ impl Http {
         mirrored: &Headers<'_>,
         turn: Option<Turn>,
     ) -> Messages {
-        let mut request = self.post(self.url().clone(), body, revision);
+        let mut request = self.post(revision);
         if revision.is_some_and(Revision::is_stateless) {
             request = request.header(headers::METHOD, mirrored.method);
             if let Some(name) = mirrored.name {
@@ -161,17 +146,12 @@ impl Http {
             };
             Some((message, (reading, stage)))
         };
-        stream::unfold((reading, Stage::Unsent(Box::new(request))), step).boxed()
+        stream::unfold((reading, Stage::Unsent(Box::new((request, body)))), step).boxed()
     }
 }
 
-pub async fn accepted(request: RequestBuilder) -> Result<Response, Fault> {
-    let response = request.send().await.map_err(fault)?;
-    if response.status().is_success() { Ok(response) } else { Err(Fault::Status(response.status().as_u16())) }
-}
-
 fn is_stream(response: &Response) -> bool {
-    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..EVENT_STREAM.len()));
+    let kind = response.head.headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..EVENT_STREAM.len()));
     kind.is_some_and(|kind| kind.eq_ignore_ascii_case(EVENT_STREAM.as_bytes()))
 }
 
@@ -180,7 +160,7 @@ fn parse(bytes: Vec<u8>) -> Result<Message, Fault> {
 }
 
 enum Stage {
-    Unsent(Box<RequestBuilder>),
+    Unsent(Box<(Builder, String)>),
     /// With whether the response is still to come.
     Streaming(Box<Events>, bool),
     Done,
@@ -199,11 +179,11 @@ impl Reading {
             Stage::Done => return Ok(None),
             Stage::Streaming(events, unanswered) => (events, unanswered),
             Stage::Unsent(request) => {
-                let response = request.send().await.map_err(fault)?;
-                if let Some(session) = response.headers().get(headers::SESSION).filter(|_| self.opens_session) {
+                let response = self.http.perform(request.0, request.1).await?;
+                if let Some(session) = response.head.headers.get(headers::SESSION).filter(|_| self.opens_session) {
                     _ = self.http.0.session.set(session.clone());
                 }
-                if !(response.status().is_success() && is_stream(&response)) {
+                if !(response.head.status.is_success() && is_stream(&response)) {
                     return Ok(Some((self.whole(response).await?, Stage::Done)));
                 }
                 (Box::new(Events::new(response)), true)
@@ -230,7 +210,7 @@ impl Reading {
     }
 
     async fn whole(&self, mut response: Response) -> Result<Message, Fault> {
-        let (status, stated) = (response.status(), response.content_length().unwrap_or_default());
+        let (status, stated) = (response.head.status, response.stated_length());
         if status == StatusCode::NOT_FOUND && self.http.has_session() {
             return Err(Fault::SessionLost);
         }
@@ -238,7 +218,7 @@ impl Reading {
         let stated = usize::try_from(stated).ok().filter(|it| *it <= MAX_MESSAGE_BYTES).ok_or_else(too_large)?;
         turn::wait(self.turn.as_ref(), stated).await;
         let mut body = Vec::with_capacity(stated);
-        while let Some(chunk) = response.chunk().await.map_err(fault)? {
+        while let Some(chunk) = response.chunk().await? {
             if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
                 return Err(too_large());
             }
@@ -279,7 +259,7 @@ impl Events {
     pub async fn next(&mut self, turn: Option<&Turn>) -> Result<Option<sse::Event>, Fault> {
         while self.ready.is_empty() {
             turn::wait(turn, self.reader.buffered()).await;
-            let Some(chunk) = self.response.chunk().await.map_err(fault)? else { return Ok(None) };
+            let Some(chunk) = self.response.chunk().await? else { return Ok(None) };
             self.reader.feed(&chunk, &mut self.ready).map_err(Fault::unreadable)?;
         }
         // A server that never pauses must not keep the thread from other callers.

@@ -11,6 +11,7 @@ mod inspect;
 mod link;
 mod listing;
 mod pool;
+mod sockets;
 mod sse;
 mod stdio;
 mod turn;

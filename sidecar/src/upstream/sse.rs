@@ -6,15 +6,14 @@ use picket_proto::names::ServerName;
 use tokio::sync::mpsc;
 
 use super::Fault;
-use super::http::{self, Events, Http};
+use super::http::{Events, Http};
 use super::wire::{OnStray, Transport, Wire};
 
 pub async fn open(server: &ServerName, http: Http, on_stray: OnStray) -> Result<Arc<Wire>, Fault> {
     let mut events = http.listen(None, None).await?;
     let first = events.next(None).await?.filter(|event| event.name == b"endpoint");
-    let endpoint = first.and_then(|event| http.url().join(str::from_utf8(&event.data).ok()?).ok());
     // The server chooses this address, so it is a redirect by another name.
-    let endpoint = endpoint.filter(|endpoint| endpoint.origin() == http.url().origin());
+    let endpoint = first.and_then(|event| http.follow(str::from_utf8(&event.data).ok()?));
     let endpoint = endpoint.ok_or_else(|| Fault::other("its event stream names no endpoint on its own origin"))?;
 
     let (queue, mut outgoing) = mpsc::channel(64);
@@ -23,7 +22,7 @@ pub async fn open(server: &ServerName, http: Http, on_stray: OnStray) -> Result<
     tokio::spawn(async move {
         let write = async {
             while let Some(message) = outgoing.recv().await {
-                http::accepted(http.post(endpoint.clone(), message, None)).await?;
+                http.send(message, None, Some(&endpoint)).await?;
             }
             Ok(())
         };

@@ -96,7 +96,7 @@ impl Wire {
     pub async fn send(&self, message: String) -> Result<(), Fault> {
         let sending = async {
             match &self.transport {
-                Transport::Http(http) => http.send(message, self.revision.get().copied()).await,
+                Transport::Http(http) => http.send(message, self.revision.get().copied(), None).await,
                 Transport::Duplex(queue) => queue.send(message).await.map_err(|_| Fault::Exited),
             }
         };
