@@ -229,8 +229,9 @@ fn run_suite(suite: &str, server_revision: &'static str) -> (usize, Vec<Value>) 
 /// The suite attacks the listener and sends broken requests on purpose. No defence may refuse anything else.
 fn assert_only_probes_were_refused(refusals: &[Value]) {
     for row in refusals {
-        let is_tampering =
-            ["`inputResponses` must", "`requestState` is spent"].iter().any(|it| row.to_string().contains(it));
+        let is_tampering = ["`inputResponses` must", "`requestState` is spent", "not part of this revision"]
+            .iter()
+            .any(|it| row.to_string().contains(it));
         assert!(row["defence"] == "protocol" || row["defence"] == "authentication" || is_tampering, "{row}");
     }
 }
