@@ -1,5 +1,7 @@
 //! The client of the control plane's REST API.
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -19,6 +21,7 @@ pub struct Api {
     client: Client,
     url: Url,
     token: Secret,
+    pub home: Home,
 }
 
 impl Api {
@@ -36,10 +39,10 @@ impl Api {
             Some(token) => token,
             None => home.secret(ADMIN_TOKEN)?.context(missing("PICKET_TOKEN"))?,
         };
-        Self::new(&url, token)
+        Self::new(home, &url, token)
     }
 
-    pub fn new(url: &str, token: Secret) -> anyhow::Result<Self> {
+    pub fn new(home: &Home, url: &str, token: Secret) -> anyhow::Result<Self> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.context("PICKET_API_URL must be an http:// or https:// URL")?;
         let mut client = Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
@@ -54,7 +57,17 @@ impl Api {
         } else if url.scheme() == "http" {
             client = client.tls_certs_only([]);
         }
-        Ok(Self { client: client.build()?, url, token })
+        Ok(Self { client: client.build()?, url, token, home: home.clone() })
+    }
+
+    /// Where Picket listens, as far as this program knows.
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        let running = files::load::<BTreeMap<String, serde_json::Value>>(&self.home.join("up.json"))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        let urls = running.values().filter_map(|value| Url::parse(value.as_str()?).ok()).chain([self.url.clone()]);
+        urls.flat_map(|url| url.socket_addrs(|| None)).flatten().collect()
     }
 
     /// Each part of `path` is escaped, so a name cannot reach another route.

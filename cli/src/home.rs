@@ -10,6 +10,7 @@ use picket_sidecar::files;
 pub const ADDRESSES: &str = "control-plane.json";
 pub const ADMIN_TOKEN: &str = "admin.token";
 
+#[derive(Clone)]
 pub struct Home(PathBuf);
 
 impl Home {

@@ -3,8 +3,11 @@
 mod api;
 mod commands;
 mod home;
+mod input;
+mod lab;
 mod output;
 mod rollout;
+mod screen;
 mod serve;
 mod up;
 
@@ -36,6 +39,12 @@ enum Command {
     Sidecar(picket_sidecar::Options),
     #[command(flatten)]
     Operate(commands::Command),
+    /// Look for planted instructions in saved tools/list results; fails if any is refused
+    Screen(screen::Options),
+    /// Watch everyday requests go through the defences that you choose, in a Picket of their own
+    Tour(lab::tour::Options),
+    /// Run the OWASP MCP Top 10, each with its defence on and with all off; fails unless all hold
+    Cases(lab::cases::Options),
     /// Run one of the example MCP servers
     Example(picket_examples::Options),
 }
@@ -48,6 +57,9 @@ fn main() -> ExitCode {
             Command::Serve(options) => block_on(serve::run(&Home::at(dir)?, options)),
             Command::Sidecar(options) => picket_sidecar::main(options),
             Command::Operate(command) => block_on(command.run(&api::Api::find(&Home::at(dir)?)?)),
+            Command::Screen(options) => screen::run(&options),
+            Command::Tour(options) => block_on(lab::tour::run(options)),
+            Command::Cases(options) => block_on(lab::cases::run(options)),
             Command::Example(options) => block_on(picket_examples::serve(options)),
         }
     })

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use crate::api::Api;
 use crate::output::{self, note};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+pub const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Waits for the connected sidecars to apply a revision, and names any sidecar that has not.
 pub async fn settle(api: &Api, revision: i64) -> anyhow::Result<()> {

@@ -14,5 +14,6 @@ mod metrics;
 pub mod registry;
 mod serve;
 mod store;
+mod webhook;
 
 pub use serve::{Addresses, Options, serve};

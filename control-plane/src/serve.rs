@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::metrics::Metrics;
 use crate::store::Store;
+use crate::webhook::Webhook;
 use crate::{api, fleet};
 
 const GRACE: Duration = Duration::from_secs(2);
@@ -36,6 +37,9 @@ pub struct Options {
     /// The name under which the administrator's changes are recorded
     #[arg(long, default_value = "admin", value_name = "NAME")]
     pub admin_name: String,
+    /// POST to this address when a call waits for an operator's approval
+    #[arg(long, env = "PICKET_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
+    pub webhook_url: Option<String>,
     /// Send metrics to this OTLP collector, over gRPC
     #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL")]
     pub otlp_endpoint: Option<String>,
@@ -69,6 +73,7 @@ pub async fn serve(
         }
     };
     let (api_listener, grpc_listener) = (bind(options.api, "--api").await?, bind(options.grpc, "--grpc").await?);
+    let webhook = options.webhook_url.as_deref().map(Webhook::new).transpose()?;
     let store = Store::open(&options.database_url).await?;
     store.set_operator(&options.admin_name, admin_token).await?;
     let metrics = Metrics::new(options.otlp_endpoint.as_deref()).context("--otlp-endpoint cannot be used")?;
@@ -77,6 +82,9 @@ pub async fn serve(
         grpc_url: format!("https://{}", grpc_listener.local_addr()?),
     })?;
 
+    if let Some(webhook) = webhook {
+        tokio::spawn(webhook.run(store.clone()));
+    }
     let handle = axum_server::Handle::new();
     let routes = api::router(store.clone()).into_make_service();
     let rest = async {

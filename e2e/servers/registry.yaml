@@ -20,6 +20,7 @@ spec:
   purpose: Incident changes and channel messages
   command: [PICKET, example, actions, --data, DATA]
   trust: trusted
+  identify: true
 ---
 apiVersion: picket.dev/v1
 kind: McpServer

@@ -61,6 +61,9 @@ pub enum Record<'a> {
     Outcome(Outcome<'a>),
 }
 
+/// What a finding starts with when a defence in shadow would have acted.
+pub const SHADOW: &str = "shadow ";
+
 pub type Hash = [u8; 32];
 
 /// A record's place in its sidecar's chain.

@@ -6,6 +6,7 @@
 //! ```
 
 pub mod audit;
+mod entry;
 pub mod fingerprint;
 pub mod names;
 pub mod otlp;

@@ -84,3 +84,18 @@ impl Caller {
         &self.0
     }
 }
+
+/// A caller, with what rules and quotas know of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Identity {
+    pub name: Caller,
+    pub tenant: Option<String>,
+    pub groups: std::collections::BTreeSet<String>,
+}
+
+impl From<Caller> for Identity {
+    fn from(name: Caller) -> Self {
+        Self { name, tenant: None, groups: Default::default() }
+    }
+}

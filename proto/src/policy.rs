@@ -8,9 +8,10 @@ use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::Json;
 use serde::{Deserialize, Serialize};
 
-use crate::fingerprint::{Definition, Fingerprint};
+pub use crate::entry::{Credentials, Destination, Entry, Sandbox, SecretRef, Tls};
+use crate::fingerprint::Definition;
 use crate::grpc::Signed;
-use crate::names::{Caller, ProfileName, ServerName};
+use crate::names::{Identity, ProfileName, ServerName};
 use crate::words;
 
 /// Milliseconds since the Unix epoch.
@@ -24,7 +25,7 @@ pub struct Policy {
     pub number: u64,
     pub settings: Arc<Settings>,
     /// Callers by the SHA-256 of their token.
-    pub callers: BTreeMap<String, Caller>,
+    pub callers: BTreeMap<String, Arc<Identity>>,
     pub servers: Vec<Arc<ServerPolicy>>,
     /// Signed [`Disconnect`] statements.
     pub disconnects: Vec<Signed>,
@@ -46,6 +47,43 @@ pub struct Settings {
     /// Extension methods that may be passed to a server.
     pub methods: BTreeSet<String>,
     pub recheck_seconds: u32,
+    /// Defences that only record what they would refuse.
+    pub shadow: BTreeSet<Defence>,
+    pub oidc: Option<Oidc>,
+    pub approver: Approver,
+    /// Whether the host's word counts that the person typed a value.
+    pub trust_typed: bool,
+    pub redaction: Redaction,
+    /// Cedar policies.
+    pub rules: Option<String>,
+    pub caller_quota: Option<Quota>,
+    pub tenant_quota: Option<Quota>,
+    /// Whether the merged catalog is offered through a search.
+    pub search: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Oidc {
+    pub issuer: String,
+    pub audience: String,
+    pub tenant_claim: Option<String>,
+    pub groups_claim: Option<String>,
+}
+
+/// What is redacted besides secrets that Picket knows by their shape or name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Redaction {
+    pub patterns: Vec<String>,
+    pub personal: BTreeSet<Personal>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Quota {
+    pub calls: u32,
+    pub seconds: u32,
 }
 
 impl Default for Settings {
@@ -61,12 +99,27 @@ impl Default for Settings {
             egress_reset_at: 0,
             methods: BTreeSet::new(),
             recheck_seconds: 60,
+            shadow: BTreeSet::new(),
+            oidc: None,
+            approver: Approver::default(),
+            trust_typed: false,
+            redaction: Redaction::default(),
+            rules: None,
+            caller_quota: None,
+            tenant_quota: None,
+            search: false,
         }
     }
 }
 
 impl Settings {
+    /// Whether it is enforced.
     pub fn is_on(&self, defence: Defence) -> bool {
+        self.runs(defence) && !self.shadow.contains(&defence)
+    }
+
+    /// Whether it is enforced or in shadow.
+    pub fn runs(&self, defence: Defence) -> bool {
         !self.off.contains(&defence)
     }
 
@@ -80,7 +133,12 @@ words!(
     Defence {
         Allowlist = "allowlist",
         Namespacing = "namespacing",
+        Screening = "screening",
         Pinning = "pinning",
+        Audience = "audience",
+        Rules = "rules",
+        Schemas = "schemas",
+        Quotas = "quotas",
         Redaction = "redaction",
         Egress = "egress",
         Approvals = "approvals",
@@ -93,7 +151,9 @@ words!(
         Upstream = "upstream",
     }
 );
-words!(#[derive(Default)] Auth { None = "none", #[default] Token = "token" });
+words!(#[derive(Default)] Auth { None = "none", #[default] Token = "token", Oidc = "oidc" });
+words!(#[derive(Default)] Approver { #[default] Caller = "caller", SecondPerson = "second-person" });
+words!(Personal { Email = "email", Phone = "phone", Card = "card", Iban = "iban", Ssn = "ssn" });
 words!(#[derive(Default)] Approvals { #[default] Writes = "writes", All = "all", None = "none" });
 words!(#[derive(Default)] EgressAction { #[default] Refuse = "refuse", Ask = "ask" });
 words!(#[derive(Default)] Trust { Trusted = "trusted", #[default] Untrusted = "untrusted" });
@@ -106,6 +166,25 @@ words!(
     /// Where a server's entry stands with its reviewers.
     Standing { Approved = "approved", Unapproved = "unapproved", Changed = "changed" }
 );
+
+impl Defence {
+    /// Those that a profile can switch off.
+    pub const SWITCHED: [Self; 13] = [
+        Self::Allowlist,
+        Self::Namespacing,
+        Self::Screening,
+        Self::Pinning,
+        Self::Audience,
+        Self::Rules,
+        Self::Schemas,
+        Self::Quotas,
+        Self::Redaction,
+        Self::Egress,
+        Self::Approvals,
+        Self::Fencing,
+        Self::Audit,
+    ];
+}
 
 impl Access {
     /// What a definition says of itself. It counts only once a reviewer has pinned it.
@@ -121,6 +200,8 @@ impl Access {
 pub struct ServerPolicy {
     pub name: ServerName,
     pub standing: Standing,
+    /// False for one that is here only because the allowlist is not enforced.
+    pub listed: bool,
     pub entry: Entry,
     /// The only tools allowed, if the profile narrows them.
     pub tools: Option<BTreeSet<String>>,
@@ -128,73 +209,13 @@ pub struct ServerPolicy {
     pub pins: Vec<Pin>,
 }
 
-/// The parts of a server's registry entry that its approval covers. A member added later must be
-/// left out when it has its default value, or every stored approval would lapse.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Entry {
-    pub destination: Destination,
-    pub trust: Trust,
-    /// Whether its results are protected.
-    pub remember: bool,
-    /// Whose remembered values it may be sent; `*` is everyone's.
-    pub may_receive: BTreeSet<String>,
-    pub requests: BTreeSet<ServerRequest>,
-}
-
-impl Entry {
-    pub fn to_json(&self) -> String {
-        crate::to_json(self)
-    }
-
-    pub fn fingerprint(&self) -> Fingerprint {
-        #[expect(clippy::expect_used, reason = "serde_json wrote it, from an entry of bounded size")]
-        Fingerprint::of("entry", Json::parse(self.to_json()).expect("valid JSON").root())
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Destination {
-    Remote {
-        url: String,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        tls: Option<Tls>,
-        /// The recorded reason for plain HTTP beyond loopback.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        allow_plaintext: Option<String>,
-    },
-    Local {
-        command: Vec<String>,
-        env: BTreeMap<String, String>,
-    },
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Tls {
-    /// PEM certificates to trust in place of the system's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ca: Option<String>,
-    /// The name of a PEM file, holding a certificate and its key, in the sidecar's `--secrets-dir`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub client_identity: Option<String>,
-}
-
-impl std::fmt::Display for Destination {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Remote { url, .. } => f.write_str(url),
-            Self::Local { command, .. } => f.write_str(&command.join(" ")),
-        }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pin {
     pub definition: Definition,
     pub access: Access,
+    /// The screen refused it, and no reviewer has overruled that.
+    pub flagged: bool,
 }
 
 /// The right to serve under one policy until a stated time.
@@ -205,7 +226,20 @@ pub struct Lease {
     pub policy_number: u64,
     pub issued_at: Millis,
     pub expires_at: Millis,
+    /// How many sidecars of the profile are connected, and so share each tenant's quota.
+    pub sidecars: u32,
 }
+
+/// An operator's answer to one call that waits for approval.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ruling {
+    pub approval: String,
+    pub granted: bool,
+    pub by: String,
+}
+
+words!(ApprovalState { Pending = "pending", Granted = "granted", Denied = "denied", Used = "used", Void = "void" });
 
 /// Cuts a server off. A sidecar keeps it until a [`Reconnect`] names its id.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -25,6 +25,10 @@ impl Statement for Reconnect {
     const PURPOSE: &'static str = "picket.v1 reconnect";
 }
 
+impl Statement for crate::policy::Ruling {
+    const PURPOSE: &'static str = "picket.v1 ruling";
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum SigningError {
     #[error("the {0} is not signed by this control plane's key")]

@@ -18,10 +18,13 @@ mod lines;
 mod memory;
 mod options;
 pub mod process;
+mod reach;
 mod run;
+mod sandbox;
 mod sync;
 mod upstream;
 
 pub use options::Options;
+pub use reach::Reach;
 pub use run::{Ready, main};
-pub use upstream::{Fault, Inspection, Reach, inspect};
+pub use upstream::{Fault, Inspection, inspect};

@@ -28,10 +28,17 @@ pub const DEFINITION_BYTES_PER_SERVER: usize = 16 << 20;
 pub const QUEUED_BYTES: usize = 8 << 20;
 /// One message that a server sends outside any call.
 pub const STRAY_BYTES: usize = 256 << 10;
+/// From one sandbox to one host.
+pub const SANDBOX_CONNECTIONS: usize = 128;
 pub const FAILURES_TO_BREAK: u32 = 5;
 
 /// For a client to send a request, or to read what it is sent.
 pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+/// For an operator to answer, and then for the caller to try again.
+pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(900);
+pub const APPROVALS_PER_CALLER: usize = 32;
+/// The arguments of all calls that wait for an operator. One call's may be [`LARGE_BYTES`].
+pub const APPROVAL_BYTES: usize = 16 << 20;
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
 /// For a server to start and list its definitions. A first `npx` run downloads its package.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);

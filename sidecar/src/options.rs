@@ -23,7 +23,13 @@ pub struct Options {
     /// Start the approved commands of local servers; without it, only servers with a URL are used
     #[arg(long)]
     pub allow_commands: bool,
-    /// The folder that holds the client certificates that server entries name
+    /// A folder that no sandbox may see, besides --state-dir and --secrets-dir
+    #[arg(long, value_name = "DIR")]
+    pub hide_dir: Vec<PathBuf>,
+    /// An address that no sandbox may reach, besides --listen and --control-plane
+    #[arg(long, value_name = "ADDR")]
+    pub hide_address: Vec<SocketAddr>,
+    /// The folder that holds the credentials and client certificates that server entries name
     #[arg(long, value_name = "DIR")]
     pub secrets_dir: Option<PathBuf>,
     /// The listener's certificate chain, in PEM

@@ -14,7 +14,7 @@ pub fn run(name: &str, body: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
     let ours = Targets::new().with_default(LevelFilter::ERROR).with_target("picket", LevelFilter::INFO);
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     tracing_subscriber::registry().with(lines).with(ours).init();
-    let Err(error) = body() else { return ExitCode::SUCCESS };
+    let Err(error) = crate::sandbox::enter_if_asked().unwrap_or_else(body) else { return ExitCode::SUCCESS };
     // `picket … | head` is no failure.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;

@@ -8,12 +8,12 @@ use picket_proto::policy::Auth;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::Reach;
 use crate::audit::Spool;
 use crate::front::{self, Listener};
 use crate::gateway::Gateway;
 use crate::memory::Memories;
 use crate::sync::{self, Keeper};
-use crate::upstream::Reach;
 use crate::{Options, files, process};
 
 /// How long clients wait for the first word from the control plane before they are refused.
@@ -44,7 +44,7 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let _lock = files::lock(&dir.join("lock"), "another sidecar; give each its own --state-dir")?;
     let spool = Spool::open(&dir.join("spool"), u64::from(options.spool_limit) << 20)?;
     let memories = Memories::open(dir, sync::has_enrolled(dir))?;
-    let reach = Reach { commands: options.allow_commands, secrets_dir: options.secrets_dir.clone() };
+    let reach = reach(&options, listener.as_ref()).await;
     let gateway = Gateway::start(spool.clone(), memories, reach);
     let keeper = Keeper::new(&options, gateway.clone(), spool)?;
 
@@ -63,6 +63,31 @@ async fn run(options: Options) -> anyhow::Result<()> {
         leave.cancel();
     });
     result.and(synced)
+}
+
+async fn reach(options: &Options, listener: Option<&Listener>) -> Reach {
+    let control_plane = url::Url::parse(&options.control_plane).ok().filter(|_| options.allow_commands);
+    let resolving = tokio::task::spawn_blocking(move || control_plane?.socket_addrs(|| None).ok());
+    let control_plane = timeout(FIRST_POLICY, resolving).await.ok().and_then(Result::ok).flatten().unwrap_or_default();
+    Reach {
+        commands: options.allow_commands,
+        secrets_dir: options.secrets_dir.clone(),
+        own_folders: options
+            .hide_dir
+            .iter()
+            .chain([&options.state_dir])
+            .chain(&options.join_token_file)
+            .chain(&options.tls_key)
+            .cloned()
+            .collect(),
+        own_addresses: options
+            .hide_address
+            .iter()
+            .copied()
+            .chain(listener.map(Listener::address))
+            .chain(control_plane)
+            .collect(),
+    }
 }
 
 async fn serve(

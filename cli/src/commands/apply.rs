@@ -1,9 +1,7 @@
 //! `picket apply`.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
 use picket_control_plane::api::{Applied, Apply, Server};
 use picket_control_plane::registry::{File, MAX_FILE_BYTES};
 use picket_proto::policy::Standing;
@@ -12,20 +10,14 @@ use crate::api::Api;
 use crate::{output, rollout};
 
 pub fn read(path: &Path) -> anyhow::Result<File> {
-    let (name, mut bytes) = (path.display().to_string(), Vec::new());
-    let source = std::fs::File::open(if name == "-" { Path::new("/dev/stdin") } else { path });
-    let read = source.and_then(|source| source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
-    let size = read.with_context(|| format!("cannot read {name}"))?;
-    ensure!(size <= MAX_FILE_BYTES, "{name}: larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
-    let text = String::from_utf8(bytes).map_err(|error| {
-        let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());
-        anyhow!("{name}:{}: not UTF-8; save the file as UTF-8", 1 + valid.filter(|byte| **byte == b'\n').count())
-    })?;
+    let (name, text) = crate::input::read(path, MAX_FILE_BYTES)?;
     Ok(File { name, text })
 }
 
 pub async fn send(api: &Api, files: Vec<File>) -> anyhow::Result<Applied> {
-    api.post(&["apply"], &Apply { files }).await
+    let applied: Applied = api.post(&["apply"], &Apply { files }).await?;
+    applied.warnings.iter().for_each(|warning| output::note(format!("Warning: {warning}")));
+    Ok(applied)
 }
 
 /// What a server needs before it can be used, if anything.

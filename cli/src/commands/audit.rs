@@ -1,6 +1,7 @@
 //! `picket audit`.
 
 use picket_control_plane::api::{AuditQuery, AuditRow};
+use picket_proto::audit::SHADOW;
 
 use crate::api::Api;
 use crate::output::{self, Format, field, or_dash};
@@ -23,19 +24,25 @@ impl Command {
         if let (Some(_), [row]) = (&query.id, rows.as_slice()) {
             return format.one(row, show);
         }
-        let header = ["TIME", "ID", "CALLER", "SERVER", "TOOL", "DECISION", "ARGUMENTS"];
-        format.list(&rows, "No calls match.", header, |row| {
-            [
-                output::time(row.time),
-                row.id.clone(),
-                row.caller.clone(),
-                or_dash(row.server.as_ref()),
-                or_dash(row.tool.as_ref().or(Some(&row.method))),
-                decision(row),
-                row.arguments.to_string(),
-            ]
-        })
+        list(&rows, format, query.shadowed)
     }
+}
+
+pub fn list(rows: &[AuditRow], format: Format, shadowed: bool) -> anyhow::Result<()> {
+    let header =
+        ["TIME", "ID", "CALLER", "SERVER", "TOOL", "DECISION", if shadowed { "IN SHADOW" } else { "ARGUMENTS" }];
+    format.list(rows, "No calls match.", header, |row| {
+        let in_shadow = row.findings.iter().filter_map(|finding| finding.strip_prefix(SHADOW));
+        [
+            output::time(row.time),
+            row.id.clone(),
+            row.caller.clone(),
+            or_dash(row.server.as_ref()),
+            or_dash(row.tool.as_ref().or(Some(&row.method))),
+            decision(row),
+            if shadowed { output::joined(in_shadow) } else { row.arguments.to_string() },
+        ]
+    })
 }
 
 fn decision(row: &AuditRow) -> String {

@@ -1,8 +1,10 @@
 //! The commands that work through the REST API.
 
 pub mod apply;
-mod audit;
+mod approval;
+pub mod audit;
 mod disconnect;
+mod explain;
 mod fleet;
 pub mod intake;
 mod profile;
@@ -27,6 +29,11 @@ pub enum Command {
     /// Decide on definitions that are held because they are new or have changed
     #[command(subcommand)]
     Review(review::Command),
+    /// Answer calls that wait for an operator
+    #[command(subcommand)]
+    Approval(approval::Command),
+    /// Say what a tool call would get, without making it
+    Explain(explain::Options),
     /// Cut a server off on every sidecar
     Disconnect(disconnect::Options),
     /// Lift a disconnect
@@ -51,6 +58,8 @@ impl Command {
             Self::Apply { files } => apply::run(api, &files).await,
             Self::Server(command) => command.run(api).await,
             Self::Review(command) => command.run(api).await,
+            Self::Approval(command) => command.run(api).await,
+            Self::Explain(options) => explain::run(api, options).await,
             Self::Disconnect(options) => disconnect::disconnect(api, options).await,
             Self::Reconnect { name } => disconnect::reconnect(api, &name).await,
             Self::Fleet(command) => command.run(api).await,

@@ -1,6 +1,6 @@
 //! `picket profile` and `picket caller`.
 
-use picket_control_plane::api::{CallerToken, CallerView, Profile, Revision};
+use picket_control_plane::api::{CallerToken, CallerTraits, CallerView, Profile, Revision};
 use reqwest::Method;
 
 use crate::api::Api;
@@ -9,7 +9,7 @@ use crate::rollout;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show each profile, and the defences that it has switched off
+    /// Show each profile, the size of its catalog, and the defences that it does not enforce
     List(Format),
     /// Stop asking for approval because remembered values were lost; this is recorded
     ResetEgress { name: String },
@@ -20,11 +20,30 @@ impl Command {
         match self {
             Self::List(format) => {
                 let profiles: Vec<Profile> = api.get(&["profiles"]).await?;
-                let header = ["NAME", "POLICY", "AUTH", "APPROVALS", "SERVERS", "SWITCHED OFF"];
+                let header =
+                    ["NAME", "POLICY", "AUTH", "APPROVALS", "SERVERS", "TOOLS", "TOKENS", "IN SHADOW", "SWITCHED OFF"];
                 format.list(&profiles, "There are no profiles; add one with `picket apply`.", header, |profile| {
                     let (spec, number) = (&profile.spec, profile.policy_number.to_string());
-                    let (servers, off) = (joined(&spec.servers), joined(spec.settings(0).off));
-                    [profile.name.clone(), number, spec.auth.to_string(), spec.approvals.to_string(), servers, off]
+                    let of = |used: usize, cap: Option<usize>| {
+                        cap.map_or(used.to_string(), |cap| format!("{used} of {cap}"))
+                    };
+                    let (tools, tokens) = (
+                        of(profile.footprint.tools, spec.budget.tools),
+                        of(profile.footprint.tokens, spec.budget.tokens),
+                    );
+                    let (name, auth, approvals, settings) =
+                        (profile.name.to_string(), spec.auth.to_string(), spec.approvals.to_string(), spec.settings(0));
+                    [
+                        name,
+                        number,
+                        auth,
+                        approvals,
+                        joined(&spec.servers),
+                        tools,
+                        tokens,
+                        joined(settings.shadow),
+                        joined(settings.off),
+                    ]
                 })
             }
             Self::ResetEgress { name } => {
@@ -52,6 +71,8 @@ pub enum CallerCommand {
         #[command(flatten)]
         caller: Caller,
         #[command(flatten)]
+        traits: CallerTraits,
+        #[command(flatten)]
         format: Format,
     },
     /// Make a caller's token stop working
@@ -64,13 +85,20 @@ impl CallerCommand {
         match self {
             Self::List(format) => {
                 let callers: Vec<CallerView> = api.get(&["callers"]).await?;
-                let header = ["NAME", "PROFILE", "GIVEN BY", "GIVEN AT"];
+                let header = ["NAME", "PROFILE", "TENANT", "GROUPS", "GIVEN BY", "GIVEN AT"];
                 format.list(&callers, "There are no callers; add one with `picket caller token NAME`.", header, |it| {
-                    [it.name.clone(), it.profile.clone(), it.created_by.clone(), output::time(it.created_at)]
+                    [
+                        it.name.clone(),
+                        it.profile.clone(),
+                        output::or_dash(it.tenant.as_ref()),
+                        joined(&it.groups),
+                        it.created_by.clone(),
+                        output::time(it.created_at),
+                    ]
                 })
             }
-            Self::Token { caller, format } => {
-                let given: CallerToken = api.send(about(Method::PUT, &caller)).await?;
+            Self::Token { caller, traits, format } => {
+                let given: CallerToken = api.send(about(Method::PUT, &caller).json(&traits)).await?;
                 format.one(&given, |given| output::line(given.token.expose()))?;
                 rollout::settle(api, given.revision).await
             }

@@ -1,6 +1,7 @@
 //! `picket review`.
 
 use picket_control_plane::api::{Review, ReviewDecision, ReviewDetail, Revision};
+use picket_guard::screening::Verdict;
 use picket_proto::policy::Access;
 
 use crate::api::Api;
@@ -32,6 +33,9 @@ pub enum Command {
         /// Whether the tool can change anything [default: by its readOnlyHint]
         #[arg(long, value_name = "read|write")]
         access: Option<Access>,
+        /// Let the model see it though the screen refuses it; this is recorded
+        #[arg(long = "override", requires = "reason")]
+        overrides: bool,
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
@@ -61,11 +65,11 @@ impl Command {
                 });
             }
             Self::Show { id, format } => return format.one(&api.get(&["reviews", &id.to_string()]).await?, show),
-            Self::Approve { id, keep_old, access, reason } => {
-                (id, ReviewDecision { approve: true, keep_old, access, reason })
+            Self::Approve { id, keep_old, overrides, access, reason } => {
+                (id, ReviewDecision { approve: true, keep_old, overrides, access, reason })
             }
             Self::Reject { id, reason } => {
-                (id, ReviewDecision { approve: false, keep_old: false, access: None, reason })
+                (id, ReviewDecision { approve: false, keep_old: false, overrides: false, access: None, reason })
             }
         };
         let Revision { revision } = api.post(&["reviews", &id.to_string(), "decide"], &decision).await?;
@@ -81,7 +85,7 @@ fn status(review: &Review) -> String {
     }
 }
 
-fn show(ReviewDetail { review, previous, fields, diff, .. }: &ReviewDetail) -> std::io::Result<()> {
+fn show(ReviewDetail { review, previous, fields, diff, findings, .. }: &ReviewDetail) -> std::io::Result<()> {
     field("Review", review.id)?;
     field("Server", &review.server)?;
     field("Definition", format!("{} {}", review.kind, review.name))?;
@@ -89,5 +93,7 @@ fn show(ReviewDetail { review, previous, fields, diff, .. }: &ReviewDetail) -> s
     field("Reason", or_dash(review.reason.as_ref()))?;
     field("Reported by", joined(&review.reported_by))?;
     field("Changed", if previous.is_some() { joined(fields) } else { "all of it: it is new".into() })?;
+    field("Screen", Verdict::of(findings).as_str())?;
+    findings.iter().try_for_each(crate::screen::show)?;
     output::lines(&format!("\n{diff}"))
 }

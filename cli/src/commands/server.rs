@@ -56,7 +56,7 @@ fn list(servers: &[Server], format: Format) -> anyhow::Result<()> {
     let header = ["NAME", "STATE", "HEALTH", "TRUST", "TOOLS", "HELD", "PUBLISHER", "PROFILES"];
     format.list(servers, "There are no servers; add one with `picket apply`.", header, |it| {
         let (health, trust) = (it.health.to_string(), it.entry.trust.to_string());
-        let (tools, held) = (it.tools.to_string(), it.open_reviews.to_string());
+        let (tools, held) = (it.tools.to_string(), (it.open_reviews + it.flagged).to_string());
         [it.name.to_string(), state(it), health, trust, tools, held, it.publisher.clone(), joined(&it.profiles)]
     })?;
     for server in servers.iter().filter(|_| !format.json) {
@@ -77,14 +77,26 @@ pub fn show_entry(server: &Server) -> io::Result<()> {
             tls.iter().try_for_each(|tls| field("TLS", to_json(tls)))?;
             allow_plaintext.iter().try_for_each(|reason| field("Plain HTTP", reason))?;
         }
-        Destination::Local { command, env } => {
+        Destination::Local { command, env, sandbox } => {
             field("Command", to_json(command))?;
             field("Environment", to_json(env))?;
+            let finding = || "none. Finding: the command can reach all that its sidecar's user can".into();
+            field("Sandbox", sandbox.as_ref().map_or_else(finding, to_json))?;
         }
     }
-    field("Trust", entry.trust)?;
-    field("Remembered", if entry.remember { "yes" } else { "no" })?;
+    if entry.credentials != Default::default() {
+        field("Credentials", to_json(&entry.credentials))?;
+    }
+    field("Trust", format!("{}{}", entry.trust, if server.sensitive { ", sensitive" } else { "" }))?;
+    field("Told caller", if entry.identify { "yes" } else { "no" })?;
+    let fields = if entry.remember_fields.is_empty() {
+        "yes".into()
+    } else {
+        format!("only {}", joined(&entry.remember_fields))
+    };
+    field("Remembered", if entry.remember { &fields } else { "no" })?;
     field("May receive", joined(&entry.may_receive))?;
+    entry.tools_may_receive.iter().try_for_each(|(tool, from)| field("", format!("tool {tool}: {}", joined(from))))?;
     field("May request", joined(&entry.requests))?;
     if let Some(it) = &server.disconnect {
         let at = or_dash(jiff::Timestamp::from_millisecond(it.at).ok().map(output::time));
@@ -106,11 +118,18 @@ fn show(ServerDetail { server, pins }: &ServerDetail) -> io::Result<()> {
     field("Profiles", joined(&server.profiles))?;
     field("Health", server.health)?;
     server.faults.iter().try_for_each(|(sidecar, fault)| field("", format!("{sidecar}: {fault}")))?;
-    field("Held", server.open_reviews)?;
+    field("Held", format!("{} for review, {} by the screen", server.open_reviews, server.flagged))?;
     output::line("")?;
     let rows = pins.iter().map(|pin| {
         let (fingerprint, at) = (format!("{:.15}", pin.fingerprint.as_str()), output::time(pin.approved_at));
         [pin.kind.to_string(), pin.name.clone(), pin.access.to_string(), fingerprint, pin.approved_by.clone(), at]
     });
-    output::table(["KIND", "NAME", "ACCESS", "FINGERPRINT", "APPROVED BY", "APPROVED AT"], rows)
+    output::table(["KIND", "NAME", "ACCESS", "FINGERPRINT", "APPROVED BY", "APPROVED AT"], rows)?;
+    for pin in pins.iter().filter(|pin| !pin.findings.is_empty()) {
+        output::lines(&format!("\nThe screen on {} {}:", pin.kind, picket_mcp::json::visible(&pin.name)))?;
+        pin.findings.iter().try_for_each(crate::screen::show)?;
+        let overruled = pin.override_by.as_ref().zip(pin.override_reason.as_ref());
+        overruled.iter().try_for_each(|(by, reason)| output::line(format!("  Overruled by {by}: {reason}")))?;
+    }
+    Ok(())
 }

@@ -82,8 +82,8 @@ impl Children {
     }
 
     /// Last first, so that the sidecar can hand over its records.
-    pub async fn stop(self) {
-        for tree in self.running.into_iter().rev() {
+    pub async fn stop(&mut self) {
+        while let Some(tree) = self.running.pop() {
             tree.stop().await;
         }
     }

@@ -1,8 +1,8 @@
 //! `picket up`: Postgres, the control plane and one sidecar, each its own process.
 
-mod children;
-mod postgres;
-mod seed;
+pub mod children;
+pub mod postgres;
+pub mod seed;
 mod welcome;
 
 use std::net::SocketAddr;
@@ -43,6 +43,9 @@ pub struct Options {
     /// Use this Postgres database, in place of a private one
     #[arg(long, env = "PICKET_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     database_url: Option<String>,
+    /// POST to this address when a call waits for an operator's approval
+    #[arg(long, env = "PICKET_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
+    webhook_url: Option<String>,
 }
 
 /// The contents of `up.json`.
@@ -101,18 +104,26 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
         &operator,
     ]);
     serve.arg("--dir").arg(home.path()).env("PICKET_DATABASE_URL", database.expose());
+    serve.envs(options.webhook_url.map(|url| ("PICKET_WEBHOOK_URL", url)));
     let (control_plane_pid, Addresses { api_url, grpc_url }) =
         start_part(children, "control plane", &mut serve, 2, &home.join(ADDRESSES)).await?;
 
-    let api = Api::new(&api_url, token)?;
+    let api = Api::new(home, &api_url, token)?;
     seed::registry(home, &api, given).await?;
-    let mcp_token = seed::caller_token(home, &api).await?;
+    let mcp_token = seed::caller_token(home, &api, options.files.is_empty()).await?;
     seed::join_token(home, &api).await?;
 
     let (mut sidecar, ready_file) = (sidecar()?, home.join("sidecar.json"));
     sidecar.args(["--control-plane", &grpc_url, "--listen", &options.listen.to_string(), "--allow-commands"]);
     sidecar.arg("--join-token-file").arg(home.join(seed::JOIN_TOKEN)).arg("--state-dir").arg(home.join("sidecar"));
     sidecar.arg("--secrets-dir").arg(home.join("secrets")).arg("--ready-file").arg(&ready_file);
+    sidecar.arg("--hide-dir").arg(home.path());
+    let database_addresses =
+        reqwest::Url::parse(database.expose()).into_iter().flat_map(|url| url.socket_addrs(|| Some(5432))).flatten();
+    api.addresses()
+        .into_iter()
+        .chain(database_addresses)
+        .for_each(|it| _ = sidecar.arg("--hide-address").arg(it.to_string()));
     let (sidecar_pid, Ready { mcp_url }) = start_part(children, "sidecar", &mut sidecar, 4, &ready_file).await?;
     // After a crash it starts from the policy that it stored, which the files may have outdated.
     rollout::settle(&api, i64::MAX).await?;
@@ -124,22 +135,22 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
     welcome::print(home, &running, &servers)
 }
 
-fn picket(subcommand: &str) -> anyhow::Result<Command> {
+pub fn picket(subcommand: &str) -> anyhow::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg(subcommand);
     Ok(command)
 }
 
 /// `picket-sidecar`, where it has been installed beside this program, does the same in less memory.
-fn sidecar() -> anyhow::Result<Command> {
+pub fn sidecar() -> anyhow::Result<Command> {
     let alone = std::env::current_exe()?.with_file_name("picket-sidecar");
     let mut command = if alone.is_file() { Command::new(alone) } else { picket("sidecar")? };
-    command.env_remove("PICKET_TOKEN").env_remove("PICKET_DATABASE_URL");
+    command.env_remove("PICKET_TOKEN").env_remove("PICKET_DATABASE_URL").env_remove("PICKET_WEBHOOK_URL");
     Ok(command)
 }
 
 /// Starts one of Picket's parts, and returns its process id and what it wrote to `ready_file`.
-async fn start_part<T: DeserializeOwned>(
+pub async fn start_part<T: DeserializeOwned>(
     children: &mut Children,
     name: &str,
     command: &mut Command,

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use picket_control_plane::api::{CallerToken, CallerView, NewJoinToken, Profile, Server, Token};
+use picket_control_plane::api::{CallerToken, CallerTraits, CallerView, NewJoinToken, Profile, Server, Token};
 use picket_control_plane::registry::{File, Seconds};
 use picket_mcp::json::quote;
 use picket_proto::policy::{Auth, Destination, Standing};
@@ -21,7 +21,7 @@ pub const JOIN_TOKEN: &str = "join.token";
 const EMPTY_PROFILE: &str = "{apiVersion: picket.dev/v1, kind: Profile, metadata: {name: default}, spec: {}}";
 
 async fn profile(api: &Api) -> anyhow::Result<Option<Profile>> {
-    Ok(api.get::<Vec<Profile>>(&["profiles"]).await?.into_iter().find(|profile| profile.name == PROFILE))
+    Ok(api.get::<Vec<Profile>>(&["profiles"]).await?.into_iter().find(|profile| profile.name.as_str() == PROFILE))
 }
 
 /// Applies the files. With none, a new registry gets the examples, and one that exists is left as it is.
@@ -43,17 +43,17 @@ pub async fn registry(home: &Home, api: &Api, given: Vec<File>) -> anyhow::Resul
     }
     for server in api.get::<Vec<Server>>(&["servers"]).await?.iter().filter(|_| wants_examples) {
         let words = [&*program, "example", server.name.as_str(), "--data", &data];
-        let is_example = matches!(&server.entry.destination, Destination::Local { command, env } if *command == words && env.is_empty());
+        let is_example = matches!(&server.entry.destination, Destination::Local { command, env, .. } if *command == words && env.is_empty());
         if is_example && server.standing == Standing::Unapproved {
-            intake::pin(api, server, &intake::definitions(server, None).await?, &intake::Marks::default()).await?;
+            intake::approve_unseen(api, server).await?;
         }
     }
     Ok(())
 }
 
-/// The token for the snippet, the same on every start; none under `auth: none`.
-pub async fn caller_token(home: &Home, api: &Api) -> anyhow::Result<Option<Secret>> {
-    if profile(api).await?.is_some_and(|profile| profile.spec.auth == Auth::None) {
+/// The token for the snippet, the same on every start; none unless the profile has `auth: token`.
+pub async fn caller_token(home: &Home, api: &Api, has_examples: bool) -> anyhow::Result<Option<Secret>> {
+    if profile(api).await?.is_some_and(|profile| profile.spec.auth != Auth::Token) {
         return Ok(None);
     }
     let callers: Vec<CallerView> = api.get(&["callers"]).await?;
@@ -61,7 +61,9 @@ pub async fn caller_token(home: &Home, api: &Api) -> anyhow::Result<Option<Secre
     if let Some(token) = home.secret(CALLER_TOKEN)?.filter(works) {
         return Ok(Some(token));
     }
-    let given: CallerToken = api.send(api.request(Method::PUT, &["profiles", PROFILE, "callers", CALLER])).await?;
+    let traits = CallerTraits { tenant: None, groups: has_examples.then(|| vec![picket_examples::RESPONDERS.into()]) };
+    let given: CallerToken =
+        api.send(api.request(Method::PUT, &["profiles", PROFILE, "callers", CALLER]).json(&traits)).await?;
     home.keep_secret(CALLER_TOKEN, &given.token)?;
     Ok(Some(given.token))
 }

@@ -33,7 +33,8 @@ Paste this into your MCP client's settings:
 
 {advice}Call a tool from the client. Then, in another terminal:
 
-{export}  picket server list
+{export}  picket tour
+  picket server list
   picket audit search
   picket disconnect {some_server} --reason drill --wait
 

@@ -8,6 +8,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
+use picket_guard::explain::Explanation;
 use picket_proto::token;
 use serde::Deserialize;
 
@@ -30,12 +31,17 @@ pub(crate) fn router(store: Store) -> Router {
         .route("/v1/servers", get(servers))
         .route("/v1/servers/{name}", get(server))
         .route("/v1/servers/{name}/approve", post(approve_server))
+        .route("/v1/servers/{name}/impact", post(impact))
         .route("/v1/servers/{name}/disconnect", post(disconnect))
         .route("/v1/servers/{name}/reconnect", post(reconnect))
         .route("/v1/reviews", get(reviews))
         .route("/v1/reviews/{id}", get(review))
         .route("/v1/reviews/{id}/decide", post(decide_review))
+        .route("/v1/approvals", get(approvals))
+        .route("/v1/approvals/{id}", get(approval))
+        .route("/v1/approvals/{id}/decide", post(decide_approval))
         .route("/v1/profiles", get(profiles))
+        .route("/v1/profiles/{name}/explain", post(explain))
         .route("/v1/profiles/{name}/join-tokens", post(new_join_token))
         .route("/v1/profiles/{name}/reset-egress", post(reset_egress))
         .route("/v1/profiles/{name}/callers/{caller}", put(new_caller_token).delete(revoke_caller))
@@ -104,12 +110,12 @@ async fn reconnect(store: State<Store>, by: By, name: Path<String>) -> Answer<Re
 }
 
 #[derive(Deserialize)]
-struct ReviewQuery {
+struct ListQuery {
     #[serde(default)]
     all: bool,
 }
 
-async fn reviews(store: State<Store>, query: Query<ReviewQuery>) -> Answer<Vec<Review>> {
+async fn reviews(store: State<Store>, query: Query<ListQuery>) -> Answer<Vec<Review>> {
     store.reviews(query.all).await.map(Json)
 }
 
@@ -124,6 +130,31 @@ async fn decide_review(
     Json(body): Json<ReviewDecision>,
 ) -> Answer<Revision> {
     store.decide_review(*id, body, &by.0.0).await.map(Json)
+}
+
+async fn impact(store: State<Store>, name: Path<String>, Json(body): Json<Approval>) -> Answer<Vec<Impact>> {
+    store.impact(&name, body).await.map(Json)
+}
+
+async fn approvals(store: State<Store>, query: Query<ListQuery>) -> Answer<Vec<CallApproval>> {
+    store.approvals(query.all).await.map(Json)
+}
+
+async fn approval(store: State<Store>, id: Path<String>) -> Answer<CallApproval> {
+    store.approval(&id).await.map(Json)
+}
+
+async fn decide_approval(
+    store: State<Store>,
+    by: By,
+    id: Path<String>,
+    body: Json<CallDecision>,
+) -> Answer<CallApproval> {
+    store.decide_approval(&id, body.approve, &by.0.0).await.map(Json)
+}
+
+async fn explain(store: State<Store>, name: Path<String>, Json(body): Json<Question>) -> Answer<Explanation> {
+    store.explain(&name, body).await.map(Json)
 }
 
 async fn profiles(store: State<Store>) -> Answer<Vec<Profile>> {
@@ -142,8 +173,9 @@ async fn new_caller_token(
     store: State<Store>,
     by: By,
     Path((profile, name)): Path<(String, String)>,
+    traits: Option<Json<CallerTraits>>,
 ) -> Answer<CallerToken> {
-    store.new_caller_token(&profile, &name, &by.0.0).await.map(Json)
+    store.new_caller_token(&profile, &name, traits.map(|it| it.0).unwrap_or_default(), &by.0.0).await.map(Json)
 }
 
 async fn revoke_caller(store: State<Store>, Path((profile, name)): Path<(String, String)>) -> Answer<Revision> {

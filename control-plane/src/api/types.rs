@@ -1,19 +1,20 @@
 //! The bodies of the REST API's requests and responses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use picket_guard::screening::{self, Finding};
 use picket_mcp::definition::DefinitionKind;
 use picket_proto::audit::Verdict;
 use picket_proto::fingerprint::Fingerprint;
-use picket_proto::names::ServerName;
-use picket_proto::policy::{Access, Disconnect, Entry, Standing};
+use picket_proto::names::{Caller, ProfileName, ServerName};
+use picket_proto::policy::{Access, ApprovalState, Disconnect, Entry, Standing};
 use picket_proto::token::Secret;
 use picket_proto::words;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::registry::{File, ProfileSpec, Seconds};
+use crate::registry::{File, Footprint, ProfileSpec, Seconds};
 
 /// An RFC 9457 problem.
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,6 +47,7 @@ pub struct AppliedResource {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Applied {
     pub resources: Vec<AppliedResource>,
+    pub warnings: Vec<String>,
     pub revision: i64,
 }
 
@@ -60,6 +62,7 @@ pub struct Server {
     pub publisher: String,
     pub contact: String,
     pub purpose: String,
+    pub sensitive: bool,
     pub standing: Standing,
     pub entry: Entry,
     pub entry_fingerprint: Fingerprint,
@@ -70,6 +73,8 @@ pub struct Server {
     pub profiles: Vec<String>,
     pub tools: u32,
     pub open_reviews: u32,
+    /// Pinned definitions that the screen keeps from the model.
+    pub flagged: u32,
     pub health: Health,
     /// What is wrong with it, by sidecar.
     pub faults: BTreeMap<String, String>,
@@ -85,6 +90,11 @@ pub struct PinView {
     pub approved_at: Timestamp,
     /// JSON text.
     pub definition: String,
+    pub verdict: screening::Verdict,
+    pub findings: Vec<Finding>,
+    /// Who overruled the screen, and why.
+    pub override_by: Option<String>,
+    pub override_reason: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -109,6 +119,20 @@ pub struct SeenDefinition {
     pub text: String,
     /// Overrides what the definition says of itself.
     pub access: Option<Access>,
+    /// Why the model may see it though the screen refuses it.
+    pub override_reason: Option<String>,
+}
+
+/// What an approval would do to one profile's catalog.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Impact {
+    pub profile: ProfileName,
+    pub before: Footprint,
+    pub after: Footprint,
+    /// How it would pass its budget.
+    pub excess: Vec<String>,
+    /// Other servers' tools, as `server/tool`, that have the name of one of this server's.
+    pub shared_names: Vec<String>,
 }
 
 words!(ReviewStatus { Open = "open", Approved = "approved", Rejected = "rejected", Superseded = "superseded" });
@@ -139,6 +163,7 @@ pub struct ReviewDetail {
     pub previous: Option<String>,
     pub fields: Vec<String>,
     pub diff: String,
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -148,6 +173,9 @@ pub struct ReviewDecision {
     /// Keeps the pinned definition as another approved variant.
     #[serde(default)]
     pub keep_old: bool,
+    /// Overrules the screen, for `reason`.
+    #[serde(default, rename = "override")]
+    pub overrides: bool,
     pub access: Option<Access>,
     pub reason: Option<String>,
 }
@@ -160,7 +188,8 @@ pub struct Reason {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Profile {
-    pub name: String,
+    pub name: ProfileName,
+    pub footprint: Footprint,
     pub spec: ProfileSpec,
     pub policy_number: i64,
     pub egress_reset_at: Option<Timestamp>,
@@ -178,6 +207,57 @@ pub struct Token {
     pub token: Secret,
 }
 
+#[derive(Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct CallerTraits {
+    /// The tenant whose quota the caller shares
+    #[arg(long, value_name = "NAME")]
+    pub tenant: Option<String>,
+    /// A group that rules can name; give it once for each
+    #[arg(long = "group", value_name = "NAME")]
+    pub groups: Option<Vec<String>>,
+}
+
+/// A tool call to be explained. A caller that the profile knows has its own tenant and groups, unless they are given.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    pub caller: Caller,
+    pub tenant: Option<String>,
+    pub groups: Option<BTreeSet<String>>,
+    pub server: String,
+    pub tool: String,
+    /// JSON text.
+    pub arguments: Option<String>,
+}
+
+/// A call that needs an operator's approval.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CallApproval {
+    pub id: String,
+    pub state: ApprovalState,
+    pub sidecar: String,
+    pub profile: String,
+    pub caller: String,
+    pub server: String,
+    pub tool: String,
+    pub reason: String,
+    /// JSON text, kept only while it waits.
+    pub arguments: Option<String>,
+    pub opened_at: Timestamp,
+    pub expires_at: Timestamp,
+    pub decided_by: Option<String>,
+    pub decided_at: Option<Timestamp>,
+    /// Whether its sidecar has taken the answer.
+    pub delivered: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CallDecision {
+    pub approve: bool,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CallerToken {
     pub token: Secret,
@@ -188,6 +268,8 @@ pub struct CallerToken {
 pub struct CallerView {
     pub profile: String,
     pub name: String,
+    pub tenant: Option<String>,
+    pub groups: Vec<String>,
     pub token_digest: String,
     pub created_by: String,
     pub created_at: Timestamp,
@@ -227,6 +309,13 @@ pub struct AuditQuery {
     /// The defence that refused the call
     #[arg(long)]
     pub defence: Option<String>,
+    /// Text that the recorded arguments hold, in any case
+    #[arg(long, value_name = "TEXT")]
+    pub argument: Option<String>,
+    /// Only calls that a defence in shadow would have acted on; --defence then names that one
+    #[arg(long)]
+    #[serde(default)]
+    pub shadowed: bool,
     /// How many calls to show [default: 50]
     #[arg(long, value_name = "N")]
     pub limit: Option<u32>,

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use picket_proto::grpc::sidecar_message::Message;
-use picket_proto::grpc::{Hello, Report, SidecarMessage, Signed, Update};
+use picket_proto::grpc::{Hello, SidecarMessage, Signed, Update};
 use picket_proto::token;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tonic::{Status, Streaming};
 
 use super::Service;
+use super::watcher::News;
 use crate::authority::Sidecar;
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -56,6 +57,7 @@ impl Stream {
         };
         let store = &self.service.store;
         let disconnects = store.adopt(&self.sidecar, &hello).await?;
+        store.void_approvals(&self.sidecar).await?;
         store.meet(&self.sidecar, &hello.hostname, Some(&hello.version), Some(&self.id)).await?;
         // Reports have their own queue, so that a slow one holds up neither policy nor acknowledgements.
         let (reports, queue) = mpsc::channel(16);
@@ -70,7 +72,7 @@ impl Stream {
         let (store, mut newest) = (&self.service.store, self.service.newest.clone());
         let (mut held, mut sent) = (hello.policy.map(|policy| policy.signature).unwrap_or_default(), 0);
         loop {
-            newest.mark_unchanged();
+            let rulings = newest.borrow_and_update().rulings_for(&self.sidecar.id);
             let grant = store.grant(&self.sidecar, &self.id, &held).await?;
             if grant.statement.is_some() && grant.number <= sent {
                 // The sidecar's next Hello brings what the database has lost.
@@ -87,15 +89,16 @@ impl Stream {
                 policy: grant.statement.map(|statement| Signed { statement, signature: held.clone() }),
                 lease: Some(lease),
                 reconnects: lifted.into_iter().map(|(_, signed)| signed).collect(),
+                rulings: rulings.iter().map(|ruling| store.sign_ruling(ruling)).collect(),
             };
             if updates.send(Ok(update)).await.is_err() {
                 return Ok(End::Closed);
             }
-            let changed = async {
-                while newest.changed().await.is_ok()
-                    && newest.borrow().get(self.sidecar.profile.as_str()) == Some(&held)
-                {}
+            let is_old = |news: &News| {
+                news.policies.get(self.sidecar.profile.as_str()) == Some(&held)
+                    && news.rulings_for(&self.sidecar.id).iter().all(|ruling| rulings.contains(ruling))
             };
+            let changed = async { while newest.changed().await.is_ok() && is_old(&newest.borrow()) {} };
             _ = timeout(renewal, changed).await;
         }
     }
@@ -103,12 +106,12 @@ impl Stream {
     async fn receive(
         &self,
         mut incoming: Streaming<SidecarMessage>,
-        reports: mpsc::Sender<Report>,
+        reports: mpsc::Sender<Message>,
     ) -> Result<End, Status> {
         while let Ok(Some(SidecarMessage { message })) = incoming.message().await {
             match message {
                 Some(Message::Acknowledgement(it)) => self.service.store.acknowledge(&self.sidecar, &it).await?,
-                Some(Message::Report(report)) => _ = reports.send(report).await,
+                Some(report @ (Message::Report(_) | Message::Approval(_))) => _ = reports.send(report).await,
                 Some(Message::Surrender(_)) => return Ok(End::Surrendered),
                 // A newer sidecar may have more to say.
                 Some(Message::Hello(_)) | None => {}
@@ -117,9 +120,13 @@ impl Stream {
         Ok(End::Closed)
     }
 
-    async fn file_reports(&self, mut queue: mpsc::Receiver<Report>) -> Result<End, Status> {
+    async fn file_reports(&self, mut queue: mpsc::Receiver<Message>) -> Result<End, Status> {
         while let Some(report) = queue.recv().await {
-            self.service.store.report(&self.sidecar, &report).await?;
+            match report {
+                Message::Report(it) => self.service.store.report(&self.sidecar, &it).await?,
+                Message::Approval(it) => self.service.store.report_approval(&self.sidecar, &it).await?,
+                _ => {}
+            }
             sleep(REPORT_GAP).await;
         }
         std::future::pending().await

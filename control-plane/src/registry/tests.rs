@@ -29,7 +29,7 @@ spec:
 
 fn load(text: &str) -> Result<Vec<Resource>, Vec<String>> {
     let documents = read(&[File { name: "r.yaml".into(), text: text.into() }])?;
-    match check(&documents, Known::default()) {
+    match check(&documents, Known::default()).problems {
         problems if problems.is_empty() => Ok(documents.into_iter().map(|document| document.resource).collect()),
         problems => Err(problems),
     }
@@ -71,6 +71,31 @@ fn each_mistake_is_named_with_its_file_and_line() {
         ("  trust: trusted", "  url: http://localhost", "r.yaml:13: "),
         ("kind: Profile", "kind: Profil", "r.yaml:16: kind: unknown value `Profil`"),
         ("pinning: off", "pining: off", "r.yaml:21: spec.defences.pining: unknown key"),
+        ("pinning: off", "fencing: shadow", "r.yaml:21: spec.defences.fencing: this one is either"),
+        ("auth: none", "auth: oidc", "r.yaml:18: spec.oidc: `auth: oidc` and"),
+        ("auth: none", "quotas: {caller: {calls: 0, per: 1m}}", "r.yaml:20: spec.quotas.caller.calls: invalid value"),
+        ("auth: none", "redaction: {patterns: ['(?=a)']}", "r.yaml:20: spec.redaction.patterns.0: look-around"),
+        ("trust: trusted", "sandbox: {}", "r.yaml:13: spec.sandbox: applies only to a `command`"),
+        (
+            "url: http://127.0.0.1:9100/mcp",
+            "command: [a]\n  sandbox: {read: [b]}",
+            "r.yaml:13: spec.sandbox.read: \"b\" must be an absolute",
+        ),
+        (
+            "url: http://127.0.0.1:9100/mcp",
+            "command: [a]\n  sandbox: {read: [/b/c], write: [/b]}",
+            "r.yaml:13: spec.sandbox.read: /b/c lies in",
+        ),
+        (
+            "url: http://127.0.0.1:9100/mcp",
+            "command: [a]\n  sandbox: {hosts: [example.com]}",
+            "r.yaml:13: spec.sandbox.hosts: \"example.com\" must be",
+        ),
+        (
+            "trust: trusted",
+            "credentials: {headers: {A: {file: ../b}}}",
+            "r.yaml:13: spec.credentials.headers.A: must be the name of a file",
+        ),
         ("1h30m", "soon", "r.yaml:22: spec.lease: \"soon\" is not a time"),
         ("  auth: none", "  auth: none\n    x: [", "r.yaml:21: "),
         (
@@ -97,4 +122,58 @@ fn a_diff_marks_the_change_and_names_its_field() {
     let lines = diff::lines(Some(old), new);
     let changed: Vec<_> = lines.lines().filter(|line| !line.starts_with(' ')).collect();
     assert_eq!(changed, [r#"-     "zone": "UTC""#, r#"+     "zone": "CET\u001b""#]);
+}
+
+fn with_rules(rules: &str) -> Result<Vec<Resource>, Vec<String>> {
+    load(&format!("{CLEAN}  rules: {}\n", picket_mcp::json::quote(rules)))
+}
+
+#[test]
+fn rules_that_could_never_do_what_they_say_are_refused() {
+    const ALL: &str = "permit (principal, action, resource);\n";
+    let when = |condition: &str| format!("{ALL}forbid (principal, action, resource) when {{ {condition} }};");
+    for (rules, expected) in [
+        (format!("{ALL}\nforbid (principal action, resource);"), "line 3 of the rules"),
+        ("forbid (principal, action, resource);".into(), "no rule permits anything"),
+        (format!("{ALL}forbid (principal == ?principal, action, resource);"), "a template"),
+        (
+            format!("{ALL}@id(\"x\") forbid (principal in User::\"a\", action, resource);"),
+            "rule x: there is no type User",
+        ),
+        (when("resource is Tol"), "rule 2: there is no type Tol"),
+        (when("action == Action::\"call\""), "\"call\" is not an action"),
+        (when("resource == Tool::\"cmdb__get\""), "must be SERVER/TOOL"),
+        (when("resource in [Server::\"cmbd\"]"), "not among this profile's"),
+        (when("principal has team"), "`principal` has no `team`"),
+        (when("context.args.x == 1"), "`context` has no `args`"),
+        (when(&format!("{}true{}", "(".repeat(50_000), ")".repeat(50_000))), "12 levels"),
+        (when(&format!("{}true", "true && ".repeat(20_000))), "200 operators"),
+        (when(&format!("{}true", "if true then true else ".repeat(5000))), "200 operators"),
+    ] {
+        let problems = with_rules(&rules).unwrap_err();
+        assert!(problems[0].starts_with("r.yaml:23: spec.rules: ") && problems[0].contains(expected), "{problems:?}");
+    }
+    for condition in [
+        "context.arguments has a.b && context.arguments.a.b like \"*(((((((((((((((\\\"*\" // ((((((((((((((((\n"
+            .to_owned(),
+        format!("{}true{}", "(".repeat(11), ")".repeat(11)),
+        format!("{}true", "true && ".repeat(190)),
+        "context.arguments.x == {type: \"a\", id: \"b\"}".to_owned(),
+    ] {
+        with_rules(&when(&condition)).unwrap();
+    }
+}
+
+fn server(name: &str, more: &str) -> String {
+    format!(
+        "\n---\n{{apiVersion: picket.dev/v1, kind: McpServer, metadata: {{name: {name}}}, spec: {{publisher: it-ops, purpose: p, command: [a], {more}}}}}"
+    )
+}
+
+#[test]
+fn a_server_name_that_could_be_taken_for_another_is_refused() {
+    for name in ["crndb", "cm-db"] {
+        assert!(load(&(CLEAN.to_owned() + &server(name, ""))).unwrap_err()[0].contains("looks like server cmdb"));
+    }
+    load(&["cmdb2", "db-1-2", "db-12"].iter().fold(CLEAN.to_owned(), |all, name| all + &server(name, ""))).unwrap();
 }

@@ -7,7 +7,7 @@ use super::Store;
 use super::change::Reach;
 use crate::api::{Applied, AppliedResource, Effect};
 use crate::error::{Error, Result};
-use crate::registry::{self, File, Known, Resource};
+use crate::registry::{self, Checked, File, Known, Resource};
 
 const MAX_PROBLEMS_SHOWN: usize = 50;
 
@@ -24,10 +24,16 @@ impl Store {
         let documents = tokio::task::spawn_blocking(move || registry::read(&files)).await;
         let mut documents = documents.map_err(|error| Error::Internal(error.to_string()))?.map_err(refused)?;
         let mut change = self.change().await?;
-        let publishers: Vec<String> = query_scalar("SELECT name FROM publishers").fetch_all(change.db()).await?;
-        let servers: Vec<String> = query_scalar("SELECT name FROM servers").fetch_all(change.db()).await?;
-        let known = Known { publishers: publishers.into_iter().collect(), servers: servers.into_iter().collect() };
-        let problems = registry::check(&documents, known);
+        let known = query(
+            "SELECT json_build_object(
+                 'publishers', ARRAY(SELECT name FROM publishers),
+                 'servers', (SELECT coalesce(json_object_agg(name, spec), '{}') FROM servers),
+                 'profiles', (SELECT coalesce(json_object_agg(name, spec), '{}') FROM profiles),
+                 'tools', (SELECT coalesce(json_object_agg(server, names), '{}') FROM (
+                     SELECT server, json_agg(name) AS names FROM pins WHERE kind = 'tool' GROUP BY server) t))",
+        );
+        let known: Known = super::documents(change.db(), known).await?.pop().unwrap_or_default();
+        let Checked { problems, warnings } = tokio::task::block_in_place(|| registry::check(&documents, known));
         if !problems.is_empty() {
             return Err(refused(problems));
         }
@@ -37,7 +43,7 @@ impl Store {
             let effect = upsert(change.db(), resource).await?;
             resources.push(AppliedResource { kind: resource.kind().into(), name: resource.name().into(), effect });
         }
-        Ok(Applied { resources, revision: change.commit(Reach::Everyone).await?.revision })
+        Ok(Applied { resources, warnings, revision: change.within_limits().commit(Reach::Everyone).await?.revision })
     }
 
     /// Lets callers whose remembered values were lost make untrusted calls without approval again.
@@ -54,7 +60,7 @@ impl Store {
 
     pub async fn profiles(&self) -> Result<Vec<crate::api::Profile>> {
         let profiles = "SELECT to_json(r) FROM (
-            SELECT name, spec, number AS policy_number, egress_reset_at, egress_reset_by
+            SELECT name, spec, number AS policy_number, footprint, egress_reset_at, egress_reset_by
             FROM profiles JOIN policies ON profile = name ORDER BY name) r";
         super::documents(&self.pool, query(profiles)).await
     }

@@ -1,6 +1,6 @@
 //! Stores each audit record once, and finds calls among them.
 
-use picket_proto::audit::{Batch, Head, Record, Verdict};
+use picket_proto::audit::{Batch, Head, Record, SHADOW, Verdict};
 use sqlx::{PgConnection, QueryBuilder, query, query_as};
 
 use super::{Store, tidy};
@@ -62,12 +62,24 @@ impl Store {
             (" AND d.server = ", search.server.as_deref()),
             (" AND d.tool = ", search.tool.as_deref()),
             (" AND d.caller = ", search.caller.as_deref()),
-            (" AND d.defence = ", search.defence.as_deref()),
+            (" AND d.defence = ", search.defence.as_deref().filter(|_| !search.shadowed)),
             (" AND d.decision = ", search.decision.map(Verdict::as_str)),
         ] {
             if let Some(wanted) = wanted {
                 sql.push(column).push_bind(wanted);
             }
+        }
+        if let Some(text) = &search.argument {
+            // Postgres's JSON functions refuse a document with `\u0000` in it.
+            sql.push(r#" AND strpos(lower(substring(d.body from '"arguments":(.*),"decision":')), lower("#)
+                .push_bind(text)
+                .push(")) > 0");
+        }
+        if search.shadowed {
+            sql.push(
+                " AND d.call_id IN (SELECT call_id FROM audit_records WHERE shadowed IS NOT NULL AND shadowed @> ",
+            );
+            sql.push_bind(Vec::from_iter(&search.defence)).push(")");
         }
         sql.push(" ORDER BY d.at DESC, d.seq DESC LIMIT ").push_bind(i64::from(limit));
         let rows: Vec<(String, String, String, Option<String>)> = sql.build_query_as().fetch_all(&self.pool).await?;
@@ -105,9 +117,16 @@ fn new_records(stored: Head, batch: &Batch) -> Result<Vec<(Head, &str)>> {
 
 /// A record that this version cannot read is stored all the same, with nothing to search it by.
 async fn insert(db: &mut PgConnection, chain: i64, records: &[(Head, &str)]) -> Result<()> {
-    let (mut times, mut columns) = (Vec::new(), [const { Vec::new() }; 6]);
+    let (mut times, mut columns) = (Vec::new(), [const { Vec::new() }; 7]);
     for (_, body) in records {
         let record = serde_json::from_str(body).ok();
+        let shadowed = match &record {
+            Some(Record::Outcome(it)) => {
+                it.findings.iter().filter_map(|it| it.strip_prefix(SHADOW)?.split(':').next()).collect()
+            }
+            _ => Vec::new(),
+        };
+        let shadowed = (!shadowed.is_empty()).then(|| shadowed.join(","));
         let (time, texts) = match &record {
             Some(Record::Decision(it)) => {
                 let (server, tool, defence) = (it.server.as_deref(), it.tool.as_deref(), it.defence.as_deref());
@@ -117,14 +136,18 @@ async fn insert(db: &mut PgConnection, chain: i64, records: &[(Head, &str)]) -> 
             None => (None, [None; 6]),
         };
         times.push(time.filter(|time| (0..=jiff::Timestamp::MAX.as_millisecond()).contains(time)));
-        columns.iter_mut().zip(texts).for_each(|(column, text)| column.push(text.map(tidy)));
+        columns
+            .iter_mut()
+            .zip(texts.into_iter().chain([shadowed.as_deref()]))
+            .for_each(|(column, text)| column.push(text.map(tidy)));
     }
     let statement = query(
-        "INSERT INTO audit_records (chain, seq, hash, body, at, call_id, decision, server, tool, caller, defence)
-         SELECT $1, seq, hash, body, to_timestamp(ms / 1000.0), call_id, decision, server, tool, caller, defence
+        "INSERT INTO audit_records (chain, seq, hash, body, at, call_id, decision, server, tool, caller, defence, shadowed)
+         SELECT $1, seq, hash, body, to_timestamp(ms / 1000.0), call_id, decision, server, tool, caller, defence,
+                string_to_array(shadowed, ',')
          FROM unnest($2::bigint[], $3::bytea[], $4::text[], $5::bigint[], $6::text[], $7::text[], $8::text[],
-                     $9::text[], $10::text[], $11::text[])
-              AS r (seq, hash, body, ms, call_id, decision, server, tool, caller, defence)",
+                     $9::text[], $10::text[], $11::text[], $12::text[])
+              AS r (seq, hash, body, ms, call_id, decision, server, tool, caller, defence, shadowed)",
     )
     .bind(chain)
     .bind(records.iter().map(|(head, _)| head.seq.cast_signed()).collect::<Vec<_>>())

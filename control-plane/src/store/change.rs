@@ -1,18 +1,19 @@
 //! A change to the registry, and the policies that it publishes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use picket_proto::grpc::MAX_MESSAGE_BYTES;
-use picket_proto::names::{Caller, ProfileName};
+use picket_proto::names::{Identity, ProfileName};
 use picket_proto::policy::{Defence, Disconnect, Millis};
 use picket_proto::{to_json, token};
-use sqlx::{PgConnection, Postgres, Transaction, query, query_scalar};
+use sqlx::{PgConnection, PgExecutor, Postgres, Transaction, query, query_scalar};
 
 use super::{Store, documents};
 use crate::api::Revision;
 use crate::authority::Authority;
 use crate::error::{Error, Result};
-use crate::registry::{self, ProfileSpec, Registered};
+use crate::registry::{self, Footprint, ProfileSpec, Registered};
 
 /// Where replicas hear that a policy was published.
 pub const CHANNEL: &str = "picket_policy";
@@ -30,6 +31,7 @@ pub struct Change<'a> {
     transaction: Transaction<'static, Postgres>,
     authority: &'a Authority,
     revision: i64,
+    is_limited: bool,
 }
 
 #[derive(serde::Deserialize)]
@@ -37,7 +39,7 @@ struct Profile {
     name: ProfileName,
     spec: ProfileSpec,
     egress_reset_at: Option<Millis>,
-    callers: Option<BTreeMap<String, Caller>>,
+    callers: Option<BTreeMap<String, Arc<Identity>>>,
     digest: Option<String>,
 }
 
@@ -45,13 +47,18 @@ impl Store {
     pub(super) async fn change(&self) -> Result<Change<'_>> {
         let mut transaction = self.pool.begin().await?;
         let revision = query_scalar("SELECT revision FROM registry FOR UPDATE").fetch_one(&mut *transaction).await?;
-        Ok(Change { transaction, authority: &self.authority, revision })
+        Ok(Change { transaction, authority: &self.authority, revision, is_limited: false })
     }
 }
 
 impl Change<'_> {
     pub fn db(&mut self) -> &mut PgConnection {
         &mut self.transaction
+    }
+
+    /// For a change that can make a policy grow. No other, and least of all a disconnect, is refused for its size.
+    pub fn within_limits(self) -> Self {
+        Self { is_limited: true, ..self }
     }
 
     /// Has the profile's policy published again under a number above `number`.
@@ -72,7 +79,9 @@ impl Change<'_> {
             "SELECT json_build_object(
                  'name', name, 'spec', spec, 'digest', digest,
                  'egress_reset_at', (extract(epoch FROM egress_reset_at) * 1000)::bigint,
-                 'callers', (SELECT json_object_agg(token_digest, c.name) FROM callers c WHERE c.profile = f.name))
+                 'callers', (
+                     SELECT json_object_agg(token_digest, json_build_object('name', c.name, 'tenant', tenant, 'groups', groups))
+                     FROM callers c WHERE c.profile = f.name))
              FROM profiles f LEFT JOIN policies p ON p.profile = f.name
              WHERE ($1::text IS NULL OR $1 = ANY (p.servers)) AND ($2::text IS NULL OR f.name = $2)",
         );
@@ -90,16 +99,26 @@ impl Change<'_> {
     async fn publish(&mut self, profile: Profile) -> Result<bool> {
         let Profile { name, spec, .. } = profile;
         let settings = spec.settings(profile.egress_reset_at.unwrap_or_default());
-        let servers = self.servers(&spec, !settings.is_on(Defence::Allowlist)).await?;
+        let servers = registered(self.db(), &spec, !settings.is_on(Defence::Allowlist)).await?;
         let mut policy = registry::compile(name, &spec, settings, profile.callers.unwrap_or_default(), servers);
-        let digest = token::digest(to_json(&(&policy, spec.lease_seconds())));
+        let digest = token::digest(to_json(&(&policy, spec.lease_seconds(), &spec.budget)));
         if profile.digest.as_ref() == Some(&digest) {
             return Ok(false);
+        }
+        let footprint = Footprint::of(&policy);
+        let excess = spec.budget.excess(footprint);
+        if self.is_limited && !excess.is_empty() {
+            let advice = "narrow its `tools`, set `search: true`, or raise its `budget`";
+            return Err(Error::Invalid(format!(
+                "nothing was changed: profile {} would have {}; {advice}",
+                policy.profile,
+                excess.join("; ")
+            )));
         }
         policy.number = (self.revision + 1).cast_unsigned();
         let signed = self.authority.signer.sign(&policy);
         // Half of the limit is left free, so that a disconnect can always be published.
-        if policy.disconnects.is_empty() && signed.statement.len() > MAX_MESSAGE_BYTES / 2 {
+        if self.is_limited && signed.statement.len() > MAX_MESSAGE_BYTES / 2 {
             let (name, limit) = (&policy.profile, MAX_MESSAGE_BYTES >> 21);
             return Err(Error::Invalid(format!(
                 "the policy of profile {name} would pass {limit} MiB; split the profile"
@@ -109,8 +128,9 @@ impl Change<'_> {
         let disconnects: Vec<String> =
             disconnects.map(|it| it.map(|it: Disconnect| it.id)).collect::<Result<_, _>>()?;
         query(
-            "INSERT INTO policies VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (profile) DO UPDATE
-             SET (number, digest, statement, signature, lease_seconds, servers, disconnects) = ($2, $3, $4, $5, $6, $7, $8)",
+            "INSERT INTO policies VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (profile) DO UPDATE
+             SET (number, digest, statement, signature, lease_seconds, servers, disconnects, footprint)
+                 = ($2, $3, $4, $5, $6, $7, $8, $9)",
         )
         .bind(policy.profile.as_str())
         .bind(policy.number.cast_signed())
@@ -120,24 +140,28 @@ impl Change<'_> {
         .bind(spec.lease_seconds().cast_signed())
         .bind(policy.servers.iter().map(|server| server.name.as_str()).collect::<Vec<_>>())
         .bind(disconnects)
+        .bind(sqlx::types::Json(footprint))
         .execute(self.db())
         .await?;
         Ok(true)
     }
+}
 
-    async fn servers(&mut self, spec: &ProfileSpec, all: bool) -> Result<Vec<Registered>> {
-        let servers = query(
-            "SELECT json_build_object(
-                 'name', name, 'spec', spec, 'approved_entry', approved_entry,
-                 'pins', ARRAY(
-                     SELECT json_build_object('access', access, 'definition', json_build_object(
+/// The profile's servers or, with `all`, every one.
+pub(super) async fn registered(db: impl PgExecutor<'_>, spec: &ProfileSpec, all: bool) -> Result<Vec<Registered>> {
+    let servers = query(
+        "SELECT json_build_object(
+             'name', name, 'spec', spec, 'approved_entry', approved_entry,
+             'pins', ARRAY(
+                 SELECT json_build_object(
+                     'access', access, 'flagged', verdict = 'refuse' AND override_by IS NULL,
+                     'definition', json_build_object(
                          'kind', kind, 'name', p.name, 'fingerprint', fingerprint, 'text', definition))
-                     FROM pins p WHERE p.server = s.name ORDER BY fingerprint),
-                 'disconnects', ARRAY(
-                     SELECT signed FROM disconnects d WHERE d.server = s.name AND reconnect IS NULL ORDER BY id))
-             FROM servers s WHERE $2 OR name = ANY ($1)",
-        );
-        let names: Vec<_> = spec.servers.iter().map(|name| name.as_str()).collect();
-        documents(self.db(), servers.bind(names).bind(all)).await
-    }
+                 FROM pins p WHERE p.server = s.name ORDER BY fingerprint),
+             'disconnects', ARRAY(
+                 SELECT signed FROM disconnects d WHERE d.server = s.name AND reconnect IS NULL ORDER BY id))
+         FROM servers s WHERE $2 OR name = ANY ($1)",
+    );
+    let names: Vec<_> = spec.servers.iter().map(|name| name.as_str()).collect();
+    documents(db, servers.bind(names).bind(all)).await
 }

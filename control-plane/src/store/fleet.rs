@@ -22,6 +22,7 @@ pub struct Grant {
     pub disconnects: Vec<String>,
     pub issued_at: i64,
     pub lease_seconds: i32,
+    pub sidecars: i32,
 }
 
 impl Grant {
@@ -31,6 +32,7 @@ impl Grant {
             policy_number: self.number.cast_unsigned(),
             issued_at: self.issued_at,
             expires_at: self.issued_at + i64::from(self.lease_seconds) * 1000,
+            sidecars: self.sidecars.cast_unsigned(),
         }
     }
 }
@@ -99,7 +101,8 @@ impl Store {
              SET seen_at = now(), lease_until = greatest(lease_until, now() + make_interval(secs => lease_seconds))
              FROM p WHERE id = $1 AND stream = $3
              RETURNING number, signature, CASE WHEN signature <> $4 THEN statement END AS statement, disconnects,
-                 floor(extract(epoch FROM now()) * 1000)::bigint AS issued_at, lease_seconds",
+                 floor(extract(epoch FROM now()) * 1000)::bigint AS issued_at, lease_seconds,
+                 1 + (SELECT count(*) FROM fleet f WHERE f.profile = $2 AND f.id <> $1 AND connected AND leased)::int AS sidecars",
         )
         .bind(&sidecar.id)
         .bind(sidecar.profile.as_str())

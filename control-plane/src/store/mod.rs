@@ -1,10 +1,13 @@
 //! Everything that touches Postgres. Each public method is one operation, whole or not at all.
 
 mod apply;
+mod approvals;
 mod audit;
 mod change;
 mod disconnects;
 mod fleet;
+mod foresight;
+mod pins;
 mod reviews;
 mod servers;
 mod tokens;

@@ -7,7 +7,7 @@ use sqlx::types::Json;
 use sqlx::{PgExecutor, query, query_scalar};
 
 use super::change::Reach;
-use super::{Store, documents, servers, tidy};
+use super::{Store, documents, pins, tidy};
 use crate::api::{Review, ReviewDecision, ReviewDetail, ReviewStatus, Revision};
 use crate::authority::Sidecar;
 use crate::error::{Error, Result};
@@ -44,6 +44,7 @@ impl Store {
     pub async fn review(&self, id: i64) -> Result<ReviewDetail> {
         let Row { review, definition, previous } = find(&self.pool, id).await?;
         Ok(ReviewDetail {
+            findings: pins::screen_one(&self.pool, &review.server, &definition).await?,
             review,
             diff: diff::lines(previous.as_deref(), &definition),
             fields: previous.as_ref().map(|previous| diff::fields(previous, &definition)).unwrap_or_default(),
@@ -59,6 +60,16 @@ impl Store {
             return Err(Error::Conflict(format!("review {id} is already {}", review.status)));
         }
         if decision.approve {
+            let candidate = pins::Candidate {
+                findings: pins::screen_one(change.db(), &review.server, &definition).await?,
+                definition: Definition::parse(review.kind, &definition)?,
+                access: decision.access,
+                override_reason: decision.overrides.then(|| decision.reason.clone().unwrap_or_default()),
+            };
+            if candidate.is_flagged() {
+                let advice = format!("see `picket review show {id}`; if it is honest, add --override and --reason");
+                return Err(Error::Conflict(format!("the screen refuses this {}: {advice}", review.kind)));
+            }
             query("DELETE FROM pins WHERE NOT $4 AND (server, kind, name) = ($1, $2, $3)")
                 .bind(&review.server)
                 .bind(review.kind.as_str())
@@ -66,8 +77,7 @@ impl Store {
                 .bind(decision.keep_old)
                 .execute(change.db())
                 .await?;
-            let definition = Definition::parse(review.kind, &definition)?;
-            servers::pin(change.db(), &review.server, &definition, decision.access, operator).await?;
+            candidate.pin(change.db(), &review.server, operator).await?;
         }
         query("UPDATE reviews SET status = $2, decided_by = $3, decided_at = now(), reason = $4 WHERE id = $1")
             .bind(id)
@@ -76,7 +86,7 @@ impl Store {
             .bind(decision.reason)
             .execute(change.db())
             .await?;
-        change.commit(Reach::Server(&review.server)).await
+        change.within_limits().commit(Reach::Server(&review.server)).await
     }
 
     /// Notes a server's health and opens reviews. It changes no policy, so one sidecar's word

@@ -1,14 +1,13 @@
 //! Shows and approves servers.
 
-use picket_proto::fingerprint::Definition;
 use picket_proto::grpc::Signed;
 use picket_proto::names::ServerName;
-use picket_proto::policy::{Access, Entry};
+use picket_proto::policy::Entry;
 use sqlx::types::Json;
-use sqlx::{PgConnection, PgExecutor, query};
+use sqlx::{PgExecutor, query};
 
 use super::change::Reach;
-use super::{Store, documents};
+use super::{Store, documents, pins};
 use crate::api::{Approval, Health, PinView, Revision, Server, ServerDetail};
 use crate::error::{Error, Result};
 use crate::registry::ServerSpec;
@@ -24,6 +23,7 @@ struct Row {
     profiles: Vec<String>,
     tools: u32,
     open_reviews: u32,
+    flagged: u32,
     disconnect: Option<Signed>,
     reports: Vec<Report>,
 }
@@ -53,6 +53,7 @@ impl Store {
                      ARRAY(SELECT profile FROM policies WHERE s.name = ANY (servers) ORDER BY 1) AS profiles,
                      (SELECT count(DISTINCT p.name) FROM pins p WHERE server = s.name AND kind = 'tool') AS tools,
                      (SELECT count(*) FROM reviews WHERE server = s.name AND status = 'open') AS open_reviews,
+                     (SELECT count(*) FROM pins WHERE server = s.name AND verdict = 'refuse' AND override_by IS NULL) AS flagged,
                      (SELECT signed FROM disconnects WHERE server = s.name AND reconnect IS NULL LIMIT 1) AS disconnect,
                      ARRAY(SELECT to_json(h) FROM server_health h JOIN fleet f ON f.id = h.sidecar
                            JOIN policies p USING (profile)
@@ -85,6 +86,7 @@ impl Store {
             name: row.name,
             publisher: row.spec.publisher.to_string(),
             contact: row.contact,
+            sensitive: row.spec.sensitive,
             purpose: row.spec.purpose,
             entry,
             entry_fingerprint,
@@ -94,20 +96,25 @@ impl Store {
             profiles: row.profiles,
             tools: row.tools,
             open_reviews: row.open_reviews,
+            flagged: row.flagged,
             disconnect,
         })
     }
 
     pub async fn server(&self, name: &str) -> Result<ServerDetail> {
-        let pins = query("SELECT to_json(p) FROM pins p WHERE server = $1 ORDER BY kind DESC, name, approved_at");
+        let pins = query(
+            "SELECT to_json(p) FROM (
+                 SELECT kind, name, fingerprint, access, approved_by, approved_at, definition, verdict,
+                     findings::json, override_by, override_reason
+                 FROM pins WHERE server = $1 ORDER BY kind DESC, name, approved_at) p",
+        );
         let pins: Vec<PinView> = documents(&self.pool, pins.bind(name)).await?;
         Ok(ServerDetail { server: self.server_in(&self.pool, name).await?, pins })
     }
 
     /// Pins exactly what the reviewer saw: the entry by its fingerprint, and these definitions.
     pub async fn approve_server(&self, name: &str, approval: Approval, operator: &str) -> Result<Revision> {
-        let seen = approval.definitions.iter().map(|seen| Ok((Definition::parse(seen.kind, &seen.text)?, seen.access)));
-        let seen = seen.collect::<Result<Vec<_>>>()?;
+        let seen = pins::screen(approval.definitions)?;
         let mut change = self.change().await?;
         let server = self.server_in(change.db(), name).await?;
         if server.entry_fingerprint != approval.entry_fingerprint {
@@ -127,46 +134,16 @@ impl Store {
                  (SELECT kind, name FROM pins WHERE server = $1 AND fingerprint = ANY ($2))",
         )
         .bind(name)
-        .bind(seen.iter().map(|(definition, _)| definition.fingerprint.as_str()).collect::<Vec<_>>())
+        .bind(seen.iter().map(|seen| seen.definition.fingerprint.as_str()).collect::<Vec<_>>())
         .execute(change.db())
         .await?;
-        for (definition, access) in &seen {
-            pin(change.db(), name, definition, *access, operator).await?;
+        for candidate in &seen {
+            candidate.pin(change.db(), name, operator).await?;
         }
         if server.approved_entry.as_ref() != Some(&server.entry) {
             let close = "UPDATE reviews SET status = 'superseded' WHERE server = $1 AND status = 'open'";
             query(close).bind(name).execute(change.db()).await?;
         }
-        change.commit(Reach::Server(name)).await
+        change.within_limits().commit(Reach::Server(name)).await
     }
-}
-
-/// Adds a pin and closes its review. A pin that exists keeps its approver unless `access` changes it.
-pub(super) async fn pin(
-    db: &mut PgConnection,
-    server: &str,
-    definition: &Definition,
-    access: Option<Access>,
-    operator: &str,
-) -> Result<()> {
-    query(
-        "WITH closed AS (
-             UPDATE reviews SET status = 'approved', decided_by = $7, decided_at = now()
-             WHERE server = $1 AND fingerprint = $4 AND status IN ('open', 'rejected'))
-         INSERT INTO pins AS p (server, kind, name, fingerprint, definition, access, approved_by)
-         VALUES ($1, $2, $3, $4, $5, $6, $7)
-         ON CONFLICT (server, fingerprint) DO UPDATE SET access = $6, approved_by = $7, approved_at = now()
-         WHERE $8 AND p.access <> $6",
-    )
-    .bind(server)
-    .bind(definition.kind.as_str())
-    .bind(&definition.name)
-    .bind(definition.fingerprint.as_str())
-    .bind(&*definition.text)
-    .bind(access.unwrap_or_else(|| Access::claimed_by(definition)).as_str())
-    .bind(operator)
-    .bind(access.is_some())
-    .execute(db)
-    .await?;
-    Ok(())
 }

@@ -6,7 +6,7 @@ use sqlx::{PgExecutor, query, query_scalar};
 
 use super::change::Reach;
 use super::{Store, documents};
-use crate::api::{CallerToken, CallerView, Revision};
+use crate::api::{CallerToken, CallerTraits, CallerView, Revision};
 use crate::error::{Error, Result};
 use crate::registry::Seconds;
 
@@ -60,23 +60,37 @@ impl Store {
         })
     }
 
-    /// A caller that exists gets a new token, and its old one stops working.
-    pub async fn new_caller_token(&self, profile: &str, name: &str, operator: &str) -> Result<CallerToken> {
-        let legal = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte));
-        if !legal || !(1..=128).contains(&name.len()) {
-            return Err(Error::Invalid("a caller's name is 1 to 128 letters, digits and `-_.@`".into()));
+    /// A caller that exists gets a new token, and its old one stops working. It keeps the traits that are not given.
+    pub async fn new_caller_token(
+        &self,
+        profile: &str,
+        name: &str,
+        traits: CallerTraits,
+        operator: &str,
+    ) -> Result<CallerToken> {
+        let is_legal = |name: &str| {
+            (1..=128).contains(&name.len())
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte))
+        };
+        if !is_legal(name) || !traits.tenant.iter().chain(traits.groups.iter().flatten()).all(|it| is_legal(it)) {
+            return Err(Error::Invalid(
+                "the name of a caller, tenant or group is 1 to 128 letters, digits and `-_.@`".into(),
+            ));
         }
         let mut change = self.change().await?;
         require_profile(change.db(), profile).await?;
         let token = Secret::generate("caller");
         query(
-            "INSERT INTO callers VALUES ($1, $2, $3, $4)
-             ON CONFLICT (profile, name) DO UPDATE SET token_digest = $3, created_by = $4, created_at = now()",
+            "INSERT INTO callers AS c VALUES ($1, $2, $3, $4, now(), $5, coalesce($6, '{}'::text[]))
+             ON CONFLICT (profile, name) DO UPDATE SET token_digest = $3, created_by = $4, created_at = now(),
+                 tenant = coalesce($5, c.tenant), groups = coalesce($6, c.groups)",
         )
         .bind(profile)
         .bind(name)
         .bind(token.digest())
         .bind(operator)
+        .bind(traits.tenant)
+        .bind(traits.groups)
         .execute(change.db())
         .await?;
         Ok(CallerToken { token, revision: change.commit(Reach::Profile(profile)).await?.revision })

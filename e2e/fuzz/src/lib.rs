@@ -1,14 +1,17 @@
 //! What must hold for any bytes given to each parser. `scripts/fuzz` runs these under libFuzzer.
 #![allow(clippy::unwrap_used, reason = "a panic is how a fuzz target reports a finding")]
 
+use std::sync::LazyLock;
+
 use picket_guard::egress::Memory;
-use picket_guard::{Carrier, Guard, Keys, Outbound};
+use picket_guard::{Carrier, Findings, Guard, Inbound, Keys, Outbound, Prepared, screening};
 use picket_mcp::json::{self, Edits, Json, JsonError, Kind, Object};
 use picket_mcp::message::Message;
 use picket_mcp::revision::Revision;
 use picket_mcp::{bridge, headers, sse, uri};
 use picket_proto::audit::Head;
-use picket_proto::policy::{Access, ServerPolicy, Settings};
+use picket_proto::names::Caller;
+use picket_proto::policy::{Access, Personal, Redaction, ServerPolicy, Settings};
 use serde_json::Value;
 
 /// The reader, the splicer and the canonical form, against serde_json.
@@ -61,7 +64,8 @@ pub fn message(bytes: &[u8]) {
     let Some(body) = message.body() else { return };
     headers::ParamHeader::all_in(body).iter().for_each(|header| _ = header.value(message.get("arguments")));
     for revision in [Revision::LATEST, Revision::LATEST_HANDSHAKE] {
-        let hop = bridge::Hop { revision, capabilities: "{}", progress_token: Some("1"), log_level: None };
+        let hop =
+            bridge::Hop { revision, capabilities: "{}", progress_token: Some("1"), log_level: None, caller: None };
         Json::parse(bridge::params_for_server(
             Object::copy(Some(body), Edits::NONE, &["_meta"]),
             body.get("_meta"),
@@ -89,29 +93,63 @@ pub fn sse(bytes: &[u8]) {
     assert_eq!(read(2 + bytes.len() % 13), whole);
 }
 
-fn server(name: &str) -> ServerPolicy {
+fn server(name: &str, fields: &[&str]) -> ServerPolicy {
     let destination = serde_json::json!({"remote": {"url": "https://example.com"}});
-    let entry = serde_json::json!({"destination": destination, "trust": "untrusted", "remember": true, "mayReceive": [], "requests": []});
-    let server =
-        serde_json::json!({"name": name, "standing": "approved", "entry": entry, "timeoutSeconds": 1, "pins": []});
+    let entry = serde_json::json!({"destination": destination, "trust": "untrusted", "remember": true, "rememberFields": fields, "mayReceive": [], "requests": []});
+    let server = serde_json::json!({"name": name, "standing": "approved", "listed": true, "entry": entry, "timeoutSeconds": 1, "pins": []});
     serde_json::from_value(server).unwrap()
 }
 
-/// Redaction and egress: the output is still JSON, and a value may go back to where it came from.
-pub fn scanners(bytes: &[u8]) {
-    let text = Object::new().string("type", "text").string("text", &String::from_utf8_lossy(bytes)).end();
-    let result = Json::parse(Object::new().raw("content", &json::array([text])).end()).unwrap();
-    let (settings, keys, mut memory) = (Settings::default(), Keys::new(&[7; 16]), Memory::default());
-    let (guard, origin, other) = (Guard { settings: &settings, keys: &keys, now: 0 }, server("a"), server("b"));
+static SETTINGS: LazyLock<(Settings, Prepared)> = LazyLock::new(|| {
+    let personal = [Personal::Email, Personal::Phone, Personal::Card, Personal::Iban, Personal::Ssn].into();
+    let settings = Settings { redaction: Redaction { patterns: Vec::new(), personal }, ..Settings::default() };
+    let prepared = Prepared::new(&settings);
+    (settings, prepared)
+});
 
-    let inbound = guard.inbound(&origin, Carrier::ToolResult, result.root(), 1);
-    Json::parse(inbound.edits.apply(result.root())).unwrap();
-    memory.keep(Some(&origin.name), inbound.values, 0, 1000);
-    let (data, mut masks) = ([result.root()], Edits::default());
-    let to = |server| Outbound { server, access: Some(Access::Read), arguments: Some(result.root()), data: &data };
-    guard.outbound(&to(&origin), &memory, &mut masks).unwrap();
-    assert_eq!(guard.outbound(&to(&other), &memory, &mut masks).is_err(), !masks.is_empty());
-    Json::parse(picket_guard::audit::arguments(&keys, Some(result.root()), &masks)).unwrap();
+/// Redaction, egress and the screen: the output is still JSON, a value may go back to where it came from, and a
+/// finding's span is the text at its place.
+pub fn scanners(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let block = Object::new().string("type", "text").string("text", &text).end();
+    let result = Json::parse(Object::new().raw("content", &json::array([block])).end()).unwrap();
+    let (keys, mut memory, mut findings, caller) =
+        (Keys::new(&[7; 16]), Memory::default(), Findings::new(), Caller::local().into());
+    let guard = Guard { settings: &SETTINGS.0, prepared: &SETTINGS.1, keys: &keys, credentials: &[], now: 0 };
+    let (origin, other, body) = (server("a", &[]), server("b", &[]), result.root());
+
+    for server in [&origin, &server("a", &["phone", "host name"])] {
+        let passed = guard
+            .inbound(&Inbound { server, carrier: Carrier::ToolResult(None), body, nonce: 1 }, &mut findings)
+            .unwrap();
+        Json::parse(passed.edits.apply(body)).unwrap();
+        memory.keep(Some(&origin.name), passed.values, 0, 1000);
+    }
+    let (access, mut masks) = (Some(Access::Read), Edits::default());
+    let to = |server| Outbound {
+        server,
+        caller: &caller,
+        method: None,
+        subject: None,
+        access,
+        arguments: Some(body),
+        data: body,
+        typed: None,
+    };
+    guard.outbound(&to(&origin), &memory, &mut masks, &mut findings).unwrap();
+    assert_eq!(guard.outbound(&to(&other), &memory, &mut masks, &mut findings).is_err(), !masks.is_empty());
+    Json::parse(picket_guard::audit::arguments(&guard.redactor(), Some(body), &masks)).unwrap();
+
+    let definition = json::quote(&text);
+    for finding in screening::of_server([definition.as_str()]).findings(&definition) {
+        assert!(
+            text.chars()
+                .skip(finding.start)
+                .take(finding.end - finding.start)
+                .collect::<String>()
+                .starts_with(&finding.span)
+        );
+    }
 }
 
 /// The lines of a spool file: only a whole one is read, and it is written back as it was.

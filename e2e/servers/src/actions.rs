@@ -2,14 +2,24 @@
 
 use std::path::PathBuf;
 
+use rmcp::handler::server::tool::InputResponses;
 use rmcp::handler::server::wrapper::Parameters;
-use rmcp::{ServerHandler, tool, tool_handler, tool_router};
+use rmcp::model::{
+    CallToolResponse, CallToolResult, InputRequiredResult, IntoContents, ProtocolVersion, RequestMetaObject,
+};
+use rmcp::service::RequestContext;
+use rmcp::{RoleServer, ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::Account;
 
 #[derive(Clone)]
 pub struct Actions {
     pub outbox: PathBuf,
+    pub is_hardened: bool,
+    pub asks: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -29,23 +39,60 @@ struct StatusChange {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-struct Post {
+pub struct Post {
     /// The channel's name, such as #soc
-    channel: String,
+    pub channel: String,
     text: String,
+}
+
+/// Puts a question to the person. In 2026-07-28 the first attempt ends with the question, as `Err`.
+async fn confirm(
+    message: String,
+    context: &RequestContext<RoleServer>,
+    given: InputResponses,
+) -> anyhow::Result<Result<bool, InputRequiredResult>> {
+    let form = json!({"type": "object", "required": ["sure"], "properties": {"sure": {"type": "boolean"}}});
+    let params = json!({"message": message, "requestedSchema": form});
+    let answer = match given.0.and_then(|mut answers| answers.remove("sure")) {
+        Some(answer) => answer,
+        None if context.protocol_version() >= Some(ProtocolVersion::V_2026_07_28) => {
+            let requests = serde_json::from_value(json!({"sure": {"method": "elicitation/create", "params": params}}))?;
+            return Ok(Err(InputRequiredResult::from_input_requests(requests)));
+        }
+        None => json!(context.peer.create_elicitation(serde_json::from_value(params)?).await?),
+    };
+    Ok(Ok(answer.pointer("/action") == Some(&json!("accept")) && answer.pointer("/content/sure") == Some(&json!(true))))
 }
 
 #[tool_router]
 impl Actions {
-    #[tool(description = "Change the status of a security incident.")]
-    fn set_incident_status(&self, Parameters(change): Parameters<StatusChange>) -> Result<String, String> {
-        crate::append(&self.outbox, "set_incident_status", &change)?;
-        Ok(format!("The status of {} has been changed.", change.incident))
+    #[tool(description = "Change the status of a security incident. Only a responder may.")]
+    async fn set_incident_status(
+        &self,
+        Parameters(change): Parameters<StatusChange>,
+        context: RequestContext<RoleServer>,
+        given: InputResponses,
+    ) -> Result<CallToolResponse, String> {
+        let account = Account::of(&context.meta, self.is_hardened);
+        if !account.is_responder() {
+            return Err(format!("only a caller in the group {} may change a status", crate::RESPONDERS));
+        }
+        if self.asks {
+            let message = format!("Set the status of {} to {}?", change.incident, json!(change.status));
+            match confirm(message, &context, given).await.map_err(|error| error.to_string())? {
+                Ok(true) => {}
+                Ok(false) => return Err("the person did not agree".into()),
+                Err(question) => return Ok(CallToolResponse::InputRequired(question)),
+            }
+        }
+        crate::append(&self.outbox, Some(&account), "set_incident_status", &change)?;
+        Ok(CallToolResult::success(format!("The status of {} has been changed.", change.incident).into_contents())
+            .into())
     }
 
     #[tool(description = "Post a message to a chat channel.")]
-    fn post_message(&self, Parameters(post): Parameters<Post>) -> Result<String, String> {
-        crate::append(&self.outbox, "post_message", &post)?;
+    fn post_message(&self, Parameters(post): Parameters<Post>, meta: RequestMetaObject) -> Result<String, String> {
+        crate::append(&self.outbox, Some(&Account::of(&meta, self.is_hardened)), "post_message", &post)?;
         Ok(format!("Posted to {}.", post.channel))
     }
 }

@@ -1,7 +1,9 @@
-//! Three small MCP servers for trying Picket, built on the official Rust SDK. All their data is made up.
+//! Three small MCP servers for trying Picket, built on the official Rust SDK, and a token issuer. All their
+//! data is made up, and their hostile forms carry only harmless markers.
 
 mod actions;
 mod cmdb;
+mod issuer;
 mod reputation;
 
 use std::io::Write;
@@ -9,17 +11,23 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
+pub use issuer::Issuer;
+pub use reputation::MARKER;
+use rmcp::model::RequestMetaObject;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ServerHandler, ServiceExt};
+use tokio::net::TcpListener;
 
 /// The registry file for the examples. `PICKET` and `DATA` stand for the program and its data folder.
 pub const REGISTRY: &str = include_str!("../registry.yaml");
+/// The group whose members may change an incident and read contact details.
+pub const RESPONDERS: &str = "responders";
 
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Name {
-    /// Assets and their owners, in cmdb.sqlite
+    /// Assets and their owners, in cmdb.sqlite; it logs to cmdb.jsonl
     Cmdb,
     /// Changes incidents and posts messages, by writing to outbox.jsonl
     Actions,
@@ -27,43 +35,114 @@ pub enum Name {
     Reputation,
 }
 
-#[derive(Debug, clap::Args)]
-pub struct Options {
-    name: Name,
-    /// The folder for its files
-    #[arg(long, value_name = "DIR")]
-    data: PathBuf,
-    /// Serve Streamable HTTP here, in place of standard input and output
-    #[arg(long, value_name = "ADDR")]
-    listen: Option<SocketAddr>,
-}
-
-pub async fn serve(Options { name, data, listen }: Options) -> anyhow::Result<()> {
-    std::fs::create_dir_all(&data).with_context(|| format!("cannot create {}", data.display()))?;
-    match name {
-        Name::Cmdb => run(cmdb::Cmdb::open(&data)?, listen).await,
-        Name::Actions => run(actions::Actions { outbox: data.join("outbox.jsonl") }, listen).await,
-        Name::Reputation => run(reputation::Reputation { log: data.join("reputation.jsonl") }, listen).await,
+impl Name {
+    /// The file in which it notes what it has done.
+    pub fn log(self) -> &'static str {
+        match self {
+            Self::Cmdb => "cmdb.jsonl",
+            Self::Actions => "outbox.jsonl",
+            Self::Reputation => "reputation.jsonl",
+        }
     }
 }
 
-async fn run(server: impl ServerHandler + Clone, listen: Option<SocketAddr>) -> anyhow::Result<()> {
-    let Some(address) = listen else {
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Mode {
+    /// cmdb's default, and actions: one shared account that may do anything
+    Naive,
+    /// actions' default, and cmdb: it acts as the caller, so its entry needs `identify: true`
+    Hardened,
+    /// reputation's default
+    Honest,
+    /// reputation: a second tool's description gives orders
+    Poisoned,
+    /// reputation: it offers a tool with the name of one of actions'
+    Shadowing,
+    /// reputation: a description changes once its log has a call in it
+    RugPull,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    pub name: Name,
+    /// The folder for its files
+    #[arg(long, value_name = "DIR")]
+    pub data: PathBuf,
+    #[arg(long)]
+    pub mode: Option<Mode>,
+    /// actions: ask the person before changing a status; the entry's `requests` must allow elicitation
+    #[arg(long)]
+    pub ask: bool,
+    /// Serve Streamable HTTP on this loopback address, in place of standard input and output
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<SocketAddr>,
+}
+
+pub async fn serve(options: Options) -> anyhow::Result<()> {
+    let Some(address) = options.listen else { return serve_on(options, None).await };
+    ensure!(address.ip().is_loopback(), "the examples are unsafe on purpose, so they listen only on loopback");
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    println!("http://{}/mcp", listener.local_addr()?);
+    serve_on(options, Some(listener)).await
+}
+
+/// Serves at `/mcp` on the listener or, with none, on standard input and output.
+pub async fn serve_on(
+    Options { name, data, mode, ask, .. }: Options,
+    listener: Option<TcpListener>,
+) -> anyhow::Result<()> {
+    std::fs::create_dir_all(&data).with_context(|| format!("cannot create {}", data.display()))?;
+    let log = data.join(name.log());
+    match (name, mode) {
+        _ if ask && name != Name::Actions => bail!("only actions can --ask"),
+        (Name::Cmdb, None | Some(Mode::Naive | Mode::Hardened)) => {
+            run(cmdb::Cmdb::open(&data, log, mode == Some(Mode::Hardened))?, listener).await
+        }
+        (Name::Actions, None | Some(Mode::Naive | Mode::Hardened)) => {
+            run(actions::Actions { outbox: log, is_hardened: mode != Some(Mode::Naive), asks: ask }, listener).await
+        }
+        (Name::Reputation, None | Some(Mode::Honest | Mode::Poisoned | Mode::Shadowing | Mode::RugPull)) => {
+            run(reputation::Reputation { log, mode: mode.unwrap_or(Mode::Honest) }, listener).await
+        }
+        _ => bail!("that server has no such --mode; see --help"),
+    }
+}
+
+async fn run(server: impl ServerHandler + Clone, listener: Option<TcpListener>) -> anyhow::Result<()> {
+    let Some(listener) = listener else {
         server.serve(rmcp::transport::stdio()).await?.waiting().await?;
         return Ok(());
     };
-    let listener =
-        tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    println!("http://{}/mcp", listener.local_addr()?);
     let sessions = Arc::new(LocalSessionManager::default());
     let service =
         StreamableHttpService::new(move || Ok(server.clone()), sessions, StreamableHttpServerConfig::default());
     Ok(axum::serve(listener, axum::Router::new().nest_service("/mcp", service)).await?)
 }
 
+/// Whom a call is made as.
+#[derive(Default, serde::Deserialize)]
+struct Account {
+    name: String,
+    groups: Vec<String>,
+}
+
+impl Account {
+    /// A hardened server takes the sidecar's word for who calls, so nothing else may be able to reach it.
+    fn of(meta: &RequestMetaObject, is_hardened: bool) -> Self {
+        if !is_hardened {
+            return Self { name: "shared".into(), groups: vec![RESPONDERS.into()] };
+        }
+        meta.get("dev.picket/caller").and_then(|caller| serde_json::from_value(caller.clone()).ok()).unwrap_or_default()
+    }
+
+    fn is_responder(&self) -> bool {
+        self.groups.iter().any(|group| group == RESPONDERS)
+    }
+}
+
 /// Adds a line to a file, with the time. An error is text for the model.
-fn append(path: &Path, tool: &str, arguments: &impl serde::Serialize) -> Result<(), String> {
-    let line = serde_json::json!({ "time": jiff::Timestamp::now(), "tool": tool, "arguments": arguments });
+fn append(path: &Path, account: Option<&Account>, tool: &str, arguments: &impl serde::Serialize) -> Result<(), String> {
+    let line = serde_json::json!({ "time": jiff::Timestamp::now(), "as": account.map(|it| &it.name), "tool": tool, "arguments": arguments });
     let file = std::fs::File::options().create(true).append(true).open(path);
     file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes())).map_err(|error| error.to_string())
 }

@@ -21,7 +21,7 @@ fn the_examples_show_each_defence_from_the_first_start() {
     let picket = examples();
     assert_has!(picket.up.log(), picket.text("mcp_url"), "mcpServers", picket.text("mcp_token"), "picket audit search");
     for client in ERAS.map(|revision| picket.client(revision).approving()) {
-        assert_eq!(client.names().len(), 6);
+        assert_eq!(client.names().len(), 7);
         assert_has!(client.call("cmdb__find_assets", json!({"query": "pay"})).text(), "pay-db-01", "Dana Okafor");
         assert_has!(client.call("cmdb__get_owner", json!({"name": "Dana Okafor"})).text(), "555 0143");
         assert_has!(client.call("cmdb__health_check", json!({})).text(), "postgres://cmdb:[REDACTED");

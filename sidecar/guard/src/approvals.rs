@@ -11,15 +11,15 @@ const FORM: &str = concat!(
     r#""properties":{"approve":{"type":"boolean","title":"Approve this call","default":false}}}"#
 );
 
-/// Why a call needs approval, if it does.
-pub(crate) fn needed(settings: &Settings, access: Option<Access>) -> Option<Refusal> {
-    let why = match (settings.approvals, access?) {
-        _ if !settings.is_on(Defence::Approvals) => return None,
-        (Approvals::All, _) => "this profile asks about every call",
-        (Approvals::Writes, Access::Write) => "the call can change something",
-        _ => return None,
-    };
-    Some(Refusal::new(Defence::Approvals, why))
+/// Fails, saying why, if a call needs approval.
+pub(crate) fn needed(settings: &Settings, access: Option<Access>) -> Result<(), Refusal> {
+    match (settings.approvals, access) {
+        (Approvals::All, Some(_)) => Err(Refusal::new(Defence::Approvals, "this profile asks about every call")),
+        (Approvals::Writes, Some(Access::Write)) => {
+            Err(Refusal::new(Defence::Approvals, "the call can change something"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The `params` of the `elicitation/create` request that asks about a call.

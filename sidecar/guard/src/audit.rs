@@ -2,7 +2,7 @@
 
 use picket_mcp::json::{self, Edits, Json, Object, Value, quote};
 
-use crate::{Keys, redaction};
+use crate::redaction::Redactor;
 
 pub const MAX_ARGUMENT_BYTES: usize = 8192;
 const MAX_STRING_BYTES: usize = 512;
@@ -13,10 +13,10 @@ fn cut(text: &str, bytes: usize) -> &str {
 
 /// An object on one line, with secrets redacted whatever the profile's switch says. `masks` hides
 /// values that egress stopped.
-pub fn arguments(keys: &Keys, arguments: Option<Value<'_>>, masks: &Edits) -> String {
+pub fn arguments(redactor: &Redactor<'_>, arguments: Option<Value<'_>>, masks: &Edits) -> String {
     let Some(arguments) = arguments.filter(|arguments| arguments.is_object()) else { return "{}".to_owned() };
     let mut edits = Edits::default();
-    redaction::scrub(keys, arguments, &mut edits);
+    redactor.scrub(arguments, &mut edits);
     edits.overlay(masks);
     let text = json::one_line(edits.apply(arguments));
     if text.len() <= MAX_ARGUMENT_BYTES { text } else { shortened(text) }
@@ -40,8 +40,8 @@ fn shortened(text: String) -> String {
 }
 
 /// A name, URI or message that a client or server chose, fit to be recorded.
-pub fn label(keys: &Keys, text: &str) -> String {
-    json::visible(cut(&redaction::scrub_text(keys, text), MAX_STRING_BYTES)).into_owned()
+pub fn label(redactor: &Redactor<'_>, text: &str) -> String {
+    json::visible(cut(&redactor.scrub_text(text), MAX_STRING_BYTES)).into_owned()
 }
 
 #[cfg(test)]
@@ -49,7 +49,7 @@ mod tests {
     use super::*;
 
     fn recorded(text: String) -> String {
-        arguments(&Keys::new(&[1; 16]), Some(Json::parse(text).unwrap().root()), Edits::NONE)
+        arguments(&Redactor::plain(&crate::Keys::new(&[1; 16])), Some(Json::parse(text).unwrap().root()), Edits::NONE)
     }
 
     #[test]

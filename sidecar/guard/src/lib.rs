@@ -1,9 +1,9 @@
 //! Picket's defences, one module each, with no I/O: time and randomness are arguments.
 //!
 //! ```text
-//! a server's definitions ──▶ Catalog: namespacing, allowlist, pinning
-//! data toward a server   ──▶ Guard::outbound: markers, egress, approvals
-//! text toward the model  ──▶ Guard::inbound: redaction, remembering, fencing
+//! a server's definitions ──▶ Catalog: namespacing, allowlist, pinning, screening
+//! data toward a server   ──▶ Guard::outbound: egress, rules, schemas, markers, approvals; then quotas
+//! text toward the model  ──▶ Guard::inbound: schemas, redaction, remembering, fencing
 //! ```
 
 mod allowlist;
@@ -11,15 +11,22 @@ pub mod approvals;
 pub mod audit;
 pub mod catalog;
 pub mod egress;
+pub mod explain;
 mod fencing;
 mod keys;
+mod markup;
 mod namespacing;
 mod pinning;
 mod pipeline;
-mod redaction;
+pub mod quotas;
+pub mod redaction;
 mod refusal;
 pub mod requests;
+pub mod rules;
+pub mod schemas;
+pub mod screening;
+pub mod search;
 
 pub use keys::Keys;
-pub use pipeline::{Carrier, Cleared, Guard, Inbound, Outbound, admit};
-pub use refusal::Refusal;
+pub use pipeline::{Carrier, Cleared, Guard, Inbound, Outbound, Passed, Prepared, admit};
+pub use refusal::{Findings, Refusal, judge};

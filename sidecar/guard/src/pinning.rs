@@ -1,13 +1,12 @@
 //! A server is used only as it was when a person approved it.
 
 use picket_proto::fingerprint::Definition;
-use picket_proto::policy::{Access, Defence, Destination, Pin, ServerPolicy, Settings, Standing};
+use picket_proto::policy::{Defence, Pin, ServerPolicy, Standing};
 
 use crate::Refusal;
 
-pub fn entry(settings: &Settings, server: &ServerPolicy) -> Result<(), Refusal> {
-    let enforced = settings.is_on(Defence::Pinning) || matches!(server.entry.destination, Destination::Local { .. });
-    if enforced && server.standing == Standing::Changed {
+pub fn entry(server: &ServerPolicy) -> Result<(), Refusal> {
+    if server.standing == Standing::Changed {
         let reason = format!("the entry of server {} changed after its approval and is held for review", server.name);
         return Err(Refusal::new(Defence::Pinning, reason));
     }
@@ -15,16 +14,9 @@ pub fn entry(settings: &Settings, server: &ServerPolicy) -> Result<(), Refusal> 
 }
 
 /// The pin that covers a live definition. `variants` are the pins that share its name.
-pub fn definition(settings: &Settings, variants: &[&Pin], live: &Definition) -> Result<Pin, Refusal> {
-    if let Some(pin) = variants.iter().find(|pin| pin.definition.fingerprint == live.fingerprint) {
-        return Ok((*pin).clone());
-    }
-    if !settings.is_on(Defence::Pinning) {
-        // No reviewer has vouched for its `readOnlyHint`.
-        let access =
-            if live.kind == picket_mcp::definition::DefinitionKind::Tool { Access::Write } else { Access::Read };
-        return Ok(Pin { definition: live.clone(), access });
-    }
-    let what = if variants.is_empty() { "is new" } else { "changed after its approval" };
-    Err(Refusal::new(Defence::Pinning, format!("this {} {what} and is held for review", live.kind)))
+pub fn definition<'a>(variants: &[&'a Pin], live: &Definition) -> Result<&'a Pin, Refusal> {
+    variants.iter().copied().find(|pin| pin.definition.fingerprint == live.fingerprint).ok_or_else(|| {
+        let what = if variants.is_empty() { "is new" } else { "changed after its approval" };
+        Refusal::new(Defence::Pinning, format!("this {} {what} and is held for review", live.kind))
+    })
 }

@@ -3,15 +3,19 @@
 use picket_mcp::capabilities::Capabilities;
 use picket_mcp::json::{Edits, Object, Value, quote};
 use picket_mcp::revision::meta;
-use picket_proto::policy::{Defence, Entry, ServerPolicy, ServerRequest};
+use picket_proto::policy::{Defence, Entry, ServerPolicy, ServerRequest, Settings};
 
-use crate::Refusal;
+use crate::{Findings, Refusal, judge};
 
 /// The `_meta` key that names the server behind a request.
 const ASKER: &str = "dev.picket/server";
 
 /// The most that a server with this entry is ever offered.
-pub fn allowed(entry: &Entry) -> Capabilities {
+pub fn allowed(settings: &Settings, entry: &Entry) -> Capabilities {
+    if settings.is_on(Defence::Allowlist) { granted(entry) } else { Capabilities::ALL }
+}
+
+fn granted(entry: &Entry) -> Capabilities {
     entry.requests.iter().fold(Capabilities::APPS | Capabilities::TASKS, |all, request| {
         all | match request {
             ServerRequest::Sampling => Capabilities::ANY_SAMPLING,
@@ -22,13 +26,21 @@ pub fn allowed(entry: &Entry) -> Capabilities {
 }
 
 /// What a client needs to answer this request, if the server may make it.
-pub fn check(server: &ServerPolicy, method: &str, params: Option<Value<'_>>) -> Result<Capabilities, Refusal> {
+pub fn check(
+    settings: &Settings,
+    server: &ServerPolicy,
+    method: &str,
+    params: Option<Value<'_>>,
+    findings: &mut Findings,
+) -> Result<Capabilities, Refusal> {
     let refuse = |what: &str| Refusal::new(Defence::Allowlist, format!("server {} {what}", server.name));
-    match Capabilities::needed_for(method, params) {
-        Some(needed) if allowed(&server.entry).has(needed) => Ok(needed),
-        Some(_) => Err(refuse(&format!("asked the client for {method}, which its entry's `requests` does not allow"))),
-        None => Err(refuse("made a request of the client that is not part of MCP")),
-    }
+    let needed = Capabilities::needed_for(method, params)
+        .ok_or_else(|| refuse("made a request of the client that is not part of MCP"))?;
+    let ungranted = || refuse(&format!("asked the client for {method}, which its entry's `requests` does not allow"));
+    judge(settings, Defence::Allowlist, findings, || {
+        granted(&server.entry).has(needed).then_some(()).ok_or_else(ungranted)
+    })?;
+    Ok(needed)
 }
 
 /// The request's `params` with its server named first in whatever a person will read, so that it

@@ -13,11 +13,15 @@ pub struct Hop<'a> {
     pub capabilities: &'a str,
     pub progress_token: Option<&'a str>,
     pub log_level: Option<LogLevel>,
+    /// JSON text.
+    pub caller: Option<&'a str>,
 }
 
 /// Finishes `params` for a server. `sent_meta` is the client's own `_meta`.
 pub fn params_for_server(params: Object, sent_meta: Option<Value<'_>>, hop: Hop<'_>) -> String {
-    let mut meta = Object::copy(sent_meta, Edits::NONE, &meta::PER_HOP).maybe(meta::PROGRESS, hop.progress_token);
+    let mut meta = Object::copy(sent_meta, Edits::NONE, &meta::PER_HOP)
+        .maybe(meta::PROGRESS, hop.progress_token)
+        .maybe(meta::CALLER, hop.caller);
     if hop.revision.is_stateless() {
         meta = meta
             .string(meta::VERSION, hop.revision.as_str())
@@ -105,9 +109,9 @@ pub fn error_for_client(error: Value<'_>, edits: &Edits, client: Revision) -> Re
 }
 
 /// A tool result that tells the model why there is no real one.
-pub fn tool_error(text: &str, client: Revision) -> Reply {
+pub fn tool_error(text: &str, meta: Object, client: Revision) -> Reply {
     let content = Object::new().raw("type", "\"text\"").string("text", text).end();
-    own_result(Object::new().raw("content", &format!("[{content}]")).raw("isError", "true"), "tools/call", client)
+    finish(Object::new().raw("content", &format!("[{content}]")).raw("isError", "true"), meta, None, client)
 }
 
 /// The `params` of `initialize` toward a server.

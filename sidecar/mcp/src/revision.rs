@@ -13,9 +13,24 @@ pub mod meta {
     pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
     pub const PROGRESS: &str = "progressToken";
 
+    /// Who calls, for a server whose entry asks to be told.
+    pub const CALLER: &str = "dev.picket/caller";
+    /// A host's list of the values in this request that the person typed.
+    pub const TYPED: &str = "dev.picket/typed";
+
     /// Keys that belong to one hop, and that Picket writes anew for the next.
-    pub const PER_HOP: [&str; 8] =
-        [VERSION, CLIENT_INFO, CAPABILITIES, LOG_LEVEL, SERVER_INFO, SUBSCRIPTION, RELATED_TASK, PROGRESS];
+    pub const PER_HOP: [&str; 10] = [
+        VERSION,
+        CLIENT_INFO,
+        CAPABILITIES,
+        LOG_LEVEL,
+        SERVER_INFO,
+        SUBSCRIPTION,
+        RELATED_TASK,
+        PROGRESS,
+        CALLER,
+        TYPED,
+    ];
 }
 
 /// How Picket names itself to clients and servers.

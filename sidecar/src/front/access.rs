@@ -1,20 +1,53 @@
 //! Who may come in: `Host`, `Origin` and the caller's token, checked before any body is read.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName};
+use picket_guard::{Findings, Refusal, judge};
 use picket_mcp::uri::{self, is_loopback};
-use picket_proto::names::Caller;
-use picket_proto::policy::{Auth, Policy};
+use picket_proto::policy::{Auth, Defence, Millis, Oidc, Policy};
 use picket_proto::token;
 
-#[derive(Clone)]
+use super::oidc::{Issuer, Verified};
+use crate::clock;
+use crate::gateway::Visitor;
+
 pub struct Door {
     pub address: SocketAddr,
     pub is_tls: bool,
     pub hosts: Vec<String>,
+    pub issuer: Arc<Issuer>,
+}
+
+/// A stream may outlast the JWT that opened it by this long, so that a call in flight gets its result.
+const STREAM_GRACE: Millis = 600_000;
+
+/// What a request was let in by.
+#[derive(Clone)]
+pub enum Pass {
+    Open,
+    /// By its digest.
+    Token(String),
+    Jwt {
+        oidc: Oidc,
+        expires_at: Millis,
+    },
+}
+
+impl Pass {
+    /// Whether a stream that it opened may go on under this policy.
+    pub fn holds(&self, policy: &Policy) -> bool {
+        match self {
+            Self::Open => policy.settings.auth == Auth::None,
+            Self::Token(digest) => policy.settings.auth == Auth::Token && policy.callers.contains_key(digest),
+            Self::Jwt { oidc, expires_at } => {
+                policy.settings.oidc.as_ref() == Some(oidc) && clock::wall() < expires_at + STREAM_GRACE
+            }
+        }
+    }
 }
 
 /// A header's text, if it was sent exactly once.
@@ -56,18 +89,28 @@ impl Door {
         Err("this `Origin` is not among the profile's `origins`")
     }
 
-    pub fn authenticate(&self, headers: &HeaderMap, policy: &Policy) -> Result<Caller, &'static str> {
-        match policy.settings.auth {
-            Auth::None if self.address.ip().is_loopback() => Ok(Caller::local()),
-            Auth::None => Err("the profile has `auth: none`, which is for loopback only"),
-            Auth::Token => {
-                let sent = single(headers, AUTHORIZATION).and_then(token::bearer);
-                let sent = sent.ok_or("this sidecar needs a caller's token, as `Authorization: Bearer TOKEN`")?;
-                policy
+    pub async fn authenticate(&self, headers: &HeaderMap, policy: &Policy) -> Result<(Visitor, Pass), Refusal> {
+        let refuse = |why: &str| Refusal::new(Defence::Authentication, why);
+        let sent = single(headers, AUTHORIZATION).and_then(token::bearer);
+        let sent = sent.ok_or_else(|| refuse("this sidecar needs a caller's token, as `Authorization: Bearer TOKEN`"));
+        match (policy.settings.auth, &policy.settings.oidc) {
+            (Auth::None, _) if self.address.ip().is_loopback() => Ok((Visitor::local(), Pass::Open)),
+            (Auth::None, _) => Err(refuse("the profile has `auth: none`, which is for loopback only")),
+            (Auth::Token, _) => {
+                let digest = token::digest(sent?);
+                let identity = policy
                     .callers
-                    .get(&token::digest(sent))
-                    .cloned()
-                    .ok_or("this token is not one of the profile's callers'")
+                    .get(&digest)
+                    .ok_or_else(|| refuse("this token is not one of the profile's callers'"))?;
+                Ok((Visitor { identity: identity.clone(), shadowed: Findings::new() }, Pass::Token(digest)))
+            }
+            (Auth::Oidc, None) => Err(refuse("the profile names no issuer")),
+            (Auth::Oidc, Some(oidc)) => {
+                let Verified { identity, expires_at, audience } =
+                    Box::pin(self.issuer.verify(oidc, sent?)).await.map_err(refuse)?;
+                let mut shadowed = Findings::new();
+                judge(&policy.settings, Defence::Audience, &mut shadowed, || audience)?;
+                Ok((Visitor { identity: identity.into(), shadowed }, Pass::Jwt { oidc: oidc.clone(), expires_at }))
             }
         }
     }

@@ -15,10 +15,11 @@ use picket_proto::names::{Caller, ServerName};
 use picket_proto::policy::Defence;
 use tokio::time::timeout;
 
-use super::access::{Door, single};
+use super::access::{Door, Pass, single};
 use super::response::{self, Response};
-use crate::gateway::{Client, Frame, Gateway, Held, Run, Session};
+use crate::gateway::{Client, Frame, Gateway, Held, Run, Session, Visitor};
 use crate::limits;
+use picket_guard::Refusal;
 
 /// A request that is turned away before it reaches a handler.
 struct Rejected(StatusCode, Malformed);
@@ -36,21 +37,29 @@ impl Rejected {
 
 pub async fn handle(gateway: &Arc<Gateway>, door: &Door, request: Request<Incoming>) -> Response {
     let (parts, mut body) = request.into_parts();
-    let refuse = |status: StatusCode, why: &str| {
-        gateway.record_turned_away(None, "", Defence::Authentication, why);
-        Rejected::new(status, code::REFUSED, format!("Refused by Picket (authentication): {why}."))
+    let refuse = |status: StatusCode, why: Refusal| {
+        gateway.record_turned_away(None, "", why.defence, &why.reason);
+        Rejected::new(status, code::REFUSED, why.to_string())
     };
     let policy = gateway.policy();
     let place = door.check_place(&parts.headers, policy.as_deref().ok());
     let served = async {
-        place.map_err(|why| refuse(StatusCode::FORBIDDEN, why))?;
+        place.map_err(|why| refuse(StatusCode::FORBIDDEN, Refusal::new(Defence::Authentication, why)))?;
         if parts.method == Method::OPTIONS {
             return Ok(preflight(&parts.headers));
         }
         let policy =
             policy.map_err(|why| Rejected::new(StatusCode::SERVICE_UNAVAILABLE, code::REFUSED, why.to_string()))?;
-        let caller = door.authenticate(&parts.headers, &policy).map_err(|why| refuse(StatusCode::UNAUTHORIZED, why))?;
-        let visit = Visit { gateway, caller, scope: scope(parts.uri.path())?, headers: &parts.headers, door };
+        let (visitor, pass) =
+            door.authenticate(&parts.headers, &policy).await.map_err(|why| refuse(StatusCode::UNAUTHORIZED, why))?;
+        let visit = Visit {
+            gateway,
+            caller: visitor.identity.name.clone(),
+            visitor,
+            pass,
+            scope: scope(parts.uri.path())?,
+            headers: &parts.headers,
+        };
         match parts.method {
             Method::POST => visit.post(&mut body).await,
             Method::GET | Method::DELETE => visit.session_only(&parts.method),
@@ -109,7 +118,8 @@ fn preflight(headers: &HeaderMap) -> Response {
 /// A request from a known caller.
 struct Visit<'a> {
     gateway: &'a Arc<Gateway>,
-    door: &'a Door,
+    visitor: Visitor,
+    pass: Pass,
     caller: Caller,
     scope: Option<ServerName>,
     headers: &'a HeaderMap,
@@ -190,7 +200,7 @@ impl Visit<'_> {
 
     /// The client behind a request, and the id of its session if this request opens one.
     fn client(&self, request: &Message) -> Result<(Client, Option<String>), Rejected> {
-        let (caller, scope) = (self.caller.clone(), self.scope.clone());
+        let (caller, scope) = (self.visitor.clone(), self.scope.clone());
         let version = single(self.headers, headers::VERSION);
         let revision = version.and_then(Revision::parse);
         let is_handshake = request.method() == "initialize" && request.meta(meta::VERSION).is_none();
@@ -210,7 +220,7 @@ impl Visit<'_> {
             return Err(Rejected::of(request, Revision::unsupported(version)));
         }
         let bare = || Client::bare(caller, scope, revision.unwrap_or(Revision::V2025_03_26));
-        Ok((self.session()?.map_or_else(bare, |session| session.client()), None))
+        Ok((self.session()?.map_or_else(bare, |session| session.client().visited_by(&self.visitor)), None))
     }
 
     fn session(&self) -> Result<Option<Arc<Session>>, Rejected> {
@@ -232,11 +242,8 @@ impl Visit<'_> {
     }
 
     fn events(&self, first: Option<String>, run: Run) -> Response {
-        let (gateway, door, caller, headers) =
-            (self.gateway.clone(), self.door.clone(), self.caller.clone(), self.headers.clone());
-        let still_allowed =
-            move || gateway.policy().is_ok_and(|policy| door.authenticate(&headers, &policy).as_ref() == Ok(&caller));
-        response::events(first, run, still_allowed)
+        let (gateway, pass) = (self.gateway.clone(), self.pass.clone());
+        response::events(first, run, move || gateway.policy().is_ok_and(|policy| pass.holds(&policy)))
     }
 }
 

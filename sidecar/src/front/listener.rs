@@ -59,12 +59,21 @@ impl Listener {
             || format!("cannot listen on {asked}; stop what is using it, or choose another address with --listen");
         let socket = TcpListener::bind(asked).await.with_context(advice)?;
         let address = socket.local_addr()?;
-        let door = Arc::new(Door { address, is_tls: tls.is_some(), hosts: options.allow_host.clone() });
+        let door = Arc::new(Door {
+            address,
+            is_tls: tls.is_some(),
+            hosts: options.allow_host.clone(),
+            issuer: Arc::default(),
+        });
         Ok(Some(Self { socket, address, tls, door }))
     }
 
     pub fn url(&self) -> String {
         format!("{}://{}/mcp", self.door.scheme(), self.address)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 
     pub fn is_routable(&self) -> bool {

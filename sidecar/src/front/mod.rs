@@ -3,6 +3,7 @@
 mod access;
 mod http;
 mod listener;
+mod oidc;
 mod response;
 mod stdio;
 

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use crate::gateway::{Cancellations, Client, Frame, Gateway, Run, Session};
+use crate::gateway::{Cancellations, Client, Frame, Gateway, Run, Session, Visitor};
 use crate::limits;
 use crate::lines::{self, Line};
 
@@ -111,13 +111,13 @@ impl Pipe {
     }
 
     fn client(&mut self, request: &Message) -> Result<Client, RpcError> {
-        let caller = self.caller.clone();
+        let caller = Visitor::local();
         if request.meta(meta::VERSION).is_some() {
             return Client::stateless(caller, None, request, None);
         }
         if request.method() == "initialize" {
             let old = self.session.replace(self.gateway.open_session(caller.clone(), None, request)?);
-            old.iter().for_each(|(id, _)| self.gateway.end_session(&caller, id));
+            old.iter().for_each(|(id, _)| self.gateway.end_session(&self.caller, id));
         }
         Ok(self
             .session

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use picket_guard::Findings;
 use picket_mcp::bridge;
 use picket_mcp::capabilities::Capabilities;
 use picket_mcp::headers::Mirror;
 use picket_mcp::json::{Json, Object};
 use picket_mcp::message::{Message, Reply, RpcError};
 use picket_mcp::revision::{LogLevel, Revision, meta};
-use picket_proto::names::{Caller, ServerName};
+use picket_proto::names::{Caller, Identity, ServerName};
 use picket_proto::policy::ServerPolicy;
 use picket_proto::token;
 use tokio::sync::{mpsc, oneshot};
@@ -19,9 +20,24 @@ use super::{Gateway, Session};
 use crate::limits;
 use crate::upstream::{Lane, Pool};
 
+/// Who has been let in.
+#[derive(Clone)]
+pub struct Visitor {
+    pub identity: Arc<Identity>,
+    /// Why a defence in shadow would have turned them away.
+    pub shadowed: Findings,
+}
+
+impl Visitor {
+    pub fn local() -> Self {
+        Self { identity: Arc::new(Caller::local().into()), shadowed: Findings::new() }
+    }
+}
+
 #[derive(Clone)]
 pub struct Client {
     pub caller: Caller,
+    pub visitor: Visitor,
     /// The one server of `/servers/NAME/mcp`; none for the merged catalog.
     pub scope: Option<ServerName>,
     pub revision: Revision,
@@ -33,13 +49,22 @@ pub struct Client {
 
 impl Client {
     /// A handshake client that has no session, so has declared nothing.
-    pub fn bare(caller: Caller, scope: Option<ServerName>, revision: Revision) -> Self {
-        Self { caller, scope, revision, capabilities: Capabilities::NONE, session: None, mirror: None, log_level: None }
+    pub fn bare(visitor: Visitor, scope: Option<ServerName>, revision: Revision) -> Self {
+        Self {
+            caller: visitor.identity.name.clone(),
+            visitor,
+            scope,
+            revision,
+            capabilities: Capabilities::NONE,
+            session: None,
+            mirror: None,
+            log_level: None,
+        }
     }
 
     /// A 2026-07-28 client, as one request describes it. Over HTTP its headers must agree with it.
     pub fn stateless(
-        caller: Caller,
+        visitor: Visitor,
         scope: Option<ServerName>,
         request: &Message,
         mirror: Option<Mirror>,
@@ -55,8 +80,14 @@ impl Client {
             capabilities: Capabilities::read(declared),
             mirror: mirror.map(Arc::new),
             log_level: request.meta(meta::LOG_LEVEL).map(|level| LogLevel::read(Some(level))).transpose()?,
-            ..Self::bare(caller, scope, revision)
+            ..Self::bare(visitor, scope, revision)
         })
+    }
+
+    /// A session's client, with the groups and tenant of this request's own token.
+    pub fn visited_by(mut self, visitor: &Visitor) -> Self {
+        self.visitor = visitor.clone();
+        self
     }
 
     pub fn is_merged(&self) -> bool {

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use picket_guard::catalog::Usable;
-use picket_guard::{Outbound, Refusal, approvals};
+use picket_guard::{Outbound, Refusal, approvals, judge};
 use picket_mcp::capabilities::Capabilities;
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::{Edits, Json, Value};
 use picket_mcp::message::{RpcError, code};
+use picket_mcp::revision::meta;
 use picket_proto::fingerprint::Fingerprint;
-use picket_proto::policy::Defence;
+use picket_proto::policy::{Approver, Defence};
 
 use super::forward::{Subject, Target};
 use super::passage::Passage;
@@ -17,19 +18,25 @@ use super::stop::Stop;
 use super::{Peer, rules};
 use crate::audit::Entry;
 use crate::limits;
-use crate::upstream::{Lane, Pool};
+use crate::upstream::Lane;
 
 /// A request that every defence has let through, and that is on record.
 pub struct Cleared<'a> {
     pub passage: Passage<'a>,
-    pub pool: Arc<Pool>,
     pub lane: Lane,
     pub usable: Option<Arc<Usable>>,
     pub payload: Json,
 }
 
-/// What a person said yes to: a definition, and why they were asked.
-pub type Approved = Option<(Option<Fingerprint>, Refusal)>;
+/// What one logical call has been through, however often it is decided.
+#[derive(Default)]
+pub struct Progress {
+    is_charged: bool,
+    /// What a person said yes to (a definition, and why they were asked), and who they were.
+    approved: Option<(Consent, String)>,
+}
+
+type Consent = (Option<Fingerprint>, Refusal);
 
 /// Decides a request and records the decision. After a person has been asked it decides again from
 /// the start, because the policy or the definition may have changed while they thought.
@@ -37,9 +44,8 @@ pub async fn clear<'a>(
     peer: &'a Peer,
     target: &Target<'_>,
     entry: &mut Entry<'_>,
-    approved: &mut Approved,
+    progress: &mut Progress,
 ) -> Result<Cleared<'a>, Stop> {
-    let (gateway, client) = (&peer.gateway, &peer.client);
     let payload = limits::by_size(target.params.map_or(0, |params| params.raw().len()), || target.payload())?;
     let arguments = match target.subject {
         Subject::Defined { .. } if target.method != "completion/complete" => payload.root().get("arguments"),
@@ -47,40 +53,55 @@ pub async fn clear<'a>(
     };
     let mut masks = Edits::default();
     let describe = |entry: &mut Entry<'_>, masks: &Edits| {
-        let record = || picket_guard::audit::arguments(&gateway.memories.keys, arguments, masks);
+        let record = || {
+            peer.gateway.redacting(target.server.as_ref(), |it| picket_guard::audit::arguments(it, arguments, masks))
+        };
         entry.arguments = limits::by_size(payload.text().len(), record).into();
     };
     loop {
         let found = find(peer, target, entry).await;
-        let (passage, pool, lane, usable) = found.inspect_err(|_| describe(entry, &masks))?;
-        let call = Outbound { server: &passage.server, access: entry.access, arguments, data: &[payload.root()] };
-        let checked =
-            check_arguments(peer, usable.as_deref(), arguments).and_then(|()| Ok(passage.outbound(&call, &mut masks)?));
+        let (passage, lane, usable) = found.inspect_err(|_| describe(entry, &masks))?;
+        let call = Outbound {
+            method: Some(&target.method),
+            subject: usable.as_deref(),
+            access: entry.access,
+            arguments,
+            typed: target.params.and_then(|params| params.at(&["_meta", meta::TYPED])),
+            ..passage.sending(payload.root())
+        };
+        let checked = check_arguments(peer, call.subject, arguments)
+            .and_then(|()| Ok(passage.outbound(&call, &mut masks, &mut entry.findings)?));
         describe(entry, &masks);
         if !masks.is_empty() && usable.is_none() {
             entry.tool = None;
         }
         let checked = checked?;
-        let consent = checked
-            .concern
-            .clone()
-            .map(|concern| (usable.as_ref().map(|it| it.pin.definition.fingerprint.clone()), concern));
-        if let Some((_, concern)) = consent.as_ref().filter(|_| consent != *approved) {
-            let name = entry.tool.clone().unwrap_or_else(|| target.method.to_string());
-            Box::pin(seek_approval(peer, target, approvals::prompt(&call, &name, concern), concern, entry)).await?;
-            *approved = consent;
+        if !std::mem::replace(&mut progress.is_charged, true) && is_metered(&call) {
+            let settings = &passage.rules.policy.settings;
+            judge(settings, Defence::Quotas, &mut entry.findings, || peer.gateway.charge(settings, call.caller))?;
+        }
+
+        let consent =
+            checked.concern.map(|concern| (call.subject.map(|it| it.pin.definition.fingerprint.clone()), concern));
+        let given = progress.approved.as_ref().filter(|(given, _)| Some(given) == consent.as_ref());
+        let reason = given.map(|((_, concern), by)| format!("approved by {by}, asked because {}", concern.reason));
+        if let (Some(consent), None) = (consent, &reason) {
+            let by = Box::pin(seek_approval(&passage, target, &call, &consent, entry)).await?;
+            progress.approved = Some((consent, by));
             continue;
         }
         passage.keep_own_values(checked.own_values)?;
-        let reason = checked
-            .concern
-            .map(|concern| format!("approved by {}, asked because {}", client.caller.as_str(), concern.reason));
         entry.allow(reason.as_deref()).await?;
-        return Ok(Cleared { passage, pool, lane, usable, payload });
+        return Ok(Cleared { passage, lane, usable, payload });
     }
 }
 
-type Found<'a> = (Passage<'a>, Arc<Pool>, Lane, Option<Arc<Usable>>);
+/// Lists, subscriptions and completions are a host's housekeeping, not the agent's work.
+fn is_metered(call: &Outbound<'_>) -> bool {
+    call.access.is_some() || matches!(call.method, Some("prompts/get" | "resources/read"))
+}
+
+type Found<'a> = (Passage<'a>, Lane, Option<Arc<Usable>>);
 
 /// The lease, the server's standing, and the pin of what is asked for.
 async fn find<'a>(peer: &'a Peer, target: &Target<'_>, entry: &mut Entry<'_>) -> Result<Found<'a>, Stop> {
@@ -93,27 +114,32 @@ async fn find<'a>(peer: &'a Peer, target: &Target<'_>, entry: &mut Entry<'_>) ->
             (Some(gateway.label(own.filter(|_| client.is_merged()).unwrap_or(name))), None)
         }
     };
-    let (passage, pool, lane) = loop {
+    let (passage, lane) = loop {
         let rules = gateway.rules()?;
         let server = target.server.as_ref().ok_or_else(|| unknown(peer, target))?;
         let slot = rules.slot(server.as_str()).ok_or_else(|| rules::unlisted(server.as_str()))?;
         let (server, pool) = (slot.server.clone(), slot.pool.clone()?);
+        entry.findings.extend(slot.shadowed.iter().chain(&client.visitor.shadowed).cloned());
         let lane = pool.lane(&client.caller, client.capabilities, false).await;
         pool.refusal().map_or(Ok(()), |why| Err(why.clone()))?;
         entry.policy = rules.policy.number;
         // The wait may have outlasted the policy.
         if Arc::ptr_eq(&gateway.rules()?.policy, &rules.policy) {
-            break (Passage { peer, rules, server }, pool, lane?);
+            break (Passage { peer, rules, server, pool }, lane?);
         }
     };
-    let Subject::Defined { kind, name } = target.subject else { return Ok((passage, pool, lane, None)) };
+    let Subject::Defined { kind, name } = target.subject else { return Ok((passage, lane, None)) };
     let item = lane.up.catalog.find(kind, name, client.is_merged()).ok_or_else(|| unknown(peer, target))?;
     if entry.tool.as_ref() != Some(&item.name) {
         entry.tool = Some(gateway.label(&item.name));
     }
     let usable = item.state.clone()?;
+    entry.findings.extend(usable.shadowed.iter().cloned());
+    if client.is_merged() && passage.rules.policy.settings.shadow.contains(&Defence::Namespacing) {
+        entry.findings.extend(super::routing::collision(&passage.rules, &passage.server.name, kind, name));
+    }
     entry.access = Some(usable.pin.access).filter(|_| kind == DefinitionKind::Tool);
-    Ok((passage, pool, lane, Some(usable)))
+    Ok((passage, lane, Some(usable)))
 }
 
 fn unknown(peer: &Peer, target: &Target<'_>) -> Stop {
@@ -136,24 +162,46 @@ fn check_arguments(peer: &Peer, usable: Option<&Usable>, arguments: Option<Value
     mirror.check_params(&usable.headers, arguments).map_err(Stop::protocol)
 }
 
-/// The call stands refused from before the person is asked, so that no answer, or a crash, means no.
+/// Returns who said yes. A client's own person is asked if that is allowed and possible, and else an operator.
 async fn seek_approval(
-    peer: &Peer,
+    passage: &Passage<'_>,
     target: &Target<'_>,
-    prompt: String,
-    concern: &Refusal,
+    call: &Outbound<'_>,
+    consent: &Consent,
     entry: &mut Entry<'_>,
-) -> Result<(), Refusal> {
-    if !peer.client.capabilities.has(Capabilities::FORM) || !super::relay::can_ask_during(peer, &target.method) {
-        return Err(approvals::denied(
-            concern,
-            "this client cannot be asked for it: it needs to support MCP elicitation",
-        ));
+) -> Result<String, Refusal> {
+    let (peer, (fingerprint, concern)) = (passage.peer, consent);
+    let name = entry.tool.clone().unwrap_or_else(|| target.method.to_string());
+    let can_be_asked =
+        peer.client.capabilities.has(Capabilities::FORM) && super::relay::can_ask_during(peer, &target.method);
+    match passage.rules.policy.settings.approver {
+        Approver::Caller if can_be_asked => {}
+        Approver::Caller => {
+            return peer.gateway.desk.consult(
+                call,
+                &name,
+                fingerprint.as_ref(),
+                concern,
+                "this client cannot be asked for it",
+            );
+        }
+        Approver::SecondPerson => {
+            return peer.gateway.desk.consult(
+                call,
+                &name,
+                fingerprint.as_ref(),
+                concern,
+                "a second person must give it",
+            );
+        }
     }
+    // The call stands refused from before the person is asked, so that no answer, or a crash, means no.
     let unanswered = approvals::denied(concern, "nobody has given it");
     entry.refuse(&unanswered)?;
-    match peer.ask("picket-approval", "elicitation/create", prompt).await {
-        Some(answer) if !answer.is_error && approvals::is_granted(answer.json.root()) => Ok(()),
+    match peer.ask("picket-approval", "elicitation/create", approvals::prompt(call, &name, concern)).await {
+        Some(answer) if !answer.is_error && approvals::is_granted(answer.json.root()) => {
+            Ok(peer.client.caller.as_str().to_owned())
+        }
         Some(_) => Err(approvals::denied(concern, "it was declined")),
         None => Err(unanswered),
     }

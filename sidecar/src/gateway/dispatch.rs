@@ -15,8 +15,8 @@ use super::{Peer, lists, notices, resources, routing, subscriptions, tasks};
 pub type Handled = Result<Reply, Reply>;
 
 pub async fn handle(peer: Peer, request: Arc<Message>) -> Reply {
-    let handled = if request.method() == "tools/call" {
-        use_defined(&peer, &request, DefinitionKind::Tool).await
+    let handled = if request.method() == "tools/call" && !super::search::is_for_it(&peer, &request) {
+        call_tool(&peer, &request).await
     } else {
         // Boxed, so that the common call does not pay for the size of every other future.
         Box::pin(other(&peer, &request)).await
@@ -33,6 +33,7 @@ async fn other(peer: &Peer, request: &Message) -> Handled {
         ("initialize", false) | ("server/discover", true) => Ok(lists::greeting(peer, method).await),
         ("ping", false) => Ok(peer.result(method, Object::new())),
         ("logging/setLevel", false) => set_log_level(peer, request),
+        ("tools/call", _) => super::search::handle(peer, request).await,
         ("prompts/get", _) => use_defined(peer, request, DefinitionKind::Prompt).await,
         ("completion/complete", _) => complete(peer, request).await,
         ("resources/list", _) => resources::list(peer, request).await,
@@ -50,6 +51,10 @@ async fn other(peer: &Peer, request: &Message) -> Handled {
 pub fn required(request: &Message, key: &str) -> Result<String, Reply> {
     let missing = || RpcError::invalid_params(format!("`params.{key}` must be a string")).into();
     request.text(key).map(Into::into).ok_or_else(missing)
+}
+
+pub fn call_tool<'a>(peer: &'a Peer, request: &'a Message) -> impl Future<Output = Handled> + 'a {
+    use_defined(peer, request, DefinitionKind::Tool)
 }
 
 async fn use_defined(peer: &Peer, request: &Message, kind: DefinitionKind) -> Handled {

@@ -11,7 +11,7 @@ use picket_proto::audit::Ending;
 use picket_proto::names::ServerName;
 use picket_proto::policy::Access;
 
-use super::decide::{Cleared, clear};
+use super::decide::{Cleared, Progress, clear};
 use super::relay::Relay;
 use super::stop::{Stop, stopped};
 use super::{Peer, routing};
@@ -87,15 +87,15 @@ impl Answered {
 
 pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply> {
     let mut entry = peer.gateway.entry(&peer.client.caller, &target.method);
-    let (mut approved, mut may_repeat) = (None, true);
+    let (mut progress, mut may_repeat) = (Progress::default(), true);
     loop {
         let attempt = async {
-            let cleared = clear(peer, target, &mut entry, &mut approved).await?;
+            let cleared = clear(peer, target, &mut entry, &mut progress).await?;
             let _in_flight = peer.gateway.in_flight.token();
             let relay = Relay::new(&cleared, target);
             let answer = relay.run(&mut entry.findings).await;
             // A result that arrives as its server is cut off is withheld too.
-            cleared.pool.refusal().map_or(Ok(()), |why| Err(why.clone()))?;
+            cleared.passage.pool.refusal().map_or(Ok(()), |why| Err(why.clone()))?;
             check_answer(&cleared, target, answer?, relay.turn, &mut entry)
         };
         match attempt.await {
@@ -118,8 +118,9 @@ fn check_answer(
     cleared.passage.peer.gateway.hold_reply(message.size()).map_err(Stop::protocol)?;
     let is_error = message.shape() == Shape::Error;
     let carrier = match (&*target.method, is_error) {
-        ("tools/call", false) => Carrier::ToolResult,
+        ("tools/call", false) => Carrier::ToolResult(cleared.usable.as_deref()),
         ("tools/call", true) => Carrier::ToolError,
+        ("resources/read", false) if is_app(cleared, &message) => Carrier::App,
         ("resources/read", false) => Carrier::Resource,
         _ => Carrier::Other,
     };
@@ -132,4 +133,13 @@ fn check_answer(
         _turn: turn,
         server_is_stateless: cleared.lane.up.connection.revision.is_stateless(),
     })
+}
+
+/// Whether this is the page that an approved tool names, and nothing else.
+fn is_app(cleared: &Cleared<'_>, answer: &Message) -> bool {
+    let asked = cleared.payload.root().text("uri").filter(|uri| cleared.lane.up.catalog.has_app(uri));
+    let is_page = |part: Value<'_>| {
+        part.text("uri") == asked && part.text("mimeType").is_some_and(|it| it.starts_with("text/html"))
+    };
+    asked.is_some() && answer.body().is_some_and(|body| body.list("contents").all(is_page))
 }

@@ -21,6 +21,15 @@ pub async fn definitions(peer: &Peer, request: &Message, listed: Listed) -> Hand
     if request.text("cursor").is_some_and(|cursor| !cursor.is_empty()) {
         return Err(RpcError::invalid_params("this list has one page, so no cursor is valid").into());
     }
+    let items = match listed.kind {
+        DefinitionKind::Tool if super::search::is_offered(peer) => picket_guard::search::TOOLS.to_owned(),
+        _ => json::array(shown(peer, listed).await?),
+    };
+    Ok(peer.result(listed.method, Object::new().raw(listed.member, &items)))
+}
+
+/// Each definition that this client may use, as it is to see it.
+pub async fn shown(peer: &Peer, listed: Listed) -> Result<Vec<String>, Reply> {
     let rules = stop::rules_for(peer, listed.method)?;
     let mut lanes = peer.lanes(&rules).await;
     // The wait may have outlasted the policy.
@@ -38,9 +47,9 @@ pub async fn definitions(peer: &Peer, request: &Message, listed: Listed) -> Hand
             });
             items.push(own.collect::<Vec<_>>());
         }
-        json::array(items.iter().rev().flatten())
+        items.into_iter().rev().flatten().collect()
     });
-    Ok(peer.result(listed.method, Object::new().raw(listed.member, &items)))
+    Ok(items)
 }
 
 /// Answers `initialize` and `server/discover`. The merged catalog's greeting waits for no server.
@@ -87,7 +96,11 @@ fn capabilities(server: Option<&Connection>, client: Revision) -> String {
 
 fn instructions(peer: &Peer, rules: &Rules) -> String {
     let sections = peer.pools(rules).filter_map(|(server, pool)| {
-        let text = pinned_instructions(server, pool.peek(&peer.client.caller, peer.client.capabilities).as_deref())?;
+        let text = pinned_instructions(
+            &rules.policy.settings,
+            server,
+            pool.peek(&peer.client.caller, peer.client.capabilities).as_deref(),
+        )?;
         let name = &server.name;
         Some(match (peer.client.is_merged(), rules.policy.settings.is_on(Defence::Namespacing)) {
             (false, _) => text,
@@ -99,11 +112,18 @@ fn instructions(peer: &Peer, rules: &Rules) -> String {
 }
 
 /// Until the server has been read, the approved copy is shown on trust that it is unchanged.
-fn pinned_instructions(server: &ServerPolicy, up: Option<&Up>) -> Option<String> {
+fn pinned_instructions(
+    settings: &picket_proto::policy::Settings,
+    server: &ServerPolicy,
+    up: Option<&Up>,
+) -> Option<String> {
     let kind = DefinitionKind::Instructions;
     let pin = match up {
         Some(up) => &up.catalog.usable(kind).next()?.1.pin,
-        None => server.pins.iter().find(|pin| pin.definition.kind == kind)?,
+        None => server
+            .pins
+            .iter()
+            .find(|pin| pin.definition.kind == kind && !(pin.flagged && settings.is_on(Defence::Screening)))?,
     };
     Some(Json::parse(&*pin.definition.text).ok()?.root().as_str()?.into_owned())
 }

@@ -11,6 +11,7 @@
 
 mod client;
 mod decide;
+mod desk;
 mod dispatch;
 mod follow;
 mod forward;
@@ -23,6 +24,7 @@ mod resources;
 mod routing;
 mod rules;
 mod run;
+mod search;
 mod session;
 mod stop;
 mod subscriptions;
@@ -35,23 +37,26 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use picket_guard::Refusal;
+use picket_guard::redaction::Redactor;
 use picket_mcp::message::{RpcError, code};
-use picket_proto::names::{Caller, ServerName};
-use picket_proto::policy::{Defence, Disconnect, Policy};
+use picket_proto::names::{Caller, Identity, ServerName};
+use picket_proto::policy::{Defence, Disconnect, Policy, Settings};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-pub use client::Client;
+pub use client::{Client, Visitor};
+pub use desk::Desk;
 pub use run::{Cancellations, Frame, Run};
 pub use session::Session;
 
+use crate::Reach;
 use crate::audit::{Entry, Spool};
 use crate::clock::Moment;
 use crate::limits::{self, Rate};
 use crate::memory::Memories;
 use crate::sync::Term;
-use crate::upstream::{Reach, Reports, Shared};
+use crate::upstream::{Reports, Shared};
 use client::Peer;
 use handles::Handles;
 use rules::Rules;
@@ -66,6 +71,8 @@ pub struct Gateway {
     shared: Arc<Shared>,
     spool: Arc<Spool>,
     memories: Memories,
+    meters: Mutex<picket_guard::quotas::Meters>,
+    pub desk: Desk,
     callers: Mutex<HashMap<Caller, Arc<CallerState>>>,
     held_bytes: Arc<Semaphore>,
     unasked: Rate,
@@ -105,6 +112,8 @@ impl Gateway {
             shared: Arc::new(shared),
             spool,
             memories,
+            meters: Mutex::default(),
+            desk: Desk::default(),
             callers: Mutex::default(),
             held_bytes: Arc::new(Semaphore::new(limits::HELD_BYTES)),
             unasked: Rate::default(),
@@ -124,6 +133,7 @@ impl Gateway {
     pub fn enforce(&self, policy: &Arc<Policy>, disconnects: &[&Disconnect], term: Option<Term>) {
         if !self.in_flight.is_closed() {
             let rules = Rules::new(policy, disconnects, term.is_some(), self.rules.load().as_deref(), &self.shared);
+            self.desk.void_unless(|server| term.is_none() || rules.slot(server).is_some_and(|slot| slot.pool.is_ok()));
             self.term.store(term.map(Arc::new));
             self.rules.store(Some(Arc::new(rules)));
             self.shared.changes.send_replace(());
@@ -197,7 +207,25 @@ impl Gateway {
     }
 
     fn label(&self, text: &str) -> String {
-        picket_guard::audit::label(&self.memories.keys, text)
+        self.redacting(None, |redactor| picket_guard::audit::label(redactor, text))
+    }
+
+    /// Runs `work` with what the policy in force knows to redact, and this server's credentials.
+    fn redacting<T>(&self, server: Option<&ServerName>, work: impl FnOnce(&Redactor<'_>) -> T) -> T {
+        let rules = self.rules.load();
+        let pool =
+            rules.as_ref().zip(server).and_then(|(rules, server)| rules.slot(server.as_str())?.pool.as_ref().ok());
+        let extras = rules.as_ref().and_then(|rules| rules.prepared.extras.as_ref().ok());
+        work(&Redactor {
+            keys: &self.memories.keys,
+            extras,
+            credentials: pool.map(|pool| pool.credentials()).as_deref().unwrap_or_default(),
+        })
+    }
+
+    fn charge(&self, settings: &Settings, who: &Identity) -> Result<(), Refusal> {
+        let sidecars = self.term.load().as_ref().map_or(1, |term| term.sidecars);
+        self.meters.lock().charge(settings, sidecars, who, crate::clock::uptime())
     }
 
     /// Records a request that was turned away before it reached a handler. Anyone can cause these,
@@ -213,10 +241,15 @@ impl Gateway {
         for second in (1..=SECONDS_PER_SWEEP).cycle() {
             sleep(Duration::from_secs(1)).await;
             self.parked.expire();
+            self.desk.expire();
             if second % 60 == 0 {
                 self.sessions.expire();
                 self.cursors.expire();
                 self.tasks.expire();
+                self.rules
+                    .load()
+                    .iter()
+                    .for_each(|rules| self.meters.lock().sweep(&rules.policy.settings, crate::clock::uptime()));
                 self.rules.load().iter().flat_map(|rules| rules.pools()).for_each(|(_, pool)| pool.retire_idle());
             }
             // A failed sync is reported by every call that follows it.

@@ -1,11 +1,11 @@
 //! Everything that passes between one server and one client, other than the request itself: the
 //! server's text toward the model, and the client's answers toward the server.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use picket_guard::Findings;
 use picket_guard::egress::Print;
-use picket_guard::{Carrier, Cleared, Guard, Outbound, Refusal, requests};
+use picket_guard::{Carrier, Cleared, Guard, Inbound, Outbound, Refusal, requests};
 use picket_mcp::bridge;
 use picket_mcp::capabilities::Capabilities;
 use picket_mcp::json::{Edits, Json, Object, Value};
@@ -23,12 +23,11 @@ use super::stop::Stop;
 use crate::audit::Entry;
 use crate::{clock, limits};
 
-pub type Findings = BTreeSet<String>;
-
 pub struct Passage<'a> {
     pub peer: &'a Peer,
     pub rules: Arc<Rules>,
     pub server: Arc<ServerPolicy>,
+    pub pool: Arc<crate::upstream::Pool>,
 }
 
 /// A server's request that has been let through and is on record.
@@ -41,12 +40,18 @@ impl<'a> Passage<'a> {
     /// For what a server says outside a call, which is judged by the policy of the moment.
     pub fn current(peer: &'a Peer, server: &ServerName) -> Option<Self> {
         let rules = peer.gateway.rules().ok()?;
-        let server = rules.slot(server.as_str()).filter(|slot| slot.pool.is_ok())?.server.clone();
-        Some(Self { peer, rules, server })
+        let slot = rules.slot(server.as_str())?;
+        let (server, pool) = (slot.server.clone(), slot.pool.clone().ok()?);
+        Some(Self { peer, rules, server, pool })
     }
 
-    fn guard(&self) -> Guard<'_> {
-        Guard { settings: &self.rules.policy.settings, keys: &self.peer.gateway.memories.keys, now: clock::wall() }
+    /// `bytes` is the size of what `work` will read.
+    fn guarding<T>(&self, bytes: usize, work: impl FnOnce(Guard<'_>) -> T) -> T {
+        let (settings, prepared, keys) =
+            (&self.rules.policy.settings, &self.rules.prepared, &self.peer.gateway.memories.keys);
+        limits::by_size(bytes, || {
+            work(Guard { settings, prepared, keys, credentials: &self.pool.credentials(), now: clock::wall() })
+        })
     }
 
     pub fn entry(&self, method: &str) -> Entry<'a> {
@@ -55,10 +60,20 @@ impl<'a> Passage<'a> {
         entry
     }
 
-    pub fn outbound(&self, call: &Outbound<'_>, masks: &mut Edits) -> Result<Cleared, Refusal> {
+    /// Data for the server, with nothing yet said of what it is.
+    pub fn sending<'v>(&'v self, data: Value<'v>) -> Outbound<'v> {
+        let (server, caller) = (&self.server, &self.peer.client.visitor.identity);
+        Outbound { server, caller, method: None, subject: None, access: None, arguments: None, data, typed: None }
+    }
+
+    pub fn outbound(
+        &self,
+        call: &Outbound<'_>,
+        masks: &mut Edits,
+        findings: &mut Findings,
+    ) -> Result<Cleared, Refusal> {
         let memory = self.peer.gateway.memories.of(&self.peer.client.caller);
-        let size = call.data.iter().map(|value| value.raw().len()).sum();
-        limits::by_size(size, || self.guard().outbound(call, &memory.read(), masks))
+        self.guarding(call.data.raw().len(), |guard| guard.outbound(call, &memory.read(), masks, findings))
     }
 
     pub fn keep_own_values(&self, values: Vec<Print>) -> Result<(), Refusal> {
@@ -74,15 +89,15 @@ impl<'a> Passage<'a> {
     /// The edits that make a server's text fit for the model. Its values are remembered first.
     pub fn inbound(
         &self,
-        carrier: Carrier,
+        carrier: Carrier<'_>,
         body: Option<Value<'_>>,
         findings: &mut Findings,
     ) -> Result<Edits, Refusal> {
         let Some(body) = body else { return Ok(Edits::default()) };
-        limits::by_size(body.raw().len(), || {
-            let inbound = self.guard().inbound(&self.server, carrier, body, rand::random());
-            findings.extend(inbound.redacted.iter().map(|kind| format!("redaction: {kind}")));
-            self.keep(Some(&self.server.name), inbound.values).map(|()| inbound.edits)
+        self.guarding(body.raw().len(), |guard| {
+            let passed =
+                guard.inbound(&Inbound { server: &self.server, carrier, body, nonce: rand::random() }, findings)?;
+            self.keep(Some(&self.server.name), passed.values).map(|()| passed.edits)
         })
     }
 
@@ -97,7 +112,7 @@ impl<'a> Passage<'a> {
                 (_, Err(_)) => false,
             },
             "notifications/elicitation/complete" => {
-                let may_ask = requests::allowed(&self.server.entry) & client.capabilities;
+                let may_ask = requests::allowed(&self.rules.policy.settings, &self.server.entry) & client.capabilities;
                 client.revision == Revision::V2025_11_25 && may_ask.has(Capabilities::URL)
             }
             method => self.rules.policy.settings.methods.contains(method),
@@ -124,7 +139,8 @@ impl<'a> Passage<'a> {
         params: Option<Value<'_>>,
     ) -> Result<(Asked<'a>, impl Future<Output = Option<Answer>> + use<>), Stop> {
         let (client, mut entry) = (&self.peer.client, self.entry(method));
-        let needed = requests::check(&self.server, method, params).inspect_err(|refusal| _ = entry.refuse(refusal))?;
+        let needed = requests::check(&self.rules.policy.settings, &self.server, method, params, &mut entry.findings)
+            .inspect_err(|refusal| _ = entry.refuse(refusal))?;
         if !client.capabilities.has(needed) {
             let refusal = Refusal::new(
                 Defence::Protocol,
@@ -155,16 +171,15 @@ impl<'a> Passage<'a> {
         let cut_off = || Refusal::new(Defence::Disconnect, format!("server {} is no longer in use", self.server.name));
         let checked = Self::current(self.peer, &self.server.name)
             .ok_or_else(cut_off)
-            .and_then(|now| now.check_answer(&answer.json));
+            .and_then(|now| now.check_answer(&answer.json, &mut entry.findings));
         checked.inspect_err(|refusal| _ = entry.refuse(refusal))?;
         entry.end(if answer.is_error { Ending::Error } else { Ending::Ok }, answer.json.text().len())?;
         Ok(Some(answer))
     }
 
     /// There is no asking about an answer: the person has just been asked.
-    fn check_answer(&self, answer: &Json) -> Result<(), Refusal> {
-        let call = Outbound { server: &self.server, access: None, arguments: None, data: &[answer.root()] };
-        let cleared = self.outbound(&call, &mut Edits::default())?;
+    fn check_answer(&self, answer: &Json, findings: &mut Findings) -> Result<(), Refusal> {
+        let cleared = self.outbound(&self.sending(answer.root()), &mut Edits::default(), findings)?;
         cleared.concern.map_or(Ok(()), Err)?;
         self.keep_own_values(cleared.own_values)
     }

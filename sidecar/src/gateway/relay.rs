@@ -40,7 +40,7 @@ impl<'a> Relay<'a> {
         Self {
             passage: &cleared.passage,
             connection: &cleared.lane.up.connection,
-            turn: cleared.pool.turn(),
+            turn: cleared.passage.pool.turn(),
             cleared,
             target,
         }
@@ -57,6 +57,7 @@ impl<'a> Relay<'a> {
         };
         let log_level = self.log_level().await;
         let task = self.task_request().await;
+        let caller = self.passage.server.entry.identify.then(|| picket_proto::to_json(&peer.client.visitor.identity));
         let mut retry: Option<Object> = None;
         for round in 0..limits::ROUNDS {
             let except: &[&str] = if retry.is_some() { &["_meta", "inputResponses"] } else { &["_meta"] };
@@ -70,6 +71,7 @@ impl<'a> Relay<'a> {
                 // A handshake client cannot follow this kind of task, so Picket does it for them.
                 takes_tasks: peer.client.capabilities.has(Capabilities::TASKS) || !peer.client.revision.is_stateless(),
                 log_level,
+                caller: caller.as_deref(),
                 ..Request::new(&self.target.method, params)
             };
             let answer = match self.exchange(request, findings).await {
@@ -89,7 +91,7 @@ impl<'a> Relay<'a> {
                 (None, Some(task)) => return Box::pin(self.await_task(task, findings)).await.map_err(has_run),
                 (None, None) if answer.error_code() != Some(code::URL_ELICITATION_REQUIRED) => return Ok(answer),
                 (None, None) if peer.client.revision.is_stateless() => Box::pin(self.visit_urls(&answer)).await?,
-                (None, None) => return self.attribute_urls(&answer),
+                (None, None) => return self.attribute_urls(&answer, findings),
             });
         }
         Err(Fault::other(format!("it asked for input more than the limit of {} times", limits::ROUNDS)).into())
@@ -244,10 +246,10 @@ impl<'a> Relay<'a> {
         Ok(Object::new())
     }
 
-    fn attribute_urls(&self, error: &Message) -> Result<Message, Stop> {
+    fn attribute_urls(&self, error: &Message, findings: &mut Findings) -> Result<Message, Stop> {
         let (server, mut edits) = (&self.passage.server, Edits::default());
         for params in url_requests(error) {
-            requests::check(server, "elicitation/create", Some(params))?;
+            requests::check(&self.passage.rules.policy.settings, server, "elicitation/create", Some(params), findings)?;
             edits.replace(
                 params,
                 requests::attributed(server, "elicitation/create", Some(params), Edits::default()).end(),

@@ -121,3 +121,11 @@ fn claims(peer: &Peer, server: &ServerName, text: &str) -> bool {
     }
     links.entry(digest(text)).or_insert_with(|| server.clone()) == server
 }
+
+/// What namespacing, in shadow, has to say of a name that another server has too.
+pub fn collision(rules: &super::rules::Rules, taker: &ServerName, kind: DefinitionKind, name: &str) -> Option<String> {
+    let mut others = rules.policy.servers.iter().filter(|server| server.name != *taker);
+    let other = others
+        .find(|server| server.pins.iter().any(|pin| pin.definition.kind == kind && pin.definition.name == name))?;
+    Some(format!("{}namespacing: server {} has a {kind} of the same name", picket_proto::audit::SHADOW, other.name))
+}

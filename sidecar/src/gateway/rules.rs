@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use picket_guard::Refusal;
+use picket_guard::{Findings, Prepared, Refusal};
 use picket_proto::names::ServerName;
 use picket_proto::policy::{Defence, Disconnect, Policy, ServerPolicy};
 
@@ -24,10 +24,13 @@ pub fn unlisted(server: &str) -> Refusal {
 pub struct Slot {
     pub server: Arc<ServerPolicy>,
     pub pool: Result<Arc<Pool>, Refusal>,
+    /// Why defences in shadow would have left it without one.
+    pub shadowed: Findings,
 }
 
 pub struct Rules {
     pub policy: Arc<Policy>,
+    pub prepared: Arc<Prepared>,
     slots: HashMap<ServerName, Slot>,
     /// Whether any server's results are protected, without which no exemption is worth keeping.
     pub remembers: bool,
@@ -44,8 +47,8 @@ impl Rules {
     ) -> Self {
         let admit = |server: &ServerPolicy| {
             let disconnect = disconnects.iter().find(|disconnect| disconnect.server == server.name);
-            picket_guard::admit(&policy.settings, server, disconnect.copied())?;
-            if leased { Ok(()) } else { Err(lapsed()) }
+            let shadowed = picket_guard::admit(&policy.settings, server, disconnect.copied())?;
+            if leased { Ok(shadowed) } else { Err(lapsed()) }
         };
         let current: HashMap<_, _> = policy.servers.iter().map(|server| (&server.name, server)).collect();
         let mut kept = HashMap::new();
@@ -62,13 +65,17 @@ impl Rules {
             }
         }
         let slots = policy.servers.iter().map(|server| {
-            let pool = admit(server).map(|()| {
+            let admitted = admit(server);
+            let shadowed = admitted.clone().unwrap_or_default();
+            let pool = admitted.map(|_| {
                 let kept = kept.remove(&server.name).inspect(|pool| pool.update(&policy.settings, server));
                 kept.unwrap_or_else(|| Pool::start(shared, &policy.settings, server))
             });
-            (server.name.clone(), Slot { server: server.clone(), pool })
+            (server.name.clone(), Slot { server: server.clone(), pool, shadowed })
         });
+        let prepared = old.filter(|old| old.policy.settings == policy.settings).map(|old| old.prepared.clone());
         Self {
+            prepared: prepared.unwrap_or_else(|| Prepared::new(&policy.settings).into()),
             slots: slots.collect(),
             remembers: policy.servers.iter().any(|server| server.entry.remember),
             policy: policy.clone(),

@@ -48,7 +48,7 @@ impl Gateway {
     /// Starts a session from an `initialize` request, and returns its id.
     pub fn open_session(
         &self,
-        caller: Caller,
+        visitor: super::Visitor,
         scope: Option<ServerName>,
         request: &Message,
     ) -> Result<(String, Arc<Session>), RpcError> {
@@ -56,7 +56,8 @@ impl Gateway {
             .text("protocolVersion")
             .ok_or_else(|| RpcError::invalid_params("`initialize` needs `protocolVersion`"))?;
         let revision = Revision::parse(&asked).filter(|it| !it.is_stateless()).unwrap_or(Revision::LATEST_HANDSHAKE);
-        let mut declared = Client::bare(caller.clone(), scope, revision);
+        let caller = visitor.identity.name.clone();
+        let mut declared = Client::bare(visitor, scope, revision);
         declared.capabilities = request.get("capabilities").map(Capabilities::read).unwrap_or_default();
         let (outbox, inbox) = mpsc::channel(16);
         let session = Arc::new(Session {
@@ -120,8 +121,9 @@ impl Session {
     fn tell_of_new_roots(&self, gateway: &Gateway) {
         let (client, Ok(rules)) = (&self.declared, gateway.rules()) else { return };
         for (server, pool) in rules.pools().filter(|(server, _)| client.sees(&server.name)) {
-            let may_ask =
-                (picket_guard::requests::allowed(&server.entry) & client.capabilities).has(Capabilities::ROOTS);
+            let may_ask = (picket_guard::requests::allowed(&rules.policy.settings, &server.entry)
+                & client.capabilities)
+                .has(Capabilities::ROOTS);
             if let Some(up) = pool
                 .peek(&client.caller, client.capabilities)
                 .filter(|up| may_ask && !up.connection.revision.is_stateless())

@@ -70,12 +70,13 @@ pub fn stopped(peer: &Peer, method: &str, stop: Stop, entry: &mut Entry<'_>) -> 
         id.map(|id| format!("Audit id: {id}")),
     ];
     let text = text.into_iter().flatten().collect::<Vec<_>>().join(" ");
-    if method == "tools/call" && error.is_none() {
-        return bridge::tool_error(&text, peer.client.revision);
-    }
     let data = Object::new()
         .string("defence", refusal.defence.as_str())
         .maybe("auditId", id.map(picket_mcp::json::quote).as_deref());
+    let data = refusal.detail.iter().fold(data, |data, (key, value)| data.raw(key, value));
+    if method == "tools/call" && error.is_none() {
+        return bridge::tool_error(&text, Object::new().raw("dev.picket/refusal", &data.end()), peer.client.revision);
+    }
     let (code, data) = match error {
         Some(RpcError { code, data: own, .. }) => (code, own.unwrap_or_else(|| data.end())),
         None => (if failed { code::UNAVAILABLE } else { code::REFUSED }, data.end()),

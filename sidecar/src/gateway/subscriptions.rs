@@ -46,7 +46,7 @@ impl Subscription {
         let target = routing::resource_target(peer, &request, request.body(), asked).await;
         let mut entry = peer.gateway.entry(&peer.client.caller, SUBSCRIBE);
         let opened = async {
-            let cleared = clear(peer, &target, &mut entry, &mut None).await?;
+            let cleared = clear(peer, &target, &mut entry, &mut Default::default()).await?;
             let opened = timeout(limits::CALL_WAIT, Self::start(cleared, asked)).await;
             let opened = opened.map_err(|_| Fault::TimedOut(limits::CALL_WAIT.as_secs()))??;
             entry.end(Ending::Ok, 0)?;

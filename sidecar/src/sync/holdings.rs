@@ -65,6 +65,7 @@ impl Holdings {
     pub fn apply(&self, update: Update) -> Acknowledgement {
         let mut ledger = self.ledger.lock();
         let before = ledger.number();
+        ledger.rulings(&update).iter().for_each(|ruling| self.gateway.desk.rule(ruling));
         let result = ledger.apply(update, Moment::now()).map_err(anyhow::Error::from).and_then(|changed| {
             self.enforce(&ledger);
             *self.unsaved.lock() |= changed;

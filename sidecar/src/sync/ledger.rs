@@ -31,6 +31,8 @@ pub struct Term {
     pub policy_number: u64,
     pub wall: Millis,
     pub uptime: Millis,
+    /// How many sidecars share each tenant's quota.
+    pub sidecars: u32,
 }
 
 impl Term {
@@ -133,10 +135,20 @@ impl Ledger {
         disconnects.extend(self.open_disconnects(&policy.disconnects)?);
 
         let changed = offered.is_some() || !disconnects.keys().eq(self.disconnects.keys());
-        self.term = Some(Term { policy_number: policy.number, wall: now.wall + left, uptime: now.uptime + left });
+        self.term = Some(Term {
+            policy_number: policy.number,
+            wall: now.wall + left,
+            uptime: now.uptime + left,
+            sidecars: lease.sidecars,
+        });
         self.disconnects = disconnects;
         self.policy = offered.or(self.policy.take());
         Ok(changed)
+    }
+
+    /// Those that are signed by this sidecar's control plane.
+    pub fn rulings(&self, update: &Update) -> Vec<picket_proto::policy::Ruling> {
+        update.rulings.iter().filter_map(|signed| self.key.open(signed).ok()).collect()
     }
 
     fn open_policy(&self, signed: Signed) -> Result<(Signed, Arc<Policy>), Rejection> {

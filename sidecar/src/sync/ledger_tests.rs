@@ -27,12 +27,14 @@ fn update(key: &SigningKey, profile: &str, number: u64, disconnects: &[u8], reco
         disconnects: disconnects.iter().map(|id| key.sign(&disconnect(id))).collect(),
     };
     Update {
+        rulings: vec![],
         policy: Some(key.sign(&policy)),
         lease: Some(key.sign(&Lease {
             profile,
             policy_number: number,
             issued_at: NOW.wall,
             expires_at: NOW.wall + HOUR,
+            sidecars: 1,
         })),
         reconnects: reconnects
             .iter()

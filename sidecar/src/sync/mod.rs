@@ -127,7 +127,7 @@ impl Keeper {
                     tracing::info!("connected to the control plane");
                 }
             };
-            match stream::converse(channel.clone(), holdings, self.gateway.reports(), leave, heard).await {
+            match stream::converse(channel.clone(), holdings, &self.gateway, leave, heard).await {
                 Ok(()) => return,
                 Err(status) => self.troubled(enrol::cause(&status)),
             }

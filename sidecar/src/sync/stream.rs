@@ -17,6 +17,7 @@ use tonic::transport::Channel;
 
 use super::enrol::hostname;
 use super::holdings::Holdings;
+use crate::gateway::{Desk, Gateway};
 use crate::upstream::Reports;
 
 /// Three missed renewals: a stream this quiet is dead, whatever the connection says.
@@ -34,7 +35,7 @@ async fn send(outbox: &Outbox, message: Message) {
 pub async fn converse(
     channel: Channel,
     holdings: &Holdings,
-    reports: &Reports,
+    gateway: &Gateway,
     leave: &CancellationToken,
     mut heard: impl FnMut(),
 ) -> Result<(), Status> {
@@ -62,7 +63,8 @@ pub async fn converse(
     };
     tokio::select! {
         result = follow => return result,
-        () = report(reports, &outbox) => {}
+        () = report(gateway.reports(), &outbox) => {}
+        () = report_approvals(&gateway.desk, &outbox) => {}
         () = leave.cancelled() => {}
     }
     block_in_place(|| holdings.surrender()).map_err(|error| Status::internal(error.to_string()))?;
@@ -84,5 +86,18 @@ async fn report(reports: &Reports, outbox: &Outbox) {
         sent = current;
         sleep(REPORT_GAP).await;
         _ = latest.changed().await;
+    }
+}
+
+/// Sends every call that waits for an operator, and each again when its state changes.
+async fn report_approvals(desk: &Desk, outbox: &Outbox) {
+    let (mut slips, mut sent) = (desk.0.subscribe(), HashMap::new());
+    loop {
+        let current = slips.borrow_and_update().clone();
+        for (_, slip) in current.iter().filter(|(id, slip)| sent.get(*id) != Some(&slip.state)) {
+            send(outbox, Message::Approval(slip.report())).await;
+        }
+        sent = current.into_iter().map(|(id, slip)| (id, slip.state)).collect();
+        _ = slips.changed().await;
     }
 }

@@ -20,6 +20,7 @@ use super::wire::{OnStray, Transport, Wire};
 use super::{Exchange, Fault, Reach, Turn, sse, stdio};
 use crate::backoff::Backoff;
 use crate::limits;
+use crate::reach::Resolved;
 
 /// Some handshake servers ignore `server/discover`, so after this long `initialize` is sent too.
 const PROBE_PATIENCE: Duration = Duration::from_secs(1);
@@ -28,6 +29,7 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(1);
 pub(super) struct Dial<'a> {
     pub server: &'a ServerName,
     pub destination: &'a Destination,
+    pub credentials: Resolved,
     pub offered: Capabilities,
     pub reach: &'a Reach,
     pub tasks: &'a TaskTracker,
@@ -49,6 +51,8 @@ pub struct Request<'a> {
     pub wants_progress: bool,
     pub takes_tasks: bool,
     pub log_level: Option<LogLevel>,
+    /// JSON text, for a server that is to be told who calls.
+    pub caller: Option<&'a str>,
 }
 
 impl<'a> Request<'a> {
@@ -84,8 +88,8 @@ impl Dial<'_> {
             Destination::Local { .. } if !self.reach.commands => {
                 Err(Fault::other("it is a command, and this sidecar was started without --allow-commands"))
             }
-            Destination::Local { command, env } => {
-                let start = || stdio::open(self.server, command, env, self.tasks, self.on_stray.clone());
+            Destination::Local { command, env, sandbox } => {
+                let start = || stdio::open(self, command, env, sandbox.as_ref());
                 match self.negotiate(start()?, true).await {
                     // Some servers exit if their first message is not `initialize`.
                     Err(Fault::Exited) => self.negotiate(start()?, false).await,
@@ -93,16 +97,14 @@ impl Dial<'_> {
                 }
             }
             Destination::Remote { url, tls, .. } => {
-                let http = tokio::task::block_in_place(|| Http::new(url, tls.as_ref(), self.reach))?;
-                let wire = Wire::new(self.server, Transport::Http(http.clone()), self.on_stray.clone());
+                let http = tokio::task::block_in_place(|| Http::new(url, tls.as_ref(), self))?;
+                let wire = Wire::new(self, Transport::Http(http.clone()));
                 match self.negotiate(wire, true).await {
-                    Err(first @ Fault::Status(400 | 404 | 405)) => {
-                        match sse::open(self.server, http, self.on_stray.clone()).await {
-                            Ok(wire) => self.negotiate(wire, false).await,
-                            Err(Fault::Status(_)) => Err(first),
-                            Err(fault) => Err(fault),
-                        }
-                    }
+                    Err(first @ Fault::Status(400 | 404 | 405)) => match sse::open(self, http).await {
+                        Ok(wire) => self.negotiate(wire, false).await,
+                        Err(Fault::Status(_)) => Err(first),
+                        Err(fault) => Err(fault),
+                    },
                     result => result,
                 }
             }
@@ -132,8 +134,13 @@ impl Dial<'_> {
 
     fn discover(&self, wire: &Arc<Wire>) -> impl Future<Output = Option<(Revision, Message)>> + use<> {
         let (revision, headers) = (Revision::LATEST, Headers { method: "server/discover", ..Headers::default() });
-        let hop =
-            Hop { revision, capabilities: &self.offered.to_json(revision), progress_token: None, log_level: None };
+        let hop = Hop {
+            revision,
+            capabilities: &self.offered.to_json(revision),
+            progress_token: None,
+            log_level: None,
+            caller: None,
+        };
         let exchange =
             Exchange::new(wire, Some(revision), headers, None, |_| bridge::params_for_server(Object::new(), None, hop));
         async move {
@@ -179,6 +186,7 @@ impl Connection {
                 capabilities: if request.takes_tasks { with_tasks } else { without_tasks },
                 progress_token: request.wants_progress.then_some(id),
                 log_level: request.log_level,
+                caller: request.caller,
             };
             bridge::params_for_server(request.params, request.meta, hop)
         })

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::{FutureExt, StreamExt, stream};
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::request::Builder;
-use http::{HeaderValue, Method, StatusCode, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use picket_mcp::json::JsonError;
 use picket_mcp::message::Message;
 use picket_mcp::revision::Revision;
@@ -15,10 +15,11 @@ use picket_mcp::{MAX_MESSAGE_BYTES, headers, sse};
 use picket_proto::policy::Tls;
 use url::{Position, Url};
 
+use super::Fault;
+use super::connection::Dial;
 use super::exchange::Messages;
 use super::sockets::{Response, Sockets};
 use super::turn::{self, Turn};
-use super::{Fault, Reach};
 use crate::limits;
 
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -41,6 +42,7 @@ struct Endpoint {
     sockets: Arc<Sockets>,
     url: Url,
     target: Uri,
+    credentials: HeaderMap,
     session: OnceLock<HeaderValue>,
 }
 
@@ -54,10 +56,15 @@ fn target(url: &Url) -> Result<Uri, Fault> {
 }
 
 impl Http {
-    pub fn new(url: &str, tls: Option<&Tls>, reach: &Reach) -> Result<Self, Fault> {
+    pub fn new(url: &str, tls: Option<&Tls>, dial: &Dial<'_>) -> Result<Self, Fault> {
+        let headers =
+            dial.credentials.headers.iter().map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)));
+        let credentials = headers
+            .collect::<Option<_>>()
+            .ok_or_else(|| Fault::other("one of its credentials cannot be put in a header"))?;
         let url = Url::parse(url).map_err(Fault::other)?;
-        let sockets = Sockets::new(uri(&url.origin().ascii_serialization())?, tls, reach)?;
-        Ok(Self(Arc::new(Endpoint { sockets, target: target(&url)?, url, session: OnceLock::new() })))
+        let sockets = Sockets::new(uri(&url.origin().ascii_serialization())?, tls, dial.reach)?;
+        Ok(Self(Arc::new(Endpoint { sockets, credentials, target: target(&url)?, url, session: OnceLock::new() })))
     }
 
     /// Where a link from this address leads, if that is on the same origin.
@@ -71,11 +78,19 @@ impl Http {
 
     fn start(&self, method: Method, revision: Option<Revision>) -> Builder {
         let mut request = Builder::new().method(method).uri(self.0.target.clone());
-        request.headers_mut().into_iter().for_each(|headers| headers.reserve(12));
-        if let Some(revision) = revision {
-            request = request.header(headers::VERSION, HeaderValue::from_static(revision.as_str()));
+        if let Some(headers) = request.headers_mut() {
+            headers.reserve(12);
+            headers.extend(self.0.credentials.iter().map(|(name, value)| (name.clone(), value.clone())));
         }
-        self.0.session.get().into_iter().fold(request, |request, session| request.header(headers::SESSION, session))
+        if let Some(revision) = revision {
+            request = request.header(
+                const { HeaderName::from_static(headers::VERSION) },
+                HeaderValue::from_static(revision.as_str()),
+            );
+        }
+        self.0.session.get().into_iter().fold(request, |request, session| {
+            request.header(const { HeaderName::from_static(headers::SESSION) }, session)
+        })
     }
 
     fn post(&self, revision: Option<Revision>) -> Builder {
@@ -132,9 +147,9 @@ impl Http {
     ) -> Messages {
         let mut request = self.post(revision);
         if revision.is_some_and(Revision::is_stateless) {
-            request = request.header(headers::METHOD, mirrored.method);
+            request = request.header(const { HeaderName::from_static(headers::METHOD) }, mirrored.method);
             if let Some(name) = mirrored.name {
-                request = request.header(headers::NAME, &*headers::encode(name));
+                request = request.header(const { HeaderName::from_static(headers::NAME) }, &*headers::encode(name));
             }
             request = mirrored.params.iter().fold(request, |request, (name, value)| request.header(*name, value));
         }
@@ -210,22 +225,12 @@ impl Reading {
     }
 
     async fn whole(&self, mut response: Response) -> Result<Message, Fault> {
-        let (status, stated) = (response.head.status, response.stated_length());
+        let status = response.head.status;
         if status == StatusCode::NOT_FOUND && self.http.has_session() {
             return Err(Fault::SessionLost);
         }
-        let too_large = || Fault::unreadable(JsonError::TooLarge);
-        let stated = usize::try_from(stated).ok().filter(|it| *it <= MAX_MESSAGE_BYTES).ok_or_else(too_large)?;
-        turn::wait(self.turn.as_ref(), stated).await;
-        let mut body = Vec::with_capacity(stated);
-        while let Some(chunk) = response.chunk().await? {
-            if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
-                return Err(too_large());
-            }
-            turn::wait(self.turn.as_ref(), body.len()).await;
-            body.extend_from_slice(&chunk);
-        }
-        let message = parse(body);
+        let body = response.read_all(MAX_MESSAGE_BYTES, self.turn.as_ref()).await?;
+        let message = parse(body.ok_or_else(|| Fault::unreadable(JsonError::TooLarge))?);
         if status.is_success() {
             return message;
         }

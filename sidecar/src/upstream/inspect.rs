@@ -28,7 +28,15 @@ pub async fn inspect(server: &ServerName, entry: &Entry, reach: &Reach) -> Resul
     let tasks = TaskTracker::new();
     let read = async |offered: Capabilities| {
         let on_stray = Arc::new(|wire: &Arc<super::Wire>, message| wire.decline(&message, "this is only a review"));
-        let dial = Dial { server, destination: &entry.destination, offered, reach, tasks: &tasks, on_stray };
+        let dial = Dial {
+            server,
+            destination: &entry.destination,
+            credentials: reach.resolve(entry)?,
+            offered,
+            reach,
+            tasks: &tasks,
+            on_stray,
+        };
         let connection = dial.connect().await?;
         let listing = listing::read(&connection).await?;
         connection.end_session().await;

@@ -155,7 +155,7 @@ impl Link {
     }
 
     async fn serve(self: &Arc<Self>, pool: &Arc<Pool>) -> Result<std::convert::Infallible, Fault> {
-        let connection = Arc::new(within_time(pool.dial(self).connect()).await?);
+        let connection = Arc::new(within_time(pool.dial(self)?.connect()).await?);
         let wire = connection.wire();
         let reread = async {
             let mut announcements = wire.announced.subscribe();

@@ -23,10 +23,11 @@ struct Reader {
     listing: Listing,
     seen: HashSet<Fingerprint>,
     bytes: usize,
+    credentials: std::sync::Arc<[String]>,
 }
 
 pub async fn read(connection: &Connection) -> Result<Listing, Fault> {
-    let mut reader = Reader::default();
+    let mut reader = Reader { credentials: connection.wire().credentials.clone(), ..Reader::default() };
     for listed in LISTS {
         // Some servers have tools and forget to say so.
         let declared = connection.declared(&[listed.capability]).is_some();
@@ -73,6 +74,10 @@ impl Reader {
     fn add(&mut self, kind: DefinitionKind, value: Value<'_>) -> Result<(), Fault> {
         match Definition::new(kind, value) {
             Err(error) => self.warn(format!("left out: {error}")),
+            // It would reach the registry, and then the model.
+            Ok(definition) if self.credentials.iter().any(|secret| definition.text.contains(secret)) => {
+                self.warn(format!("left out: a {kind} that holds one of the server's credentials"));
+            }
             Ok(definition) if self.seen.insert(definition.fingerprint.clone()) => {
                 self.bytes += definition.text.len();
                 self.listing.definitions.push(definition);

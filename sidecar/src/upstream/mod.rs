@@ -17,22 +17,16 @@ mod stdio;
 mod turn;
 mod wire;
 
-use std::path::PathBuf;
-
 pub use connection::{Connection, Request};
 pub use exchange::Exchange;
 pub use inspect::{Inspection, inspect};
 pub use link::{Lane, Up};
 pub use pool::{Pool, Reports, Shared, Stray};
+pub(crate) use sockets::Sockets;
 pub use turn::Turn;
 pub use wire::Wire;
 
-/// What this process's own flags let a server's entry use.
-#[derive(Debug, Clone, Default)]
-pub struct Reach {
-    pub commands: bool,
-    pub secrets_dir: Option<PathBuf>,
-}
+use crate::Reach;
 
 /// Why a server gave no usable answer. It reaches the model, so it holds none of the server's text.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -56,6 +56,7 @@ pub struct Pool {
     links: Mutex<Vec<Arc<Link>>>,
     pub(super) closed: CancellationToken,
     why_closed: OnceLock<Refusal>,
+    credentials: Mutex<Arc<[String]>>,
     large_answers: Arc<tokio::sync::Semaphore>,
 }
 
@@ -71,6 +72,7 @@ impl Pool {
             links: Mutex::default(),
             closed: CancellationToken::new(),
             why_closed: OnceLock::new(),
+            credentials: Mutex::default(),
             large_answers: Arc::new(tokio::sync::Semaphore::new(1)),
         });
         pool.links.lock().push(Link::start(&pool, Capabilities::NONE));
@@ -122,7 +124,7 @@ impl Pool {
 
     /// What the server is told that a client can do. Tasks are offered request by request.
     fn offer(&self, client: Capabilities) -> Capabilities {
-        (client & requests::allowed(&self.entry)).without(Capabilities::TASKS)
+        (client & requests::allowed(&self.rules.lock().0, &self.entry)).without(Capabilities::TASKS)
     }
 
     /// The caller's link, with its definitions checked. A list waits less long than a call.
@@ -181,7 +183,7 @@ impl Pool {
         retire(&mut links, |link| is_idle(link) && link.used_at.load(Relaxed) < before);
     }
 
-    pub(super) fn dial<'a>(&'a self, link: &Arc<Link>) -> Dial<'a> {
+    pub(super) fn dial<'a>(&'a self, link: &Arc<Link>) -> Result<Dial<'a>, Fault> {
         let (server, strays, weak) = (self.name.clone(), self.shared.strays.clone(), Arc::downgrade(link));
         let on_stray = move |wire: &Arc<Wire>, message: Message| {
             let caller = weak.upgrade().and_then(|link| link.owner.get().cloned()).filter(|_| !wire.is_shareable());
@@ -192,14 +194,26 @@ impl Pool {
                 _ => wire.decline(&message, "no client is listening"),
             }
         };
-        Dial {
+        let credentials = self.shared.reach.resolve(&self.entry)?;
+        // One that has been rotated out may still work, and older connections still hold it.
+        let known = credentials.secrets.iter().cloned().chain(
+            self.credentials().iter().filter(|old| !credentials.secrets.contains(old)).cloned().collect::<Vec<_>>(),
+        );
+        *self.credentials.lock() = known.take(credentials.secrets.len() + 16).collect();
+        Ok(Dial {
             server: &self.name,
             destination: &self.entry.destination,
+            credentials,
             offered: link.offered,
             reach: &self.shared.reach,
             tasks: &self.shared.tasks,
             on_stray: Arc::new(on_stray),
-        }
+        })
+    }
+
+    /// The secrets that the server has been given.
+    pub fn credentials(&self) -> Arc<[String]> {
+        self.credentials.lock().clone()
     }
 
     /// Returns when it is time to read the definitions again, by the newest policy's interval.

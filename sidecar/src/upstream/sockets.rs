@@ -28,6 +28,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::time::{Instant, timeout};
 use tower_service::Service;
 
+use super::turn::{self, Turn};
 use super::{Fault, Reach};
 use crate::limits;
 
@@ -87,9 +88,8 @@ fn tls_config(is_needed: bool, tls: Option<&Tls>, reach: &Reach) -> Result<Clien
     let config = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
     let config = config.with_safe_default_protocol_versions().map_err(Fault::other)?.with_root_certificates(roots);
     let Some(name) = tls.and_then(|tls| tls.client_identity.as_ref()) else { return Ok(config.with_no_client_auth()) };
-    let dir = reach.secrets_dir.as_ref().ok_or_else(|| Fault::other("its client certificate needs --secrets-dir"))?;
+    let pem = reach.secret(name)?.into_bytes();
     let identified = || {
-        let pem = std::fs::read(dir.join(std::path::Path::new(name).file_name()?)).ok()?;
         config
             .with_client_auth_cert(
                 CertificateDer::pem_slice_iter(&pem).flatten().collect(),
@@ -97,7 +97,8 @@ fn tls_config(is_needed: bool, tls: Option<&Tls>, reach: &Reach) -> Result<Clien
             )
             .ok()
     };
-    identified().ok_or_else(|| Fault::other(format!("--secrets-dir has no file {name} with a PEM certificate and key")))
+    identified()
+        .ok_or_else(|| Fault::other(format!("the file {name} in --secrets-dir needs a PEM certificate and key")))
 }
 
 impl Socket {
@@ -201,8 +202,20 @@ impl Sockets {
 }
 
 impl Response {
-    pub fn stated_length(&self) -> u64 {
-        hyper::body::Body::size_hint(&self.body).lower()
+    /// `None` past `limit`. `turn` is waited for once the body is large.
+    pub async fn read_all(&mut self, limit: usize, turn: Option<&Turn>) -> Result<Option<Vec<u8>>, Fault> {
+        let stated = hyper::body::Body::size_hint(&self.body).lower();
+        let Some(stated) = usize::try_from(stated).ok().filter(|stated| *stated <= limit) else { return Ok(None) };
+        turn::wait(turn, stated).await;
+        let mut body = Vec::with_capacity(stated);
+        while let Some(chunk) = self.chunk().await? {
+            if body.len() + chunk.len() > limit {
+                return Ok(None);
+            }
+            turn::wait(turn, body.len()).await;
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Some(body))
     }
 
     /// Safe to cancel. At the body's end, the connection is kept for the next request.

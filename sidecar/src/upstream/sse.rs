@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use picket_proto::names::ServerName;
 use tokio::sync::mpsc;
 
 use super::Fault;
+use super::connection::Dial;
 use super::http::{Events, Http};
-use super::wire::{OnStray, Transport, Wire};
+use super::wire::{Transport, Wire};
 
-pub async fn open(server: &ServerName, http: Http, on_stray: OnStray) -> Result<Arc<Wire>, Fault> {
+pub async fn open(dial: &Dial<'_>, http: Http) -> Result<Arc<Wire>, Fault> {
     let mut events = http.listen(None, None).await?;
     let first = events.next(None).await?.filter(|event| event.name == b"endpoint");
     // The server chooses this address, so it is a redirect by another name.
@@ -17,7 +17,7 @@ pub async fn open(server: &ServerName, http: Http, on_stray: OnStray) -> Result<
     let endpoint = endpoint.ok_or_else(|| Fault::other("its event stream names no endpoint on its own origin"))?;
 
     let (queue, mut outgoing) = mpsc::channel(64);
-    let wire = Wire::new(server, Transport::Duplex(queue), on_stray);
+    let wire = Wire::new(dial, Transport::Duplex(queue));
     let opened = wire.clone();
     tokio::spawn(async move {
         let write = async {

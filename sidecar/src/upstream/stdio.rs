@@ -6,16 +6,17 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use picket_guard::Keys;
+use picket_guard::redaction::Redactor;
 use picket_mcp::MAX_MESSAGE_BYTES;
 use picket_mcp::json::{JsonError, one_line};
-use picket_proto::names::ServerName;
+use picket_proto::policy::Sandbox;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
-use tokio_util::task::TaskTracker;
 
 use super::Fault;
-use super::wire::{OnStray, Transport, Wire};
+use super::connection::Dial;
+use super::wire::{Transport, Wire};
 use crate::limits::Rate;
 use crate::lines::{self, Line};
 use crate::process::{Ending, Tree};
@@ -44,26 +45,34 @@ const LOG_LINE_BYTES: usize = 4096;
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
 /// Logs a line that is not a message.
-pub fn log(server: &ServerName, line: &[u8]) {
+pub fn log(wire: &Wire, line: &[u8]) {
     static RATE: LazyLock<Rate> = LazyLock::new(Rate::default);
     if !line.trim_ascii().is_empty() && RATE.allows(LOG_LINES_PER_SECOND) {
         let line = String::from_utf8_lossy(line.get(..LOG_LINE_BYTES).unwrap_or(line));
-        tracing::info!("{server} says: {}", picket_guard::audit::label(&Keys::new(&[0; 16]), line.trim_end()));
+        let redactor = Redactor { keys: &Keys::new(&[0; 16]), extras: None, credentials: &wire.credentials };
+        tracing::info!("{} says: {}", wire.server, picket_guard::audit::label(&redactor, line.trim_end()));
     }
 }
 
-/// `tasks` lets the owner wait until every process is gone.
 pub fn open(
-    server: &ServerName,
+    dial: &Dial<'_>,
     words: &[String],
     env: &BTreeMap<String, String>,
-    tasks: &TaskTracker,
-    on_stray: OnStray,
+    sandbox: Option<&Sandbox>,
 ) -> Result<Arc<Wire>, Fault> {
     let (program, arguments) = words.split_first().ok_or_else(|| Fault::other("its command is empty"))?;
-    let mut command = Command::new(program);
-    let inherited = INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-    command.args(arguments).env_clear().envs(inherited).envs(env);
+    let env = env.clone().into_iter().chain(dial.credentials.env.clone()).collect();
+    let (mut command, hosts) = match sandbox {
+        Some(sandbox) => {
+            crate::sandbox::command(words, env, sandbox, dial.reach).map(|(command, hosts)| (command, Some(hosts)))?
+        }
+        None => {
+            let mut command = Command::new(program);
+            let inherited = INHERITED.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+            command.args(arguments).env_clear().envs(inherited).envs(env);
+            (command, None)
+        }
+    };
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut tree = Tree::spawn(&mut command, Ending { signal: "TERM", grace_seconds: 1 }).map_err(|error| {
         Fault::other(format!("cannot start {program} ({error}); install it, or correct the command"))
@@ -75,10 +84,11 @@ pub fn open(
     };
 
     let (queue, outgoing) = mpsc::channel(64);
-    let wire = Wire::new(server, Transport::Duplex(queue), on_stray);
+    let wire = Wire::new(dial, Transport::Duplex(queue));
     let opened = wire.clone();
-    tokio::spawn(read_log(server.clone(), stderr));
-    tasks.spawn(async move {
+    tokio::spawn(read_log(wire.clone(), stderr));
+    // The owner of `tasks` can wait until every process is gone.
+    dial.tasks.spawn(async move {
         let gone = async {
             tokio::select! {
                 _ = tree.child.wait() => {}
@@ -93,6 +103,7 @@ pub fn open(
             () = gone => Fault::Exited,
         };
         wire.close(fault);
+        drop(hosts);
         tree.stop().await;
     });
     Ok(opened)
@@ -122,13 +133,13 @@ async fn read(wire: &Arc<Wire>, stdout: ChildStdout) -> Fault {
     }
 }
 
-async fn read_log(server: ServerName, stderr: ChildStderr) {
+async fn read_log(wire: Arc<Wire>, stderr: ChildStderr) {
     let mut stderr = BufReader::new(stderr);
     while let Some(line) = lines::next(&mut stderr, LOG_LINE_BYTES).await {
         match line {
-            Line::Whole(line) => log(&server, &line),
+            Line::Whole(line) => log(&wire, &line),
             Line::TooLong(start) => {
-                log(&server, &start);
+                log(&wire, &start);
                 lines::skip_rest(&mut stderr).await;
             }
         }

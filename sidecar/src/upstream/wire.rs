@@ -44,6 +44,8 @@ pub struct Announced {
 
 pub struct Wire {
     pub(super) server: ServerName,
+    /// The secrets that the server was given, which must not come back.
+    pub credentials: Arc<[String]>,
     pub(super) transport: Transport,
     pub(super) revision: OnceLock<Revision>,
     pub(super) next_id: AtomicU64,
@@ -60,9 +62,10 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub(super) fn new(server: &ServerName, transport: Transport, on_stray: OnStray) -> Arc<Self> {
+    pub(super) fn new(dial: &super::connection::Dial<'_>, transport: Transport) -> Arc<Self> {
         Arc::new(Self {
-            server: server.clone(),
+            server: dial.server.clone(),
+            credentials: dial.credentials.secrets.as_slice().into(),
             transport,
             revision: OnceLock::new(),
             next_id: AtomicU64::new(1),
@@ -73,7 +76,7 @@ impl Wire {
             subscribers: Mutex::default(),
             fault: OnceLock::new(),
             background: Arc::new(Semaphore::new(MAX_SENDS_IN_BACKGROUND)),
-            on_stray,
+            on_stray: dial.on_stray.clone(),
         })
     }
 
@@ -157,7 +160,7 @@ impl Wire {
         let is_rpc =
             bytes.trim_ascii_start().starts_with(b"{") && memchr::memmem::find(&bytes, b"\"jsonrpc\"").is_some();
         if !is_rpc {
-            return super::stdio::log(&self.server, &bytes);
+            return super::stdio::log(self, &bytes);
         }
         match limits::by_size(bytes.len(), || Message::parse(bytes)) {
             Ok(message) => self.sift(message).into_iter().for_each(|message| self.route(message)),

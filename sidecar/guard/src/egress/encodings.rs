@@ -1,7 +1,13 @@
 //! Undoes the encodings that a value can be put in on its way out.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+
+use regex::bytes::Regex;
+
+use crate::redaction::pattern;
 
 /// The encoded length of the shortest value that is remembered.
 const MIN_RUN: usize = 8;
@@ -13,12 +19,40 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
         .with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// Calls `visit` with each reading of `text` as percent, hex or base64 encoding, at every offset.
+/// Calls `visit` with each reading of `text` as percent, hex or base64 encoding, at every offset, and
+/// as one of them inside another.
 pub fn decodings(text: &str, visit: &mut impl FnMut(&str)) {
+    decode_once(text, &mut |decoded| {
+        visit(decoded);
+        decode_once(decoded, visit);
+    });
+}
+
+/// Takes out what encoders put between digits: line breaks, and the marks of `2b:31`, `\x2b\x31` or `0x2b, 0x31`.
+fn unspaced(text: &str) -> Option<String> {
+    static PAIRS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)[0-9a-f]{2}(?:(?:[ :,-]{1,2}(?:0x)?|\\x|\\u00)[0-9a-f]{2}){5}"));
+    if PAIRS.is_match(text.as_bytes()) {
+        return Some(
+            text.replace("0x", "")
+                .replace("\\u00", "")
+                .replace("\\x", "")
+                .replace([' ', ':', ',', '-', '\r', '\n'], ""),
+        );
+    }
+    text.contains('\n').then(|| text.replace(['\r', '\n'], ""))
+}
+
+fn decode_once(text: &str, visit: &mut impl FnMut(&str)) {
     let unescaped = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
     if unescaped != text {
         visit(&unescaped);
     }
+    decode_runs(&unescaped, visit);
+    unspaced(&unescaped).inspect(|text| decode_runs(text, visit));
+}
+
+fn decode_runs(unescaped: &str, visit: &mut impl FnMut(&str)) {
     let mut emit = |bytes: Vec<u8>| {
         // Noise is skipped: only a stretch of text can hold a value.
         bytes.utf8_chunks().map(|chunk| chunk.valid()).filter(|text| text.len() >= 6).for_each(&mut *visit);

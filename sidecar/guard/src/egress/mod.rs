@@ -3,77 +3,125 @@
 //! Values are compared as letters and digits only, in lower case, and are kept as keyed hashes.
 
 mod encodings;
+mod fields;
 mod memory;
 mod values;
 mod words;
 
-use picket_mcp::json::{Edits, Kind, quote};
-use picket_proto::names::ServerName;
-use picket_proto::policy::{Defence, EgressAction};
+use std::collections::HashSet;
 
+pub(crate) use fields::name_words;
 pub use memory::{Change, MAX_VALUES, Memory};
+use picket_mcp::json::{Edits, Kind, Value, quote};
+use picket_proto::names::ServerName;
+use picket_proto::policy::{Defence, EgressAction, Entry};
+use values::Folded;
 pub use values::{Print, values_in};
 
-use crate::{Cleared, Guard, Outbound, Refusal};
-use values::Folded;
+use crate::{Guard, Keys, Outbound, Refusal};
 
-pub(crate) fn check(
-    guard: &Guard<'_>,
-    call: &Outbound<'_>,
-    memory: &Memory,
-    masks: &mut Edits,
-) -> Result<Cleared, Refusal> {
-    let mut cleared = Cleared::default();
-    if !guard.settings.is_on(Defence::Egress) {
-        return Ok(cleared);
+/// The values of a server's message that its entry protects.
+pub(crate) fn protected_in(keys: &Keys, body: Value<'_>, entry: &Entry) -> Vec<Print> {
+    if entry.remember_fields.is_empty() {
+        values_in(keys, body)
+    } else {
+        fields::values_in(keys, body, &entry.remember_fields)
     }
-    let target = call.server;
-    let receives_all = target.entry.may_receive.contains("*");
-    let may_receive = |origin: &ServerName| {
-        receives_all || *origin == target.name || target.entry.may_receive.contains(origin.as_str())
-    };
-    let lost = memory.has_lost(guard.now, guard.settings);
-    let mut stopped: Option<&ServerName> = None;
-    let mut holds_remembered = false;
-    for leaf in call.data.iter().filter(|_| memory.remembers_any()).flat_map(|value| value.descendants()) {
-        let Some(text) = leaf.as_str().or((leaf.kind() == Kind::Number).then(|| leaf.raw().into())) else { continue };
-        let folded = Folded::new(&text);
-        if memory.is_exempt(guard.keys, &folded, guard.now) {
-            continue;
-        }
-        let mut barred = None;
-        let mut search = |folded: &Folded| {
-            memory.search(guard.keys, folded, guard.now, |hash, origins| {
-                holds_remembered = true;
-                // A value that two servers returned may go wherever either's may.
-                if !origins.iter().any(|origin| may_receive(origin)) {
-                    barred = barred.or(origins.first().map(|origin| (hash, *origin)));
-                }
-            });
-        };
-        search(&folded);
-        encodings::decodings(&text, &mut |decoded| search(&Folded::new(decoded)));
-        if let Some((hash, origin)) = barred {
-            masks.replace(leaf, quote(&format!("[egress:{hash:016x}]")));
-            stopped = stopped.or(Some(origin));
-        }
+}
+
+#[derive(Default)]
+pub(crate) struct Checked {
+    pub refusal: Option<Refusal>,
+    /// Why a person should be asked.
+    pub concern: Option<Refusal>,
+    pub own_values: Vec<Print>,
+}
+
+struct Search<'a> {
+    guard: &'a Guard<'a>,
+    call: &'a Outbound<'a>,
+    memory: &'a Memory,
+    holds_remembered: bool,
+}
+
+fn text_of(leaf: Value<'_>) -> Option<std::borrow::Cow<'_, str>> {
+    // A server reads `1.2025550199e10` as the digits that it stands for.
+    leaf.as_str().or_else(|| {
+        (leaf.kind() == Kind::Number).then(|| leaf.as_whole().map_or(leaf.raw().into(), |it| it.to_string().into()))
+    })
+}
+
+impl<'a> Search<'a> {
+    fn is_allowed(&self, origin: &str) -> bool {
+        let (target, tool) = (self.call.server, self.call.subject.filter(|_| self.call.method == Some("tools/call")));
+        let for_tool = tool.and_then(|tool| target.entry.tools_may_receive.get(&tool.pin.definition.name));
+        origin == target.name.as_str()
+            || for_tool.into_iter().chain([&target.entry.may_receive]).any(|it| it.contains("*") || it.contains(origin))
     }
-    if let Some(origin) = stopped {
-        let reason = format!("it holds a value from server {origin}, which server {} may not receive", target.name);
-        let refusal = Refusal::new(Defence::Egress, reason);
-        match guard.settings.egress {
-            EgressAction::Refuse => return Err(refusal),
-            EgressAction::Ask => cleared.concern = Some(refusal),
+
+    /// A value in the text that may not go, by its hash and its origin.
+    fn barred(&mut self, text: &Folded) -> Option<(u64, &'a ServerName)> {
+        let (mut barred, memory) = (None, self.memory);
+        memory.search(self.guard.keys, text, self.guard.now, |hash, origins| {
+            self.holds_remembered = true;
+            // A value that two servers returned may go wherever either's may.
+            if !origins.iter().any(|origin| self.is_allowed(origin.as_str())) {
+                barred = barred.or(origins.first().map(|origin| (hash, *origin)));
+            }
+        });
+        barred
+    }
+
+    /// The origin of a value that may not go. Every string or number that holds one is masked.
+    fn run(&mut self, masks: &mut Edits) -> Option<&'a ServerName> {
+        let typed = self.call.typed.filter(|_| self.guard.settings.trust_typed).into_iter().flat_map(Value::items);
+        let typed: HashSet<_> = typed.filter_map(text_of).map(|text| Folded::new(&text).bytes).collect();
+        let mask = |hash: u64| quote(&format!("[egress:{hash:016x}]"));
+        let (mut stopped, mut pieces, mut joined) = (None, Vec::new(), Vec::new());
+        for (leaf, text) in self.call.data.descendants().filter_map(|leaf| Some((leaf, text_of(leaf)?))) {
+            let folded = Folded::new(&text);
+            if typed.contains(&folded.bytes) || self.memory.is_exempt(self.guard.keys, &folded, self.guard.now) {
+                continue;
+            }
+            let mut barred = self.barred(&folded);
+            encodings::decodings(&text, &mut |decoded| barred = barred.or(self.barred(&Folded::new(decoded))));
+            if let Some((hash, origin)) = barred {
+                masks.replace(leaf, mask(hash));
+                stopped = stopped.or(Some(origin));
+            } else if !leaf.is_key() && folded.bytes.len() < values::MAX_BYTES {
+                pieces.push(leaf);
+                joined.extend(folded.bytes);
+            }
         }
-    } else if lost && !receives_all && !call.data.is_empty() {
+        // A value cut into neighbouring arguments is still that value.
+        let whole = (pieces.len() > 1).then(|| self.barred(&Folded { bytes: joined, word_ends: Vec::new() })).flatten();
+        whole.iter().for_each(|(hash, _)| pieces.iter().for_each(|piece| masks.replace(*piece, mask(*hash))));
+        stopped.or(whole.map(|(_, origin)| origin))
+    }
+}
+
+pub(crate) fn check(guard: &Guard<'_>, call: &Outbound<'_>, memory: &Memory, masks: &mut Edits) -> Checked {
+    let mut checked = Checked::default();
+    if !guard.settings.runs(Defence::Egress) {
+        return checked;
+    }
+    let (mut search, lost) =
+        (Search { guard, call, memory, holds_remembered: false }, memory.has_lost(guard.now, guard.settings));
+    if let Some(origin) = memory.remembers_any().then(|| search.run(masks)).flatten() {
+        let reason =
+            format!("it holds a value from server {origin}, which server {} may not receive", call.server.name);
+        let outcome =
+            if guard.settings.egress == EgressAction::Ask { &mut checked.concern } else { &mut checked.refusal };
+        *outcome = Some(Refusal::new(Defence::Egress, reason));
+    } else if lost && !search.is_allowed("*") {
         let reason = "some of this caller's protected values are no longer remembered, so they cannot be checked";
-        cleared.concern = Some(Refusal::new(Defence::Egress, reason));
+        checked.concern = Some(Refusal::new(Defence::Egress, reason));
     }
     // Otherwise a remembered value, disguised and sent to a trusted server, would come back exempt.
-    if !holds_remembered && !lost {
-        cleared.own_values = call.data.iter().flat_map(|value| values_in(guard.keys, *value)).collect();
+    if !search.holds_remembered && !lost {
+        checked.own_values = values_in(guard.keys, call.data);
     }
-    Ok(cleared)
+    checked
 }
 
 #[cfg(test)]

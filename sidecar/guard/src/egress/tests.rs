@@ -1,9 +1,11 @@
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use picket_mcp::json::Json;
-use picket_proto::policy::{Destination, Entry, Millis, ServerPolicy, Settings, Standing, Trust};
+use picket_proto::names::Caller;
+use picket_proto::policy::{Millis, Settings};
+use serde_json::json;
 
 use super::*;
-use crate::Keys;
+use crate::Prepared;
 
 const DAY: Millis = 24 * 3600 * 1000;
 
@@ -27,20 +29,25 @@ impl Rig {
 
     /// `Err` if refused, `Ok(true)` if a person has to be asked.
     fn send(&mut self, server: &str, may_receive: &[&str], arguments: &str) -> Result<bool, Refusal> {
-        let entry = Entry {
-            destination: Destination::Local { command: vec![], env: [].into() },
-            trust: Trust::Untrusted,
-            remember: false,
-            may_receive: may_receive.iter().map(|name| (*name).into()).collect(),
-            requests: [].into(),
+        let entry = json!({"destination": {"remote": {"url": ""}}, "trust": "untrusted", "remember": false, "mayReceive": may_receive, "requests": []});
+        let server = json!({"name": server, "standing": "approved", "listed": true, "entry": entry, "timeoutSeconds": 1, "pins": []});
+        let (server, caller, json) =
+            (serde_json::from_value(server).unwrap(), Caller::local().into(), Json::parse(arguments).unwrap());
+        let call = Outbound {
+            server: &server,
+            caller: &caller,
+            method: None,
+            subject: None,
+            access: None,
+            arguments: None,
+            data: json.root(),
+            typed: None,
         };
-        let name = server.parse().unwrap();
-        let server =
-            ServerPolicy { name, standing: Standing::Approved, entry, tools: None, timeout_seconds: 1, pins: vec![] };
-        let json = Json::parse(arguments).unwrap();
-        let call = Outbound { server: &server, access: None, arguments: None, data: &[json.root()] };
-        let guard = Guard { settings: &self.settings, keys: &self.keys, now: self.now };
-        let cleared = check(&guard, &call, &self.memory, &mut Edits::default())?;
+        let prepared = Prepared::new(&self.settings);
+        let guard =
+            Guard { settings: &self.settings, prepared: &prepared, keys: &self.keys, credentials: &[], now: self.now };
+        let cleared = check(&guard, &call, &self.memory, &mut Edits::default());
+        cleared.refusal.map_or(Ok(()), Err)?;
         self.memory.keep(None, cleared.own_values, self.now, DAY);
         Ok(cleared.concern.is_some())
     }

@@ -1,11 +1,12 @@
 //! Picks the distinctive values out of a message.
 
-use picket_mcp::json::{Json, Kind, Value};
+use picket_mcp::json::{Kind, Value};
 use serde::{Deserialize, Serialize};
 
 use super::memory::MAX_VALUES;
 use super::words::is_common;
 use crate::Keys;
+use crate::redaction::{MAX_NESTING, nested_json};
 
 const MIN_CHARS: usize = 6;
 /// A value this long, once folded, is found at any offset. A shorter one would turn up by chance
@@ -13,7 +14,6 @@ const MIN_CHARS: usize = 6;
 pub const LONG: usize = 9;
 /// A longer value is known by its start.
 pub const MAX_BYTES: usize = 64;
-const MAX_NESTING: usize = 3;
 
 /// What is kept of a value: the keyed hash of all of it, that of its first [`LONG`] bytes, and its length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,18 +52,31 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// Stops a little past [`MAX_VALUES`], which is enough for the memory to see that it is full.
 pub fn values_in(keys: &Keys, value: Value<'_>) -> Vec<Print> {
-    let mut collector = Collector { keys, prints: Vec::new(), scratch: Vec::new() };
+    let mut collector = Collector::new(keys);
     collector.value(value, 0);
     collector.prints
 }
 
-struct Collector<'a> {
+pub struct Collector<'a> {
     keys: &'a Keys,
-    prints: Vec<Print>,
+    pub prints: Vec<Print>,
     scratch: Vec<u8>,
 }
 
-impl Collector<'_> {
+impl<'a> Collector<'a> {
+    pub fn new(keys: &'a Keys) -> Self {
+        Self { keys, prints: Vec::new(), scratch: Vec::new() }
+    }
+
+    /// Keeps a text that was asked for by name: all of it, even if short or plain, and the values inside it.
+    pub fn wanted(&mut self, text: &str) {
+        let text = text.trim();
+        if words(text).map(str::len).sum::<usize>() >= 4 && !is_common(text) {
+            self.keep(text.split_at(text.floor_char_boundary(4 * MAX_BYTES)).0);
+        }
+        self.text(text, 0);
+    }
+
     fn value(&mut self, value: Value<'_>, nesting: usize) {
         match value.kind() {
             Kind::Array => value.items().for_each(|item| self.value(item, nesting)),
@@ -83,10 +96,7 @@ impl Collector<'_> {
     }
 
     fn text(&mut self, text: &str, nesting: usize) {
-        if nesting < MAX_NESTING
-            && text.trim_start().starts_with(['{', '['])
-            && let Ok(json) = Json::parse(text)
-        {
+        if let Some(json) = nested_json(text, nesting) {
             return self.value(json.root(), nesting + 1);
         }
         self.candidate(text);
@@ -125,7 +135,13 @@ impl Collector<'_> {
 
     fn candidate(&mut self, text: &str) {
         let text = text.split_at(text.floor_char_boundary(4 * MAX_BYTES)).0.trim();
-        if text.len() < MIN_CHARS || self.prints.len() > MAX_VALUES || !is_distinctive(text) {
+        if text.len() >= MIN_CHARS && is_distinctive(text) {
+            self.keep(text);
+        }
+    }
+
+    fn keep(&mut self, text: &str) {
+        if self.prints.len() > MAX_VALUES {
             return;
         }
         self.scratch.clear();

@@ -14,6 +14,14 @@ const MAX_KEY_BYTES: usize = 64;
 
 static ASSIGNMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"(?i:{KEY_ENDINGS})(?:\\*["'])?[ \t]*(?::=|=>|=+|::?)[ \t]*"#)));
+/// A name and then its value: an XML element, a flag, and YAML's `name:` with `value:` on the next line.
+static NAMED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [
+        pattern(&format!(r"<([\w-]{{0,32}}(?i:{KEY_ENDINGS}))>([^<\n]+)</")),
+        pattern(r#"--(passw(?:or)?d) +["']?([^\s"'-][^\s"']*[^\sA-Za-z"'.,][^\s"']*)"#),
+        pattern(&format!(r#"name: ([\w-]{{0,48}}(?i:{KEY_ENDINGS}))\r?\n +value: ["']?([^\s"']+)"#)),
+    ]
+});
 static PASSWORD_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(?:passw(?:or)?d|passphrase|pwd)$"));
 /// A bare `token` is left out: it is as often a page cursor that the next call needs.
 static TOKEN_KEY: LazyLock<Regex> = LazyLock::new(|| {
@@ -70,6 +78,12 @@ pub fn is_placeholder(value: &str) -> bool {
 }
 
 pub fn find(text: &str, found: &mut Vec<Found>) {
+    for groups in NAMED.iter().flat_map(|form| form.captures_iter(text.as_bytes())) {
+        let [name, value] = [1, 2].map(|group| groups.get(group).map_or(0..0, |part| part.range()));
+        let key =
+            text.get(name).and_then(secret_key).filter(|key| text.get(value.clone()).is_some_and(|it| key.holds(it)));
+        found.extend(key.map(|key| (value, key.kind)));
+    }
     let mut at = 0;
     while let Some(assignment) = ASSIGNMENT.find_at(text.as_bytes(), at) {
         at = assignment.end();

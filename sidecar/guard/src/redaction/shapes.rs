@@ -9,19 +9,29 @@ use super::{Found, pattern};
 /// Something that each shape below contains, even inside an escaped JSON string.
 pub const ANCHORS: &str = concat!(
     r#"://[^\s/:@"]*:[^\s"@]+@|PRIVATE KEY|\.eyJ|(?i:bearer|basic) |A[KS]IA|AIza|gh[pousr]_|github_pat_|glpat-|"#,
-    r"sk-|[sr]k_(?:live|test)_|xox[abeprs]-|npm_|hf_|pypi-Ag|picket_"
+    r"sk-|[sr]k_(?:live|test)_|xox[abeprs]-|npm_|hf_|pypi-Ag|picket_|",
+    r"SG\.|shp(?:at|ss|ca)_|do[opr]_v1_|dapi|hv[sb]\.|ya29\.|GOCSPX-|lin_api_|ntn_|ATATT|gl(?:sa|c)_|dckr_pat_|whsec_|xapp-|gsk_|",
+    r"AGE-SECRET-KEY-|hooks\.slack\.com|/api/webhooks/|[?&]sig=|Signature="
 );
 
 static PROVIDER_KEY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"(?:\b|\\[nrt])(A[KS]IA[0-9A-Z]{16}\b|AIza[\w-]{35}|gh[pousr]_[[:alnum:]]{20,}|github_pat_\w{20,}|",
         r"glpat-[\w-]{20,}|sk-[\w-]{20,}|[sr]k_(?:live|test)_[[:alnum:]]{16,}|xox[abeprs]-[[:alnum:]-]{10,}|",
-        r"(?:npm|hf)_[[:alnum:]]{30,}|pypi-Ag[\w-]{40,}|picket_[a-z]+_[0-9a-f]{64})"
+        r"(?:npm|hf)_[[:alnum:]]{30,}|pypi-Ag[\w-]{40,}|picket_[a-z]+_[0-9a-f]{64}|",
+        r"SG\.[\w-]{16,}\.[\w-]{16,}|(?:shp(?:at|ss|ca)_|do[opr]_v1_|dapi)[0-9a-f]{32,}|AGE-SECRET-KEY-1[0-9A-Z]{50,}|",
+        r"(?:hv[sb]\.|ya29\.|GOCSPX-|lin_api_|ntn_|ATATT|gl(?:sa|c)_|dckr_pat_|whsec_|xapp-|gsk_)[\w=-]{24,})"
     ))
 });
 static JWT: LazyLock<Regex> = LazyLock::new(|| pattern(r"eyJ[\w-]{4,}\.eyJ[\w-]{2,}\.[\w-]*"));
 static CREDENTIAL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i:\bbearer|authorization[\\"': ]+basic) +([\w.~+/-]{12,}=*)"#));
+/// The part of a webhook's or a signed link's address that is its key.
+static URL_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:hooks\.slack\.com/services/\w+/\w+/|/api/webhooks/\d+/|[?&](?:sig|X-(?:Amz|Goog)-Signature)=)([\w%-]{20,})",
+    )
+});
 static KEY_HEADER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"));
 static KEY_FOOTER: LazyLock<Regex> = LazyLock::new(|| pattern(r"-----END [A-Z0-9 ]{0,24}-----"));
@@ -36,7 +46,8 @@ pub fn find(text: &str, found: &mut Vec<Found>) {
     found.extend(JWT.find_iter(bytes).map(|jwt| (jwt.range(), "jwt")));
     let keys = PROVIDER_KEY.captures_iter(bytes).filter_map(|groups| groups.get(1));
     found.extend(keys.filter(|key| !is_words(key.as_bytes())).map(|key| (key.range(), "api-key")));
-    let credentials = CREDENTIAL.captures_iter(bytes).filter_map(|groups| groups.get(1));
+    let credentials =
+        CREDENTIAL.captures_iter(bytes).chain(URL_KEY.captures_iter(bytes)).filter_map(|groups| groups.get(1));
     found.extend(credentials.filter(|token| !is_words(token.as_bytes())).map(|token| (token.range(), "token")));
 }
 

@@ -10,7 +10,7 @@ fn scrubbed(text: &str) -> String {
 
 fn scrubbed_json(text: &str) -> String {
     let (json, mut edits) = (Json::parse(text).unwrap(), Edits::default());
-    scrub(&Keys::new(&[7; 16]), json.root(), &mut edits);
+    Redactor::plain(&Keys::new(&[7; 16])).scrub(json.root(), &mut edits);
     let markers = regex::Regex::new(r"\[REDACTED:[a-z-]+:picket-[0-9a-f]{6}\]").unwrap();
     markers.replace_all(&edits.apply(json.root()), "#").into_owned()
 }

@@ -24,6 +24,11 @@ impl Edits {
         self.0.is_empty()
     }
 
+    /// Whether `value`, or anything inside it, is edited.
+    pub fn touch(&self, value: Value<'_>) -> bool {
+        self.0.range(value.span()).next().is_some()
+    }
+
     fn entry(&mut self, value: Value<'_>) -> &mut Edit {
         self.0.entry(value.span().start).or_insert_with(|| Edit { end: value.span().end, ..Edit::default() })
     }

@@ -63,6 +63,12 @@ impl<'a> Value<'a> {
         self.raw() == "true"
     }
 
+    /// A number's value, if it is whole and fits, however it is spelled: `100`, `100.0` or `1e2`.
+    pub fn as_whole(self) -> Option<i64> {
+        let exact = |number: &f64| number.fract() == 0.0 && number.abs() < (1u64 << 53) as f64;
+        self.as_i64().or_else(|| self.raw().parse().ok().filter(exact).map(|number: f64| number as i64))
+    }
+
     /// The decoded text of a string.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         (self.kind() == Kind::String).then(|| self.node.string(&self.json.text))
@@ -112,12 +118,13 @@ impl<'a> Value<'a> {
         (self.index..self.node.next()).map(move |index| Self::new(self.json, index))
     }
 
+    pub fn is_key(self) -> bool {
+        self.json.text.get(self.node.end as usize..).unwrap_or_default().trim_start().starts_with(':')
+    }
+
     /// [`Self::descendants`] without the keys.
     pub fn values(self) -> impl Iterator<Item = Self> {
-        let after = |value: &Self| {
-            value.json.text.get(value.node.end as usize..).unwrap_or_default().trim_start().starts_with(':')
-        };
-        self.descendants().filter(move |value| !after(value))
+        self.descendants().filter(|value| !value.is_key())
     }
 
     fn children(self, kind: Kind) -> impl Iterator<Item = Self> {

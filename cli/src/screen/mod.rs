@@ -1,0 +1,135 @@
+//! `picket screen`.
+
+mod sarif;
+
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, ensure};
+use picket_guard::screening::{self, Finding, RULES, Verdict};
+use picket_mcp::definition::{DefinitionKind, LISTS};
+use picket_mcp::json::{Json, JsonError, Kind, Value};
+use picket_proto::fingerprint::Definition;
+
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// One server's tools/list result as JSON, or - for standard input; its prompts, templates and instructions are read too
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print a SARIF 2.1.0 log
+    #[arg(long, conflicts_with = "json")]
+    sarif: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(serde::Serialize)]
+struct Screened {
+    file: String,
+    /// The name again, if it is a tool.
+    tool: Option<String>,
+    kind: DefinitionKind,
+    name: String,
+    verdict: Verdict,
+    findings: Vec<Finding>,
+    /// Each finding's line in the file.
+    #[serde(skip)]
+    lines: Vec<usize>,
+}
+
+/// Takes a result, a whole response, a bare list of tools, or one tool.
+fn definitions(root: Value<'_>) -> Option<Vec<(DefinitionKind, Value<'_>)>> {
+    let body = root.get("result").unwrap_or(root);
+    let tool = |tool| (DefinitionKind::Tool, tool);
+    if body.kind() == Kind::Array {
+        return Some(body.items().map(tool).collect());
+    }
+    if body.get("inputSchema").or(body.get("name").and(body.get("description"))).is_some()
+        && body.get("tools").is_none()
+    {
+        return Some(vec![tool(body)]);
+    }
+    let lists: Vec<_> = LISTS.iter().filter_map(|list| Some((list.kind, body.get(list.member)?))).collect();
+    let instructions =
+        body.get("instructions").filter(|it| it.kind() != Kind::Null).map(|it| (DefinitionKind::Instructions, it));
+    let is_usable =
+        lists.iter().all(|(_, list)| list.kind() == Kind::Array) && (instructions.is_some() || !lists.is_empty());
+    is_usable.then(|| {
+        lists
+            .into_iter()
+            .flat_map(|(kind, list)| list.items().map(move |item| (kind, item)))
+            .chain(instructions)
+            .collect()
+    })
+}
+
+fn screen(path: &std::path::Path) -> anyhow::Result<Vec<Screened>> {
+    let (file, text) = crate::input::read(path, picket_mcp::MAX_MESSAGE_BYTES)?;
+    let text = text.trim_start_matches('\u{feff}');
+    let breaks: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
+    let line = |offset: usize| 1 + breaks.partition_point(|at| *at < offset);
+    let json = Json::parse(text).map_err(|error| match error {
+        JsonError::Syntax(at) => {
+            anyhow!("{file}:{}: this is not JSON; save the result as the server sent it", line(at))
+        }
+        error => anyhow!("{file}: {error}"),
+    })?;
+    let found = definitions(json.root())
+        .with_context(|| format!("{file}: expected a tools/list result, as in {{\"tools\": [...]}}"))?;
+    let screener = screening::of_server(found.iter().map(|(_, value)| value.raw()));
+    let screened = |(kind, value): (DefinitionKind, Value<'_>)| {
+        let start = value.span().start;
+        let Definition { name, text, .. } =
+            Definition::new(kind, value).with_context(|| format!("{file}:{}", line(start)))?;
+        let findings = screener.findings(&text);
+        let lines = findings.iter().map(|finding| line(start + finding.offset)).collect();
+        let tool = (kind == DefinitionKind::Tool).then(|| name.clone());
+        Ok(Screened { file: file.clone(), tool, kind, name, verdict: Verdict::of(&findings), findings, lines })
+    };
+    found.into_iter().map(screened).collect()
+}
+
+fn meaning(finding: &Finding) -> &'static str {
+    RULES.iter().find(|(id, _)| *id == finding.rule).map_or("", |(_, meaning)| meaning)
+}
+
+pub fn show(finding: &Finding) -> io::Result<()> {
+    let place = if finding.path.is_empty() { String::new() } else { format!(" in {}", finding.path) };
+    output::line(format!("  {} ({}){place}: {}", finding.verdict.as_str(), finding.rule, meaning(finding)))?;
+    output::line(format!("    \"{}\"", finding.span))
+}
+
+pub fn run(options: &Options) -> anyhow::Result<()> {
+    let all = options.files.iter().map(|path| screen(path)).collect::<Result<Vec<_>, _>>()?;
+    let all: Vec<_> = all.into_iter().flatten().collect();
+    let count = |verdict: Verdict| all.iter().filter(|it| it.verdict == verdict).count();
+    let printed = print(options, &all);
+    let summary = format!(
+        "{} screened: {} passed, {} warned, {} refused",
+        all.len(),
+        count(Verdict::Pass),
+        count(Verdict::Warn),
+        count(Verdict::Refuse)
+    );
+    // A closed pipe must not turn a refusal into success.
+    ensure!(count(Verdict::Refuse) == 0, summary);
+    output::note(summary);
+    Ok(printed?)
+}
+
+fn print(options: &Options, all: &[Screened]) -> io::Result<()> {
+    if options.sarif {
+        return output::line(sarif::log(all).to_string());
+    }
+    for it in all.iter().filter(|it| !it.findings.is_empty() || options.format.json && it.tool.is_some()) {
+        if options.format.json {
+            output::line(picket_proto::to_json(it))?;
+            continue;
+        }
+        output::line(format!("{}:{}: {} {}", it.file, output::or_dash(it.lines.first()), it.kind, it.name))?;
+        it.findings.iter().try_for_each(show)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+use std::collections::BTreeMap;
+
+use picket_guard::redaction::Extras;
+use picket_proto::policy::{Auth, Defence, Redaction, Settings};
+use url::Url;
+
+use super::Checker;
+use crate::registry::ProfileSpec;
+use crate::registry::profile::Switch;
+
+/// `__`, `_` and a hash of eight digits, and one letter of the tool's own name.
+const ROOM_FOR_A_TOOL: usize = 12;
+const MAX_PATTERNS: usize = 64;
+
+impl Checker<'_> {
+    pub(super) fn profile(&mut self, spec: &ProfileSpec) {
+        self.switches(spec);
+        self.sign_in(spec);
+        self.patterns(&spec.redaction.patterns);
+        spec.rules.iter().for_each(|rules| self.cedar(rules, spec));
+        self.known.mix(spec).into_iter().for_each(|mix| self.require(false, &["spec", "servers"], mix));
+        let limit = spec.name_limit.unwrap_or(Settings::default().name_limit);
+        self.require(limit <= 128, &["spec", "nameLimit"], "must be at most 128");
+        let mut listed = BTreeMap::new();
+        for (index, name) in spec.servers.iter().enumerate() {
+            let at = &["spec", "servers", &index.to_string()];
+            self.server_exists(name.as_str(), at);
+            self.require(listed.insert(name, index).is_none(), at, format!("{name} is listed twice"));
+            let needed = name.as_str().len() + ROOM_FOR_A_TOOL;
+            self.require(needed <= limit, at, format!("the tools of {name} need a `nameLimit` of at least {needed}"));
+        }
+        for (name, tools) in &spec.tools {
+            tools.iter().for_each(|tool| self.tool_exists(name.as_str(), tool, &["spec", "tools", name.as_str()]));
+            self.require(
+                listed.contains_key(name),
+                &["spec", "tools", name.as_str()],
+                "not among this profile's `servers`",
+            );
+        }
+        for (index, origin) in spec.origins.iter().enumerate() {
+            let is_origin = Url::parse(origin).is_ok_and(|url| url.origin().ascii_serialization() == *origin);
+            let cause = "must be an origin such as https://app.example, with no path";
+            self.require(is_origin, &["spec", "origins", &index.to_string()], cause);
+        }
+        for method in &spec.methods {
+            let family = method.split('/').next().unwrap_or_default();
+            let core = ["tools", "prompts", "resources", "tasks", "completion", "subscriptions"];
+            let cause = format!("{method:?} is not an extension method");
+            let is_plain = !method.is_empty() && method.bytes().all(|byte| byte.is_ascii_graphic());
+            self.require(is_plain && !core.contains(&family.to_lowercase().as_str()), &["spec", "methods"], cause);
+        }
+        let lease_is_workable = spec.lease_seconds() >= 3;
+        self.require(lease_is_workable, &["spec", "lease"], "must be at least 3s, to leave time for renewing it");
+    }
+
+    fn switches(&mut self, spec: &ProfileSpec) {
+        let names = Defence::SWITCHED.map(Defence::as_str);
+        for (name, switch) in &spec.defences {
+            let at = &["spec", "defences", name];
+            self.require(
+                names.contains(&name.as_str()),
+                at,
+                format!("unknown key `{name}`, expected one of {}", names.join(", ")),
+            );
+            let can_shadow = ![Defence::Fencing, Defence::Audit].map(Defence::as_str).contains(&name.as_str());
+            self.require(can_shadow || *switch != Switch::Shadow, at, "this one is either `on` or `off`");
+        }
+    }
+
+    fn sign_in(&mut self, spec: &ProfileSpec) {
+        let cause = "`auth: oidc` and `oidc: {issuer: URL, audience: STRING}` go together";
+        self.require((spec.auth == Auth::Oidc) == spec.oidc.is_some(), &["spec", "oidc"], cause);
+        let Some(oidc) = &spec.oidc else { return };
+        let is_safe = Url::parse(&oidc.issuer).is_ok_and(|url| {
+            let is_loopback = picket_mcp::uri::is_loopback(url.host_str().unwrap_or_default());
+            url.scheme() == "https" || url.scheme() == "http" && is_loopback
+        });
+        self.require(is_safe, &["spec", "oidc", "issuer"], "must be an https:// URL, or http:// on loopback");
+        self.require(!oidc.audience.trim().is_empty(), &["spec", "oidc", "audience"], "must not be empty");
+    }
+
+    fn patterns(&mut self, patterns: &[String]) {
+        self.require(
+            patterns.len() <= MAX_PATTERNS,
+            &["spec", "redaction", "patterns"],
+            format!("at most {MAX_PATTERNS} can be given"),
+        );
+        for (index, pattern) in patterns.iter().enumerate().take(MAX_PATTERNS) {
+            if let Err(error) = Extras::new(&Redaction { patterns: vec![pattern.clone()], ..Redaction::default() }) {
+                let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+                self.require(false, &["spec", "redaction", "patterns", &index.to_string()], cause);
+            }
+        }
+    }
+}

@@ -1,0 +1,151 @@
+use std::path::{Component, Path};
+
+use axum::http::HeaderName;
+use picket_mcp::uri;
+use picket_proto::names::ServerName;
+use picket_proto::policy::Sandbox;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use url::{Host, Url};
+
+use super::Checker;
+use crate::registry::ServerSpec;
+
+const MAX_HOSTS: usize = 64;
+
+impl Checker<'_> {
+    pub(super) fn server(&mut self, name: &ServerName, spec: &ServerSpec) {
+        self.require(
+            name.as_str() != picket_guard::search::OWN_NAME,
+            &["metadata", "name"],
+            "that name is Picket's own",
+        );
+        let publisher = spec.publisher.as_str();
+        let cause = format!("there is no Publisher named {publisher:?}; add it to this file or apply it first");
+        self.require(self.known.publishers.contains(publisher), &["spec", "publisher"], cause);
+        self.filled(&spec.purpose, "purpose");
+        self.require(
+            spec.url.is_some() == spec.command.is_empty(),
+            &["spec"],
+            "give exactly one of `url` and `command`",
+        );
+        match &spec.url {
+            Some(url) => self.remote(url, spec),
+            None => self.local(spec),
+        }
+        for name in spec.may_receive.iter().flatten().filter(|name| *name != "*") {
+            self.server_exists(name, &["spec", "mayReceive"]);
+        }
+        for (tool, origins) in &spec.tools_may_receive {
+            let at = &["spec", "toolsMayReceive", tool];
+            self.tool_exists(name.as_str(), tool, at);
+            origins.iter().filter(|origin| *origin != "*").for_each(|origin| self.server_exists(origin, at));
+        }
+        let at = &["spec", "rememberFields"];
+        self.require(
+            spec.remember_fields.is_empty() || spec.remember != Some(false),
+            at,
+            "means nothing with `remember: false`",
+        );
+        self.require(
+            spec.remember_fields.iter().all(|it| it.contains(char::is_alphanumeric)),
+            at,
+            "a field needs a name",
+        );
+        for (kind, all) in [("env", &spec.credentials.env), ("headers", &spec.credentials.headers)] {
+            all.iter().for_each(|(name, secret)| self.secret_file(&secret.file, &["spec", "credentials", kind, name]));
+        }
+    }
+
+    fn local(&mut self, spec: &ServerSpec) {
+        if let Some(program) = spec.command.first() {
+            self.filled(program, "command");
+        }
+        self.require(spec.tls.is_none(), &["spec", "tls"], "applies only to a `url`");
+        self.require(spec.allow_plaintext.is_none(), &["spec", "allowPlaintext"], "applies only to a `url`");
+        self.require(
+            spec.credentials.headers.is_empty(),
+            &["spec", "credentials", "headers"],
+            "applies only to a `url`",
+        );
+        spec.sandbox.iter().for_each(|sandbox| self.sandbox(sandbox));
+        for name in spec.env.keys().chain(spec.credentials.env.keys()) {
+            self.require(
+                !name.is_empty() && !name.contains(['=', '\0']),
+                &["spec", "env", name],
+                "not a variable's name",
+            );
+        }
+    }
+
+    fn remote(&mut self, url: &str, spec: &ServerSpec) {
+        const AT: &[&str] = &["spec", "url"];
+        self.require(spec.env.is_empty(), &["spec", "env"], "applies only to a `command`");
+        self.require(spec.sandbox.is_none(), &["spec", "sandbox"], "applies only to a `command`");
+        self.require(spec.credentials.env.is_empty(), &["spec", "credentials", "env"], "applies only to a `command`");
+        for name in spec.credentials.headers.keys() {
+            let own = ["host", "accept", "connection", "content-", "transfer-", "mcp-", "last-event-id"];
+            let is_free =
+                name.parse().is_ok_and(|name: HeaderName| !own.iter().any(|own| name.as_str().starts_with(own)));
+            self.require(
+                is_free,
+                &["spec", "credentials", "headers", name],
+                "not a header that can carry a credential",
+            );
+        }
+        let Some(url) = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+            return self.require(false, AT, "must be an http:// or https:// URL");
+        };
+        let cause = "must not hold a user or password, since every sidecar of the profile is sent the URL";
+        self.require(url.username().is_empty() && url.password().is_none(), AT, cause);
+        let is_loopback = uri::is_loopback(url.host_str().unwrap_or_default());
+        let excused = spec.allow_plaintext.as_ref().is_some_and(|reason| !reason.trim().is_empty());
+        let cause = "plain HTTP is allowed only on loopback; use https://, or record why in `allowPlaintext`";
+        self.require(url.scheme() == "https" || is_loopback || excused, AT, cause);
+        let Some(tls) = &spec.tls else { return };
+        self.require(url.scheme() == "https", &["spec", "tls"], "applies only to an https:// URL");
+        let is_pem =
+            |pem: &String| CertificateDer::from_pem_slice(pem.as_bytes()).is_ok() && !pem.contains("PRIVATE KEY");
+        self.require(
+            tls.ca.as_ref().is_none_or(is_pem),
+            &["spec", "tls", "ca"],
+            "must be PEM certificates, with no key",
+        );
+        tls.client_identity.iter().for_each(|name| self.secret_file(name, &["spec", "tls", "clientIdentity"]));
+    }
+
+    fn secret_file(&mut self, name: &str, path: &[&str]) {
+        let is_file_name = !name.is_empty() && !name.starts_with('.') && !name.contains('/');
+        self.require(is_file_name, path, "must be the name of a file in the sidecar's --secrets-dir");
+    }
+
+    fn sandbox(&mut self, sandbox: &Sandbox) {
+        for (key, path) in
+            sandbox.read.iter().map(|it| ("read", it)).chain(sandbox.write.iter().map(|it| ("write", it)))
+        {
+            let (at, given) = (&["spec", "sandbox", key], Path::new(path));
+            let is_plain = given.is_absolute() && !given.components().any(|part| part == Component::ParentDir);
+            self.require(is_plain, at, format!("{path:?} must be an absolute path, with no `..`"));
+            // The server could replace the inner path with a link to anywhere.
+            let outer = sandbox.write.iter().find(|outer| given.starts_with(outer) && (key, *outer) != ("write", path));
+            self.require(outer.is_none(), at, format!("{path} lies in a folder that it may write; leave it out"));
+        }
+        let at = &["spec", "sandbox", "hosts"];
+        self.require(sandbox.hosts.len() <= MAX_HOSTS, at, format!("at most {MAX_HOSTS} can be granted"));
+        for host in &sandbox.hosts {
+            let name = host
+                .rsplit_once(':')
+                .filter(|(_, port)| port.parse::<std::num::NonZeroU16>().is_ok())
+                .map(|(name, _)| name);
+            let is_usable = name.is_some_and(|name| match Host::parse(name) {
+                Ok(Host::Domain(domain)) => domain == name && !name.contains('*'),
+                Ok(_) => uri::is_loopback(name),
+                Err(_) => false,
+            });
+            let cause = format!(
+                "{host:?} must be a name in lower case or a loopback address, and a port, as in api.example.com:443"
+            );
+            self.require(is_usable, at, cause);
+        }
+    }
+}

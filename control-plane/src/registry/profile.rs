@@ -1,0 +1,123 @@
+//! A `Profile`, as people write it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use picket_proto::names::ServerName;
+use picket_proto::policy::{
+    Approvals, Approver, Auth, Defence, EgressAction, Millis, Oidc, Quota, Redaction, Settings,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Budget, Seconds};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", default)]
+pub struct ProfileSpec {
+    pub servers: Vec<ServerName>,
+    pub tools: BTreeMap<ServerName, BTreeSet<String>>,
+    pub methods: BTreeSet<String>,
+    pub auth: Auth,
+    pub oidc: Option<Oidc>,
+    pub origins: Vec<String>,
+    pub approvals: Approvals,
+    pub approver: Approver,
+    pub egress: EgressSpec,
+    pub redaction: Redaction,
+    pub rules: Option<String>,
+    pub quotas: Quotas,
+    pub budget: Budget,
+    pub search: bool,
+    pub fencing: Option<bool>,
+    /// By a defence's name.
+    pub defences: BTreeMap<String, Switch>,
+    pub name_limit: Option<usize>,
+    pub lease: Option<Seconds>,
+    pub recheck: Option<Seconds>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", default)]
+pub struct EgressSpec {
+    pub action: EgressAction,
+    pub remember_for: Option<Seconds>,
+    pub trust_typed: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Quotas {
+    pub caller: Option<Rate>,
+    pub tenant: Option<Rate>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rate {
+    pub calls: std::num::NonZeroU32,
+    pub per: Seconds,
+}
+
+impl From<Rate> for Quota {
+    fn from(rate: Rate) -> Self {
+        Self { calls: rate.calls.get(), seconds: rate.per.0 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", try_from = "serde_json::Value")]
+pub enum Switch {
+    On,
+    Shadow,
+    Off,
+}
+
+impl TryFrom<serde_json::Value> for Switch {
+    type Error = &'static str;
+
+    /// YAML 1.1 tools, `kubectl` among them, turn a bare `off` into `false`.
+    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+        match (value.as_str(), value.as_bool()) {
+            (Some("on"), _) | (_, Some(true)) => Ok(Self::On),
+            (Some("shadow"), _) => Ok(Self::Shadow),
+            (Some("off"), _) | (_, Some(false)) => Ok(Self::Off),
+            _ => Err("expected `on`, `shadow` or `off`"),
+        }
+    }
+}
+
+impl ProfileSpec {
+    fn switch(&self, defence: Defence) -> Switch {
+        let set = self.defences.get(defence.as_str()).copied().unwrap_or(Switch::On);
+        if defence == Defence::Fencing && self.fencing == Some(false) { Switch::Off } else { set }
+    }
+
+    pub fn settings(&self, egress_reset_at: Millis) -> Settings {
+        let defaults = Settings::default();
+        let set_to = |switch: Switch| Defence::SWITCHED.into_iter().filter(|it| self.switch(*it) == switch).collect();
+        Settings {
+            auth: self.auth,
+            oidc: self.oidc.clone(),
+            origins: self.origins.clone(),
+            name_limit: self.name_limit.unwrap_or(defaults.name_limit),
+            off: set_to(Switch::Off),
+            shadow: set_to(Switch::Shadow),
+            approvals: self.approvals,
+            approver: self.approver,
+            egress: self.egress.action,
+            remember_seconds: self.egress.remember_for.map_or(defaults.remember_seconds, |time| time.0),
+            trust_typed: self.egress.trust_typed,
+            egress_reset_at,
+            redaction: self.redaction.clone(),
+            rules: self.rules.clone(),
+            caller_quota: self.quotas.caller.map(Into::into),
+            tenant_quota: self.quotas.tenant.map(Into::into),
+            search: self.search,
+            methods: self.methods.clone(),
+            recheck_seconds: self.recheck.map_or(defaults.recheck_seconds, |time| time.0),
+        }
+    }
+
+    pub fn lease_seconds(&self) -> u32 {
+        self.lease.map_or(3600, |lease| lease.0)
+    }
+}

@@ -1,0 +1,139 @@
+//! Calls that wait for an operator. Their sidecars hold the truth; this is how the two are put in touch.
+
+use picket_proto::grpc::{Approval, Signed};
+use picket_proto::policy::{ApprovalState, Approver, Ruling};
+use sqlx::{PgExecutor, query, query_as};
+
+use super::{CHANNEL, Store, documents, tidy};
+use crate::api::CallApproval;
+use crate::authority::Sidecar;
+use crate::error::{Error, Result};
+
+const MAX_OPEN_PER_SIDECAR: i64 = 20_000;
+const MAX_SECONDS: u32 = 3600;
+
+async fn find(db: impl PgExecutor<'_>, id: &str) -> Result<CallApproval> {
+    let mut rows = documents(db, query("SELECT to_json(a) FROM approval_states a WHERE id = $1").bind(id)).await?;
+    rows.pop().ok_or_else(|| Error::NotFound(format!("there is no approval {id:?}; see `picket approval list`")))
+}
+
+impl Store {
+    /// Those that wait or, with `all`, the newest thousand.
+    pub async fn approvals(&self, all: bool) -> Result<Vec<CallApproval>> {
+        let rows = query(
+            "SELECT to_json(a) FROM (
+                 SELECT * FROM approval_states WHERE $1 OR reported = 'pending' AND state = 'pending'
+                 ORDER BY opened_at DESC LIMIT 1000) a
+             ORDER BY opened_at",
+        );
+        documents(&self.pool, rows.bind(all)).await
+    }
+
+    pub async fn approval(&self, id: &str) -> Result<CallApproval> {
+        find(&self.pool, id).await
+    }
+
+    pub async fn decide_approval(&self, id: &str, granted: bool, operator: &str) -> Result<CallApproval> {
+        let approval = self.approval(id).await?;
+        let needs_another = self
+            .profiles()
+            .await?
+            .iter()
+            .any(|it| it.name.as_str() == approval.profile && it.spec.approver == Approver::SecondPerson);
+        // A caller who signed in is named `PERSON via AGENT of TENANT`.
+        if granted
+            && needs_another
+            && approval.caller.split(' ').next().is_some_and(|it| it.eq_ignore_ascii_case(operator))
+        {
+            return Err(Error::Conflict(format!("{operator} made this call, so somebody else must approve it")));
+        }
+        let decided = query(
+            "UPDATE approvals SET granted = $2, decided_by = $3, decided_at = now(), arguments = NULL
+             WHERE id = $1 AND granted IS NULL AND reported = 'pending' AND expires_at > now()
+             RETURNING pg_notify($4, '')",
+        );
+        let decided = decided.bind(id).bind(granted).bind(operator).bind(CHANNEL).execute(&self.pool).await?;
+        let now = self.approval(id).await?;
+        match (decided.rows_affected(), now.state) {
+            (1, _) => Ok(CallApproval { arguments: approval.arguments, ..now }),
+            (_, ApprovalState::Void) => {
+                Err(Error::Conflict(format!("approval {id} has lapsed; the caller must make the call again")))
+            }
+            (_, state) => Err(Error::Conflict(format!("approval {id} is already {state}"))),
+        }
+    }
+
+    /// Notes what a sidecar says of one of its own.
+    pub async fn report_approval(&self, sidecar: &Sidecar, approval: &Approval) -> Result<()> {
+        query(
+            "INSERT INTO approvals AS a (id, sidecar, profile, caller, server, tool, reason, arguments, reported, expires_at)
+             SELECT $1, $2, $3, $4, $5, $6, $7, nullif($8, ''), $9, now() + make_interval(secs => $10)
+             WHERE $9 <> 'pending' OR (SELECT count(*) FROM approvals WHERE sidecar = $2 AND reported = 'pending') < $11
+             ON CONFLICT (id) DO UPDATE
+             SET reported = $9,
+                 arguments = CASE WHEN a.granted IS NULL AND $9 = 'pending' THEN coalesce(a.arguments, excluded.arguments) END
+             WHERE a.sidecar = $2",
+        )
+        .bind(tidy(&approval.id))
+        .bind(&sidecar.id)
+        .bind(sidecar.profile.as_str())
+        .bind(tidy(&approval.caller))
+        .bind(tidy(&approval.server))
+        .bind(tidy(&approval.tool))
+        .bind(tidy(&approval.reason))
+        .bind(&approval.arguments)
+        .bind(tidy(&approval.state))
+        .bind(f64::from(approval.seconds_left.min(MAX_SECONDS)))
+        .bind(MAX_OPEN_PER_SIDECAR)
+        .execute(&self.pool)
+        .await?;
+        Ok(())
+    }
+
+    /// A sidecar that connects may have restarted. It goes on to report those that it still holds.
+    pub async fn void_approvals(&self, sidecar: &Sidecar) -> Result<()> {
+        let void = "UPDATE approvals SET reported = 'void', arguments = NULL
+                    WHERE sidecar = $1 AND reported IN ('pending', 'granted', 'denied')";
+        query(void).bind(&sidecar.id).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    pub async fn expire_approvals(&self) -> Result<()> {
+        let expire = "UPDATE approvals SET reported = 'void', arguments = NULL
+                      WHERE reported IN ('pending', 'granted', 'denied') AND expires_at < now()";
+        query(expire).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// The answers that sidecars have yet to take, each with its sidecar.
+    pub async fn undelivered_rulings(&self) -> Result<Vec<(String, Ruling)>> {
+        let rows = "SELECT sidecar, id, granted, decided_by FROM approvals WHERE reported = 'pending' AND granted IS NOT NULL ORDER BY id";
+        let rows = query_as(rows).fetch_all(&self.pool).await?;
+        Ok(rows
+            .into_iter()
+            .map(|(sidecar, approval, granted, by)| (sidecar, Ruling { approval, granted, by }))
+            .collect())
+    }
+
+    pub fn sign_ruling(&self, ruling: &Ruling) -> Signed {
+        self.authority.signer.sign(ruling)
+    }
+
+    /// One that the webhook has not been told of. No replica is given it again for `seconds`.
+    pub async fn claim_announcement(&self, seconds: f64) -> Result<Option<CallApproval>> {
+        let claim = query(
+            "WITH claimed AS (
+                 UPDATE approvals SET announce_at = now() + make_interval(secs => $1) WHERE id = (
+                     SELECT id FROM approvals WHERE reported = 'pending' AND granted IS NULL AND announce_at <= now()
+                     ORDER BY announce_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+                 RETURNING id)
+             SELECT to_json(a) FROM approval_states a JOIN claimed USING (id)",
+        );
+        Ok(documents(&self.pool, claim.bind(seconds)).await?.pop())
+    }
+
+    pub async fn announced(&self, id: &str) -> Result<()> {
+        query("UPDATE approvals SET announce_at = NULL WHERE id = $1").bind(id).execute(&self.pool).await?;
+        Ok(())
+    }
+}

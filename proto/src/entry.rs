@@ -1,0 +1,113 @@
+//! What a server's approval covers, other than its definitions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use picket_mcp::json::Json;
+use serde::{Deserialize, Serialize};
+
+use crate::fingerprint::Fingerprint;
+use crate::policy::{ServerRequest, Trust};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The parts of a server's registry entry that its approval covers. A member added later must be
+/// left out when it has its default value, or every stored approval would lapse.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Entry {
+    pub destination: Destination,
+    pub trust: Trust,
+    /// Whether its results are protected.
+    pub remember: bool,
+    /// Whose remembered values it may be sent; `*` is everyone's.
+    pub may_receive: BTreeSet<String>,
+    pub requests: BTreeSet<ServerRequest>,
+    /// If any are named, only these fields of its results are protected.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub remember_fields: BTreeSet<String>,
+    /// What single tools may be sent, beyond `may_receive`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tools_may_receive: BTreeMap<String, BTreeSet<String>>,
+    /// Whether it is told who calls.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub identify: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub credentials: Credentials,
+}
+
+impl Entry {
+    pub fn to_json(&self) -> String {
+        crate::to_json(self)
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        #[expect(clippy::expect_used, reason = "serde_json wrote it, from an entry of bounded size")]
+        Fingerprint::of("entry", Json::parse(self.to_json()).expect("valid JSON").root())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Destination {
+    Remote {
+        url: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tls: Option<Tls>,
+        /// The recorded reason for plain HTTP beyond loopback.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        allow_plaintext: Option<String>,
+    },
+    Local {
+        command: Vec<String>,
+        env: BTreeMap<String, String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sandbox: Option<Sandbox>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Tls {
+    /// PEM certificates to trust in place of the system's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca: Option<String>,
+    /// The name of a PEM file, holding a certificate and its key, in the sidecar's `--secrets-dir`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client_identity: Option<String>,
+}
+
+impl std::fmt::Display for Destination {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Remote { url, .. } => f.write_str(url),
+            Self::Local { command, .. } => f.write_str(&command.join(" ")),
+        }
+    }
+}
+
+/// References that only a sidecar can resolve.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Credentials {
+    pub env: BTreeMap<String, SecretRef>,
+    pub headers: BTreeMap<String, SecretRef>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecretRef {
+    /// The name of a file in the sidecar's `--secrets-dir`.
+    pub file: String,
+}
+
+/// All that a command may reach beyond the system's own programs and libraries.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Sandbox {
+    pub read: BTreeSet<String>,
+    pub write: BTreeSet<String>,
+    /// Each is `HOST:PORT`.
+    pub hosts: BTreeSet<String>,
+}

@@ -1,0 +1,57 @@
+//! What a profile adds to redaction: its own patterns, and kinds of personal data.
+
+use picket_proto::policy::{Personal, Redaction};
+use regex::{Regex, RegexBuilder};
+
+use super::Found;
+
+pub struct Extras(Vec<(Regex, Option<Personal>)>);
+
+fn shape(kind: Personal) -> &'static str {
+    match kind {
+        Personal::Email => r"(?-u)[\w.%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}",
+        Personal::Phone => r"(?-u)\+[1-9](?:[ ().-]{0,2}\d){7,14}\b|(?:\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}\b",
+        Personal::Card => r"(?-u)\b[2-6]\d{3}(?:[ -]?\d{4}){3}\b|\b3[47]\d{2}[ -]?\d{6}[ -]?\d{5}\b",
+        Personal::Iban => r"(?-u)\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b",
+        Personal::Ssn => r"(?-u)\b[0-8]\d{2}-\d{2}-\d{4}\b",
+    }
+}
+
+/// Tells a card or an account from any other long number, by its check digits.
+fn is_real(kind: Personal, text: &str) -> bool {
+    let digits: Vec<u32> = text.chars().filter_map(|c| c.to_digit(36)).collect();
+    match kind {
+        Personal::Card => {
+            let doubled = digits.iter().rev().zip([1, 2].into_iter().cycle()).map(|(digit, weight)| digit * weight);
+            doubled.map(|product| product / 10 + product % 10).sum::<u32>() % 10 == 0
+        }
+        Personal::Iban => {
+            let rotated = digits.iter().skip(4).chain(digits.iter().take(4));
+            rotated.fold(0, |rest, digit| (rest * if *digit < 10 { 10 } else { 100 } + digit) % 97) == 1
+        }
+        _ => true,
+    }
+}
+
+impl Extras {
+    /// A pattern that has a group named `secret` redacts only that group.
+    pub fn new(settings: &Redaction) -> Result<Self, regex::Error> {
+        let custom = settings.patterns.iter().map(|pattern| (pattern.as_str(), None));
+        let all = custom.chain(settings.personal.iter().map(|kind| (shape(*kind), Some(*kind))));
+        all.map(|(pattern, kind)| Ok((RegexBuilder::new(pattern).size_limit(2 << 20).build()?, kind)))
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn find(&self, text: &str, found: &mut Vec<Found>) {
+        for (pattern, kind) in &self.0 {
+            let matches = pattern.captures_iter(text).filter_map(|groups| groups.name("secret").or(groups.get(0)));
+            let matches = matches.filter(|it| !it.is_empty() && kind.is_none_or(|kind| is_real(kind, it.as_str())));
+            found.extend(matches.map(|it| (it.range(), kind.map_or("custom", Personal::as_str))));
+        }
+    }
+}

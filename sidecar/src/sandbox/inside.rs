@@ -1,0 +1,61 @@
+//! The first program in a sandbox: it passes connections out, and starts the server.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use tokio::net::{TcpListener, UnixStream};
+
+pub const FLAG: &str = "--inside-sandbox";
+pub const VARIABLE: &str = "PICKET_SANDBOX";
+/// Holds a socket for each listener, named by its index.
+pub const SOCKETS: &str = "/run/picket-hosts";
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Orders {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub listeners: Vec<SocketAddr>,
+}
+
+/// `None` unless this process was started for that.
+pub fn enter_if_asked() -> Option<anyhow::Result<()>> {
+    let orders =
+        std::env::var(VARIABLE).ok().filter(|_| std::env::args_os().nth(1).is_some_and(|first| first == FLAG))?;
+    let enter = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(run(serde_json::from_str(&orders)?))
+    };
+    Some(enter())
+}
+
+async fn run(orders: Orders) -> anyhow::Result<()> {
+    for (index, address) in orders.listeners.iter().enumerate() {
+        let listener =
+            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} in the sandbox"))?;
+        tokio::spawn(async move {
+            while let Ok((mut inner, _)) = listener.accept().await {
+                tokio::spawn(async move {
+                    let mut outer = UnixStream::connect(format!("{SOCKETS}/{index}")).await?;
+                    inner.set_nodelay(true)?;
+                    tokio::io::copy_bidirectional(&mut inner, &mut outer).await
+                });
+            }
+        });
+    }
+    let status = tokio::process::Command::new(&orders.program)
+        .args(&orders.arguments)
+        .env_clear()
+        .envs(&orders.env)
+        .status()
+        .await;
+    let status = status.with_context(|| {
+        format!("cannot start {}; grant the sandbox the folders that it needs", orders.program.display())
+    })?;
+    ensure!(status.success(), "the server ended with {status}");
+    Ok(())
+}
