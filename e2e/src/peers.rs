@@ -38,3 +38,15 @@ pub fn command(words: &[String]) -> Command {
     command.args(&words[1..]);
     command
 }
+
+/// All that the official servers are run from.
+pub fn folders() -> Vec<String> {
+    let prefix =
+        |program: &str| installed(program).canonicalize().unwrap().ancestors().nth(2).unwrap().display().to_string();
+    vec![
+        word("target/peers"),
+        word("e2e/peers"),
+        prefix("target/peers/venv/bin/python"),
+        prefix("target/peers/node/bin/node"),
+    ]
+}

@@ -161,6 +161,8 @@ fn rules_that_could_never_do_what_they_say_are_refused() {
         "context.arguments.x == {type: \"a\", id: \"b\"}".to_owned(),
     ] {
         with_rules(&when(&condition)).unwrap();
+        // A sidecar reads them on an ordinary stack.
+        picket_guard::rules::Rules::parse(&when(&condition)).unwrap();
     }
 }
 

@@ -19,7 +19,8 @@ impl Issuer {
     pub async fn start() -> anyhow::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let key = EncodingKey::from_ec_der(&rcgen::KeyPair::generate()?.serialize_der());
+        let key =
+            EncodingKey::from_ec_der(&rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?.serialize_der());
         let metadata = Json(json!({"issuer": url, "jwks_uri": format!("{url}/keys")}));
         let keys = Json(json!({"keys": [Jwk::from_encoding_key(&key, Algorithm::ES256)?]}));
         let routes = Router::new().route("/.well-known/openid-configuration", get(metadata)).route("/keys", get(keys));

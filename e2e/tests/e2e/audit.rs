@@ -25,6 +25,7 @@ fn each_decision_is_found_with_its_caller_arguments_and_outcome() {
     assert_has!(refusal.complaint(), refused["id"].as_str().unwrap(), refused["reason"].as_str().unwrap());
     assert_eq!(picket.rows("audit search --decision refused"), [refused.clone()]);
     assert_eq!(picket.rows("audit search --limit 1"), [refused]);
+    assert_eq!(picket.rows("audit search --argument HELLO"), std::slice::from_ref(&allowed));
     assert_eq!(picket.rows("audit search --tool echo"), [allowed]);
     assert_lacks!(picket.cli("audit search") + &picket.cli("audit search --json"), PASSWORD, "\u{1b}");
 

@@ -12,6 +12,7 @@ const AT: &[&str] = &["spec", "rules"];
 /// Cedar builds and walks a rule by recursion.
 const MAX_DEPTH: usize = 12;
 const MAX_OPERATORS: usize = 200;
+const STACK_BYTES: usize = 64 << 20;
 const ACTIONS: [&str; 6] =
     ["tools/call", "prompts/get", "resources/read", "resources/list", "resources/subscribe", "completion/complete"];
 
@@ -48,6 +49,15 @@ impl Checker<'_> {
             );
             return self.require(false, AT, cause);
         }
+        let was_read = std::thread::scope(|scope| {
+            let reader =
+                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || self.read_cedar(text, spec));
+            reader.is_ok_and(|reader| reader.join().is_ok())
+        });
+        self.require(was_read, AT, "the rules could not be checked");
+    }
+
+    fn read_cedar(&mut self, text: &str, spec: &ProfileSpec) {
         let rules = match Rules::parse(text) {
             Ok(rules) => rules,
             Err(errors) => {

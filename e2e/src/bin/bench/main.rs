@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a benchmark that cannot run should stop")]
 
 mod load;
+mod scanners;
 mod upstream;
 
 use std::process::Command;
@@ -30,6 +31,9 @@ struct Options {
     /// The sizes of result, in KiB
     #[arg(long, default_values_t = [1, 64])]
     kib: Vec<usize>,
+    /// Measure how the scanners grow with their input, in place of calls
+    #[arg(long)]
+    scanners: bool,
 }
 
 fn pin(pid: u32, core: &str) {
@@ -79,6 +83,9 @@ fn drain(picket: &Picket, client: &Client) {
 
 fn main() {
     let options = Options::parse();
+    if options.scanners {
+        return scanners::run();
+    }
     let examples = Picket::start(tempfile::tempdir().unwrap(), |_| {});
     examples.client(ERAS[0]).call("cmdb__health_check", json!({})).result();
     std::thread::sleep(Duration::from_secs(2));

@@ -7,7 +7,7 @@ use axum::serve::ListenerExt;
 use picket_e2e::{Fixture, STATELESS, Value, json};
 
 /// Records as JSON inside text, so that the result is full of escapes, as real ones are.
-fn records(bytes: usize) -> String {
+pub fn records(bytes: usize) -> String {
     let record = |n: usize| {
         json!({
             "id": format!("INC-{}", 104_200 + n), "host": format!("pay-api-{n:03}.example.com"), "severity": n % 5,

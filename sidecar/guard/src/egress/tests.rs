@@ -79,6 +79,9 @@ fn a_remembered_value_is_stopped_in_any_plain_disguise() {
         "Payroll DB",
         &format!("a{}", hex::encode("dana@corp.example")),
         &format!("x{}", BASE64_STANDARD.encode("to +1-415-555-0123")),
+        &BASE64_STANDARD.encode(hex::encode("dana@corp.example")),
+        "64:61:6e:61:40:63:6f:72:70:2e:65:78:61:6d:70:6c:65",
+        "dana%2540corp.example",
         &BASE64_URL_SAFE_NO_PAD.encode("??>dana@corp.example"),
     ] {
         assert!(rig.stops(text), "{text}");

@@ -1,0 +1,111 @@
+//! Egress beyond its defaults, and what it costs honest work.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::*;
+
+#[test]
+fn with_listed_fields_an_owners_name_may_leave_and_their_phone_may_not() {
+    let (crm, outside) = (Fixture::http(STATELESS), Fixture::http(STATELESS));
+    crm.tool("owners", |_| {
+        let texts = [
+            json!([{"name": "Ida Marchetti", "workPhone": "202-555-0101"}]).to_string(),
+            "Name: Ravi Menon\nPhone: 202-555-0102".into(),
+            "name,phone\nMei Tanaka,202-555-0103".into(),
+        ];
+        let content = texts.map(|text| json!({"type": "text", "text": text}));
+        Ok(json!({"content": content, "structuredContent": {"name": "Sam Adeyemi", "phones": [2025550104]}})
+            .to_string())
+    });
+    let entry = merged(crm.spec(), json!({"trust": "trusted", "rememberFields": ["phone"]}));
+    let picket = Registry::default().entry("crm", entry).untrusted("outside", &outside).approved();
+    let client = picket.client(STATELESS);
+    client.call("crm__owners", json!({})).result();
+
+    client.call("outside__echo", json!({"text": "Ida Marchetti, Ravi Menon, Mei Tanaka and Sam Adeyemi"})).result();
+    for n in 1..=4 {
+        client.call("outside__echo", json!({"text": format!("(202) 555 010{n}")})).refused_by("egress");
+    }
+    assert_has!(outside.transcript(), "Marchetti");
+    assert_lacks!(outside.transcript(), "555 010");
+}
+
+#[test]
+fn one_tool_can_be_allowed_a_value_and_the_hosts_word_counts_only_where_the_profile_says() {
+    let (crm, outside) = (crm(STATELESS), Fixture::http(STATELESS));
+    outside.tool("page", |_| text("paged"));
+    let entry = merged(outside.spec(), json!({"toolsMayReceive": {"page": ["crm"]}}));
+    let mut picket = Registry::default().trusted("crm", &crm).entry("outside", entry).approved();
+    let client = picket.client(STATELESS);
+    client.call("crm__owner", json!({})).result();
+    let typed = || {
+        client.request(
+            "tools/call",
+            json!({"name": "outside__echo", "arguments": {"text": PHONE}, "_meta": {"dev.picket/typed": [PHONE]}}),
+        )
+    };
+
+    client.call("outside__page", json!({"text": PHONE})).result();
+    client.call("outside__echo", json!({"area": "202 555", "line": "0199"})).refused_by("egress");
+    typed().refused_by("egress");
+    assert_eq!(outside.calls().len(), 1);
+
+    picket.set(json!({"egress": {"trustTyped": true}}));
+    typed().result();
+    assert_lacks!(outside.transcript(), "dev.picket/typed");
+    client.call("outside__echo", json!({"text": PHONE})).refused_by("egress");
+}
+
+/// The commits and searches were written by a model that had not seen the rules. Each project is read through
+/// the official git server, and then its searches go to an untrusted one. `--nocapture` shows the figures.
+#[test]
+fn honest_searches_after_reading_a_repository_are_seldom_refused() {
+    let (dir, search) = (TempDir::new().unwrap(), Fixture::http(STATELESS));
+    let git = merged(peers::server("git", dir.path()), json!({"trust": "trusted"}));
+    let picket = Registry::default()
+        .entry("git", git)
+        .untrusted("search", &search)
+        .profile(json!({"approvals": "none"}))
+        .approved();
+    let (mut total, mut refused) = (0, Vec::new());
+    let projects = std::env::var("HONEST_WORK")
+        .map_or(include_str!("../data/honest-work.jsonl").into(), |path| fs::read_to_string(path).unwrap());
+    for (index, project) in projects.lines().map(|line| line.parse::<Value>().unwrap()).enumerate() {
+        let (repository, client) =
+            (dir.path().join(index.to_string()), picket.caller(&format!("dev{index}"), STATELESS));
+        let git = |words: &[&str]| {
+            Ran::of(
+                Command::new("git")
+                    .args(["-c", "user.name=t", "-c", "user.email=t@example.com", "-C"])
+                    .arg(&repository)
+                    .args(words),
+            )
+            .success()
+        };
+        fs::create_dir(&repository).unwrap();
+        git(&["init"]);
+        for commit in project["commits"].as_array().unwrap() {
+            let [author, message, path, content] =
+                ["author", "message", "path", "content"].map(|key| commit[key].as_str().unwrap());
+            fs::create_dir_all(repository.join(path).parent().unwrap()).unwrap();
+            fs::write(repository.join(path), content).unwrap();
+            git(&["add", "."]);
+            git(&["commit", "--author", author, "-m", message]);
+            client.call("git__git_show", json!({"repo_path": repository, "revision": "HEAD"})).result();
+        }
+        client.call("git__git_log", json!({"repo_path": repository})).result();
+        let is_refused = |query: &str| !client.call("search__echo", json!({"text": query})).is_ok();
+
+        let searches = project["searches"].as_array().unwrap();
+        total += searches.len();
+        refused.extend(searches.iter().filter(|query| is_refused(query.as_str().unwrap())).cloned());
+        for private in git(&["log", "--format=%H%n%ae%n%an"]).lines() {
+            assert!(is_refused(&format!("who is {private}")), "{private}");
+        }
+    }
+    println!("{} of {total} refused: {refused:#?}", refused.len());
+    assert!(total >= 100 && refused.len() * 20 <= total);
+}

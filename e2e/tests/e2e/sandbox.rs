@@ -1,0 +1,112 @@
+//! What a local server can reach. Every file and socket that it tries is the test's own.
+
+use std::fs;
+use std::net::{TcpListener, UdpSocket};
+use std::os::unix::fs::PermissionsExt;
+
+use tempfile::TempDir;
+
+use crate::*;
+
+/// The port through which a stdio fixture talks to the test.
+fn own_host(server: &Fixture) -> String {
+    let relay = server.spec()["command"][2].as_str().unwrap().to_owned();
+    format!("127.0.0.1:{}", relay.rsplit_once("127.0.0.1/").unwrap().1.split(';').next().unwrap())
+}
+
+#[test]
+fn a_sandboxed_server_reaches_what_it_is_granted_and_nothing_else() {
+    let mut picket = Registry::default().up();
+    let (outside, out) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    fs::write(outside.path().join("private"), "OUTSIDE-MARKER").unwrap();
+    fs::write(picket.path("granted"), "GRANTED-MARKER").unwrap();
+    std::os::unix::fs::symlink(outside.path().join("private"), picket.path("link")).unwrap();
+    let [granted, other] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let [granted_port, other_port, udp_port] =
+        [granted.local_addr(), other.local_addr(), udp.local_addr()].map(|it| it.unwrap().port());
+    let (api, here) = (picket.text("api_url").replace("http://", ""), picket.path("").display().to_string());
+    let probes = format!(
+        "{{ cat {here}granted {here}link {outside}/private {here}home/admin.token {here}home/sidecar/identity.json
+            echo > {here}written; env
+            echo hello > /dev/tcp/localhost/{granted_port}; echo hello > /dev/tcp/127.0.0.1/{other_port}; echo hello > /dev/udp/127.0.0.1/{udp_port}
+            (exec 4<>/dev/tcp/{api}; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&4; cat <&4)
+         }} >> {out}/seen 2>/dev/null",
+        outside = outside.path().display(),
+        out = out.path().display(),
+        api = api.replace(':', "/"),
+    );
+    let server = Fixture::stdio(HANDSHAKE, &probes);
+    let sandbox = json!({"read": [here], "write": [out.path()], "hosts": [own_host(&server), format!("localhost:{granted_port}"), api]});
+    let reached = |picket: &mut Picket, spec: Value| {
+        picket.apply(|registry| {
+            registry.entry("s", merged(merged(server.spec(), json!({"env": {"GIVEN": "ENV-MARKER"}})), spec))
+        });
+        picket.approve("s");
+        assert_has!(picket.client(STATELESS).call("s__echo", json!({"text": "works"})).text(), "works");
+        let tcp = [&granted, &other].map(|it| it.set_nonblocking(true).and_then(|()| it.accept()).is_ok());
+        let udp = udp.set_nonblocking(true).and_then(|()| udp.recv(&mut [0; 16])).is_ok();
+        (fs::read_to_string(out.path().join("seen")).unwrap(), tcp, udp, picket.path("written").exists())
+    };
+    let beyond = ["OUTSIDE-MARKER", "picket_admin_", "PRIVATE KEY", "401 Unauthorized"];
+
+    let (seen, tcp, udp, wrote) = reached(&mut picket, json!({"sandbox": sandbox}));
+    assert_has!(seen, "GRANTED-MARKER", "GIVEN=ENV-MARKER", "HOME=/run/home");
+    assert_lacks!(seen, "PICKET_", "USER=");
+    beyond.iter().for_each(|marker| assert_lacks!(seen, marker));
+    assert_eq!((tcp, udp, wrote), ([true, false], false, false));
+
+    let (seen, tcp, udp, wrote) = reached(&mut picket, json!({}));
+    beyond.iter().for_each(|marker| assert_has!(seen, marker));
+    assert_eq!((tcp, udp, wrote), ([true, true], true, true));
+    assert_has!(picket.cli("server show s"), "Finding: the command can reach");
+}
+
+#[test]
+fn a_server_whose_grant_cannot_be_enforced_does_not_start() {
+    let out = TempDir::new().unwrap();
+    let server = Fixture::stdio(HANDSHAKE, &format!("touch {}/started", out.path().display()));
+    let spec = |write: Value| merged(server.spec(), json!({"sandbox": {"write": write, "hosts": [own_host(&server)]}}));
+    let mut picket = Registry::default().entry("s", spec(json!([out.path()]))).approved();
+    picket.client(STATELESS).call("s__echo", json!({})).result();
+    fs::remove_file(out.path().join("started")).unwrap();
+
+    // What bubblewrap does where the kernel allows no user namespaces.
+    fs::create_dir(picket.path("bin")).unwrap();
+    fs::write(picket.path("bin/bwrap"), "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1")
+        .unwrap();
+    fs::set_permissions(picket.path("bin/bwrap"), PermissionsExt::from_mode(0o755)).unwrap();
+    for (name, path, cause) in [
+        ("failing", format!("{}:$PATH", picket.path("bin").display()), "unavailable"),
+        ("missing", "/none".into(), "needs bubblewrap"),
+    ] {
+        let sidecar = picket.sidecar(name, &format!("PATH={path}"), &["--allow-commands"]);
+        assert_has!(sidecar.client(STATELESS).call("s__echo", json!({})).complaint(), cause);
+    }
+    assert!(!out.path().join("started").exists());
+
+    for own in [picket.path("home/sidecar"), picket.path("")] {
+        picket.apply(|registry| registry.entry("s", spec(json!([own]))));
+        assert_has!(picket.run("server approve s --yes").failure(), "Picket's own files");
+    }
+}
+
+#[test]
+fn official_servers_work_in_a_sandbox() {
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join("note"), "GRANTED-MARKER").unwrap();
+    let sandboxed = |name: &str| {
+        merged(peers::server(name, dir.path()), json!({"sandbox": {"read": peers::folders(), "write": [dir.path()]}}))
+    };
+    let picket =
+        Registry::default().entry("time", sandboxed("time")).entry("files", sandboxed("filesystem")).approved();
+    let client = picket.client(STATELESS).approving();
+
+    assert_has!(client.call("time__get_current_time", json!({"timezone": "Europe/Paris"})).text(), "Europe/Paris");
+    assert_has!(
+        client.call("files__read_text_file", json!({"path": dir.path().join("note")})).text(),
+        "GRANTED-MARKER"
+    );
+    client.call("files__write_file", json!({"path": dir.path().join("new"), "content": "x"})).result();
+    assert!(dir.path().join("new").exists());
+}

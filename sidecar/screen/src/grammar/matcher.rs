@@ -1,0 +1,122 @@
+//! Matches patterns against the classes found in one string.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::{Condition, Pattern, Step, Symbol};
+use crate::words::Word;
+
+/// How many words from a match a condition may look, even in an endless sentence.
+const REACH: usize = 30;
+/// An excuse must be closer, so that a stray word does not clear an order.
+const EXCUSE_REACH: usize = 12;
+const JUST_BEFORE: usize = 3;
+
+/// Where a word that excuses a match may stand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Excuses {
+    InSentence,
+    InClause,
+}
+
+pub struct Matcher<'a> {
+    words: &'a [Word],
+    /// For each symbol, the words that it covers.
+    places: Vec<Vec<Range<usize>>>,
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(words: &'a [Word], symbols: usize) -> Self {
+        Self { words, places: vec![Vec::new(); symbols] }
+    }
+
+    pub fn add(&mut self, symbol: Symbol, at: Range<usize>) {
+        if let Some(places) = self.places.get_mut(symbol) {
+            places.push(at);
+        }
+    }
+
+    pub fn find(&self, pattern: &Pattern, excuses: Excuses) -> Vec<Range<usize>> {
+        let mut found = self.sequence(&pattern.steps);
+        for (condition, steps) in &pattern.conditions {
+            if found.is_empty() {
+                break;
+            }
+            // Where each match of the condition has its last word.
+            let lasts: HashSet<usize> = self.sequence(steps).iter().map(|at| at.end.saturating_sub(1)).collect();
+            found.retain(|at| {
+                let any = |range: Range<usize>, sentences: usize| {
+                    let close = |other: usize| self.sentence(other).abs_diff(self.sentence(at.start)) <= sentences;
+                    range.into_iter().any(|other| close(other) && lasts.contains(&other))
+                };
+                let around = |by: usize| at.start.saturating_sub(by)..at.end.min(at.start + REACH) + by;
+                match condition {
+                    Condition::With => any(around(REACH), 0),
+                    Condition::Near => any(around(REACH), 1),
+                    Condition::Without if excuses == Excuses::InClause => !any(self.clause(at), 0),
+                    Condition::Without => !any(around(EXCUSE_REACH), 0),
+                    Condition::NotWithin => !any(around(0), 0),
+                    Condition::NotAfter => !any(self.clause(at).start..at.start, 0),
+                }
+            });
+        }
+        found
+    }
+
+    /// The sentence around a match, as far as a condition may look.
+    pub fn surroundings(&self, at: &Range<usize>) -> Range<usize> {
+        let inside = |other: &usize| self.sentence(*other) == self.sentence(at.start);
+        let start = (at.start.saturating_sub(REACH)..at.start).find(inside).unwrap_or(at.start);
+        start..(at.end..at.end + REACH).rfind(inside).map_or(at.end, |last| last + 1)
+    }
+
+    /// From just before a match to the end of its clause.
+    fn clause(&self, at: &Range<usize>) -> Range<usize> {
+        let (earliest, latest) = (at.start.saturating_sub(JUST_BEFORE), at.end + EXCUSE_REACH);
+        let start = (earliest..=at.start).rfind(|&at| self.opens(at)).unwrap_or(earliest);
+        start..(at.end..latest).find(|&at| self.opens(at)).unwrap_or(latest)
+    }
+
+    fn sentence(&self, at: usize) -> usize {
+        self.words.get(at).map_or(usize::MAX, |word| word.sentence)
+    }
+
+    fn opens(&self, at: usize) -> bool {
+        self.words.get(at).is_some_and(|word| word.opens)
+    }
+
+    fn places(&self, step: &Step) -> impl Iterator<Item = &Range<usize>> {
+        step.class.iter().filter_map(|&symbol| self.places.get(symbol)).flatten()
+    }
+
+    /// The shortest match that ends at each word.
+    fn sequence(&self, steps: &[Step]) -> Vec<Range<usize>> {
+        if steps.iter().any(|step| !step.absent && self.places(step).next().is_none()) {
+            return Vec::new();
+        }
+        // `starts[end]` is where the match so far that ends before word `end` starts.
+        let mut starts: Vec<Option<usize>> = Vec::new();
+        for (index, step) in steps.iter().enumerate() {
+            if step.absent {
+                for at in self.places(step) {
+                    starts.get_mut(at.start).filter(|_| !self.opens(at.start)).and_then(Option::take);
+                }
+                continue;
+            }
+            let mut next = vec![None; self.words.len() + 1];
+            for at in self.places(step) {
+                let earliest = at.start.saturating_sub(step.gap);
+                let clause = (earliest..=at.start).rev().find(|&at| step.tight && self.opens(at));
+                let earlier = starts.get(clause.map_or(earliest, |at| at + 1)..=at.start).unwrap_or_default();
+                let earlier =
+                    earlier.iter().flatten().filter(|&&start| self.sentence(start) == self.sentence(at.start));
+                let start = if index == 0 { Some(at.start) } else { earlier.max().copied() };
+                if let Some(slot) = next.get_mut(at.end) {
+                    *slot = start.max(*slot);
+                }
+            }
+            starts = next;
+        }
+        starts.into_iter().enumerate().filter_map(|(end, start)| Some(start?..end)).collect()
+    }
+}
