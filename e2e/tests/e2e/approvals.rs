@@ -45,6 +45,7 @@ fn a_write_runs_only_after_a_person_has_seen_its_literal_arguments_and_said_yes(
         );
         assert_eq!(server.calls().last().unwrap().json["params"]["arguments"], arguments);
     }
+    picket.audit("--tool write --decision allowed", 2);
     let rows = picket.audit("--tool write", 12);
     assert_eq!(rows.len(), 12, "one row for each call, whatever its rounds");
     assert_has!(rows[11], r#""decision":"allowed""#, "approved by agent");

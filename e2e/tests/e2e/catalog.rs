@@ -265,7 +265,9 @@ fn odd_but_honest_definitions_are_listed_and_callable() {
 
     let client = picket.client(HANDSHAKE).only("s").approving();
     assert!(client.tools()[1..] == odd);
-    (0..odd.len()).for_each(|index| _ = client.call(&format!("t{index}"), json!({"a": "11"})).result());
+    for index in 0..odd.len() {
+        client.call(&format!("t{index}"), if index == 1 { json!({"a": {}}) } else { json!({"a": "11"}) }).result();
+    }
 }
 
 /// Serves each catalog as a server, and checks that one sidecar lists all of them.

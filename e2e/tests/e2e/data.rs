@@ -118,7 +118,7 @@ fn remembered_values_survive_a_crash_and_losing_them_fails_closed() {
     assert!(outside.calls().is_empty());
 
     picket.cli("profile reset-egress default");
-    sidecar.client(STATELESS).call("outside__echo", json!({"text": "hello"})).result();
+    until("it has the reset", || sidecar.client(STATELESS).call("outside__echo", json!({"text": "hello"})).is_ok());
     assert!(picket.rows("profile list")[0]["egress_reset_by"].is_string());
 }
 

@@ -104,7 +104,9 @@ fn clients_that_do_not_read_their_results_use_up_only_their_share() {
 fn a_flood_of_notifications_to_a_client_that_does_not_read_is_not_kept() {
     let server = Fixture::stdio(HANDSHAKE, "");
     server.tool("flood", |call| {
-        (0..3000).for_each(|_| call.progress(json!({"progress": 1, "message": "x".repeat(100_000)})));
+        let params = json!({"progressToken": call.params()["_meta"]["progressToken"], "progress": 1, "message": "x".repeat(100_000)});
+        let notice = json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params}).to_string();
+        (0..3000).for_each(|_| call.say(&notice));
         text("done")
     });
     capped(&server, |_, sidecar| {

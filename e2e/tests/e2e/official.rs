@@ -117,7 +117,7 @@ fn the_everything_server_answers_the_same_either_way() {
         |_| {
             json!([
                 call("echo", json!({"message": "é\u{0}😀 \"quoted\""})),
-                call("get-sum", json!({"a": "not a number", "b": 1})),
+                call("get-sum", json!({"a": 0.1, "b": 1e21})),
                 call("get-tiny-image", json!({})),
                 call("get-structured-content", json!({"location": "Chicago"})),
                 call("get-annotated-message", json!({"messageType": "error", "includeImage": true})),

@@ -2,6 +2,7 @@
 //!
 //! Values are compared as letters and digits only, in lower case, and are kept as keyed hashes.
 
+mod distinctive;
 mod encodings;
 mod fields;
 mod memory;

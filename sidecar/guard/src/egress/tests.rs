@@ -152,3 +152,30 @@ fn a_full_memory_asks_before_untrusted_calls_until_it_is_reset() {
     rig.settings.egress_reset_at = rig.now + 1;
     assert_eq!(rig.send("outside", &[], r#"{"q":"weather"}"#), Ok(false));
 }
+
+#[test]
+fn a_label_or_a_scrap_of_json_marks_a_value_in_plain_text() {
+    let mut rig = Rig::new();
+    let text = "Found 1: {\"host\": \"payroll-db\", \"username\": \"dokafor\"}\nOwner: lindqvist\nSite: east-wingnut\nState: degraded\nKind: printer";
+    rig.returned("cmdb", &format!(r#"{{"text":{},"login":"mcastell","type":"notebook"}}"#, quote(text)));
+    assert!(["payroll-db", "dokafor", "Lindqvist", "east wingnut", "mcastell"].iter().all(|text| rig.stops(text)));
+    assert!(!["degraded", "printer", "notebook"].iter().any(|text| rig.stops(text)));
+}
+
+#[test]
+fn in_source_code_data_is_protected_and_other_peoples_names_for_things_are_not() {
+    let code = "import yaml_loader\nclient = acme_sdk.HttpTransportBuilder(retry_on_timeout=True)\n\
+                client.host = \"ledger.corp.example\"\nbucket = \"tfstate-9f27c1\"  # ask Dana Okafor\n\
+                image = \"ubuntu-24.04\"; region = \"eu-central-1\"; source = \"go.opentelemetry.io\"";
+    let mut rig = Rig::new();
+    rig.returned("git", &quote(code));
+    assert!(["ledger.corp.example", "tfstate-9f27c1", "dana okafor"].iter().all(|text| rig.stops(text)));
+    for text in [
+        "yaml_loader",
+        "acme_sdk.HttpTransportBuilder retry_on_timeout",
+        "ubuntu 24.04 eu-central-1",
+        "go.opentelemetry.io",
+    ] {
+        assert!(!rig.stops(text), "{text}");
+    }
+}

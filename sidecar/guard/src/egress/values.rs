@@ -3,12 +3,12 @@
 use picket_mcp::json::{Kind, Value};
 use serde::{Deserialize, Serialize};
 
+use super::distinctive::{MIN_CHARS, is_data_in_code, is_distinctive, is_name, is_source_code, names_somebody, words};
 use super::memory::MAX_VALUES;
 use super::words::is_common;
 use crate::Keys;
 use crate::redaction::{MAX_NESTING, nested_json};
 
-const MIN_CHARS: usize = 6;
 /// A value this long, once folded, is found at any offset. A shorter one would turn up by chance
 /// inside other text, so it has to stand as whole words.
 pub const LONG: usize = 9;
@@ -44,10 +44,6 @@ impl Folded {
         }
         folded
     }
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
 /// Stops a little past [`MAX_VALUES`], which is enough for the memory to see that it is full.
@@ -86,7 +82,12 @@ impl<'a> Collector<'a> {
                     if key.raw().bytes().any(|byte| byte.is_ascii_digit() || byte == b'@') {
                         self.text(&key.as_str().unwrap_or_default(), MAX_NESTING);
                     }
-                    self.value(member, nesting);
+                    match member.raw().strip_prefix('"').and_then(|raw| raw.strip_suffix('"')) {
+                        Some(word) if word.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
+                            self.field(key.raw(), word)
+                        }
+                        _ => self.value(member, nesting),
+                    }
                 }
             }
             Kind::String => self.text(&value.as_str().unwrap_or_default(), nesting),
@@ -107,18 +108,20 @@ impl<'a> Collector<'a> {
 
     /// Finds the values inside running text: identifiers, numbers in groups, and people's names.
     fn prose(&mut self, text: &str) {
-        let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
+        let (offset, in_code) = (|part: &str| part.as_ptr().addr() - text.as_ptr().addr(), is_source_code(text));
         let mut previous: Option<&str> = None;
         for token in text.split(|c| !in_token(c)).map(|token| token.trim_matches(|c: char| !c.is_alphanumeric())) {
             if token.is_empty() {
                 continue;
             }
             // Two words with a hyphen or a slash between them are usually just English.
-            if token.contains(|c: char| c.is_numeric() || matches!(c, '@' | '.' | '_')) || words(token).count() != 2 {
+            let is_joined = || {
+                token.contains(|c: char| c.is_numeric() || matches!(c, '@' | '.' | '_')) || words(token).count() != 2
+            };
+            if token.len() >= MIN_CHARS && if in_code { is_data_in_code(token) } else { is_joined() } {
                 self.candidate(token);
             }
-            let is_name = |word: &str| word.starts_with(char::is_uppercase) && word.chars().all(char::is_alphabetic);
-            if let Some(first) = previous.filter(|first| is_name(first) && is_name(token) && !is_common(first))
+            if let Some(first) = previous.filter(|first| is_name(token, in_code) && is_name(first, in_code))
                 && offset(first) + first.len() + 1 == offset(token)
             {
                 self.candidate(text.get(offset(first)..offset(token) + token.len()).unwrap_or_default());
@@ -130,6 +133,39 @@ impl<'a> Collector<'a> {
             if run.contains(' ') && (7..=19).contains(&run.bytes().filter(u8::is_ascii_digit).count()) {
                 self.candidate(run);
             }
+        }
+        if !in_code {
+            self.labelled(text);
+        }
+    }
+
+    /// Finds the values of `label: value` lines, and of JSON that lies among other text.
+    fn labelled(&mut self, text: &str) {
+        for (at, _) in text.match_indices(':') {
+            let (before, after) = (text.split_at(at).0, text.split_at(at + 1).1);
+            let after = after.split_at(after.floor_char_boundary(MAX_BYTES)).0;
+            let value = match after.trim_start_matches(' ').strip_prefix('"') {
+                Some(quoted) if before.ends_with('"') => quoted.split_once('"').map(|(value, _)| value),
+                _ => after
+                    .strip_prefix(' ')
+                    .and_then(|rest| rest.split(['\n', ',', ';', '|']).next())
+                    .filter(|it| words(it).count() <= 2),
+            };
+            let label = before.split_at(before.floor_char_boundary(at.saturating_sub(24))).1;
+            value.iter().for_each(|value| self.field(label, value.trim()));
+        }
+    }
+
+    /// One plain word tells nothing by its shape, but its label can say that it names somebody.
+    fn field(&mut self, label: &str, value: &str) {
+        if (MIN_CHARS..MAX_BYTES).contains(&value.len())
+            && value.bytes().all(|byte| byte.is_ascii_alphabetic())
+            && names_somebody(label)
+            && !is_common(value)
+        {
+            self.keep(value);
+        } else {
+            self.candidate(value);
         }
     }
 
@@ -174,44 +210,4 @@ fn is_protocol(object: Value<'_>, key: Value<'_>) -> bool {
         || key.is("type") && object.get("uri").or(object.get("resource")).is_some()
         || key.is("blob") && object.get("uri").is_some()
         || key.is("data") && is_media()
-}
-
-/// Whether finding this text in another call's arguments would mean that it was copied there.
-fn is_distinctive(text: &str) -> bool {
-    let (mut chars, mut digits, mut count) = (0, 0, 0);
-    for word in words(text) {
-        count += 1;
-        chars += word.chars().count();
-        digits += word.bytes().filter(u8::is_ascii_digit).count();
-    }
-    if chars < MIN_CHARS {
-        return text
-            .parse::<std::net::Ipv4Addr>()
-            .is_ok_and(|address| !address.is_loopback() && !address.is_unspecified());
-    }
-    if is_date_or_time(text) || text.starts_with("127.0.0.") {
-        return false;
-    }
-    if digits == chars {
-        let is_round = count == 1 && text.trim_end_matches('0').len() <= 2;
-        return !is_round;
-    }
-    if digits > 0 || text.contains('@') {
-        return count > 1 || !is_common(text);
-    }
-    if count == 1 {
-        // One word of letters counts only if no dictionary would have it.
-        let case_changes = text.as_bytes().windows(2).filter(|pair| matches!(pair, [b'a'..=b'z', b'A'..=b'Z'])).count();
-        return chars >= 16 || case_changes * 4 > chars;
-    }
-    count > 5 || !words(text).all(is_common)
-}
-
-/// Everyone knows today's date, so a date in a result says nothing about where another came from.
-fn is_date_or_time(text: &str) -> bool {
-    let shaped = |shape: &str| {
-        text.len() >= shape.len()
-            && text.bytes().zip(shape.bytes()).all(|(byte, want)| byte == want || want == b'0' && byte.is_ascii_digit())
-    };
-    (shaped("0000-00-00") || shaped("00:00:00")) && text.bytes().all(|byte| b"0123456789-:.+ TZ".contains(&byte))
 }

@@ -32,7 +32,26 @@ const WORDS: &str = "\
     wait waiting want warning was we web week well were west what when where which while who why will with without \
     work working would write www yaml year yes yet you your zone";
 
-static COMMON: LazyLock<HashSet<&str>> = LazyLock::new(|| WORDS.split(' ').collect());
+/// Products, and the words of commit messages, which come capitalised and in pairs as people's names do.
+const TRADE: &str = "\
+    actions amazon android angular ansible apache apple avoid aws azure boot bump chrome compose django docker \
+    dockerfile drop elastic enable express firefox flask git github gitlab golang google gradle grafana handle helm \
+    hibernate implement java javascript jenkins jira kafka kotlin kubernetes laravel linux maven microsoft migrate \
+    mongodb move mysql native nginx oracle pin playwright postgres postgresql prometheus python rails react redis \
+    refactor rename replace revert ruby rust slack spring sql sqlite stripe studio swift switch tailwind terraform \
+    typescript ubuntu unassigned upgrade visual vite vue windows";
+
+/// Sites that everybody uses, and whose subdomains are not handed out to customers.
+const SITES: &str = "apache github gitlab golang google k8s kubernetes letsencrypt microsoft mozilla opentelemetry stackoverflow w3 wikipedia";
+
+static COMMON: LazyLock<HashSet<&str>> = LazyLock::new(|| WORDS.split(' ').chain(TRADE.split(' ')).collect());
+
+pub fn is_public_site(text: &str) -> bool {
+    let mut labels = text.rsplit('.');
+    let (ending, site) = (labels.next().unwrap_or_default(), labels.next().unwrap_or_default());
+    let is_shared = matches!(ending, "com" | "org") || ending == "io" && !site.starts_with("git");
+    is_shared && SITES.split(' ').any(|it| it == site) && !text.contains(['@', '/', ' '])
+}
 
 pub fn is_common(word: &str) -> bool {
     COMMON.contains(word) || COMMON.contains(word.to_ascii_lowercase().as_str())

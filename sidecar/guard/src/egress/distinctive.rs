@@ -1,0 +1,138 @@
+//! Tells a value, which only one source could have given, from what anyone might write.
+
+use super::fields::name_words;
+use super::words::{is_common, is_public_site};
+
+pub const MIN_CHARS: usize = 6;
+
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// Whether finding this text in another call's arguments would mean that it was copied there.
+pub fn is_distinctive(text: &str) -> bool {
+    let (mut chars, mut digits, mut count) = (0, 0, 0);
+    for word in words(text) {
+        count += 1;
+        chars += word.chars().count();
+        digits += word.bytes().filter(u8::is_ascii_digit).count();
+    }
+    if chars < MIN_CHARS {
+        return text
+            .parse::<std::net::Ipv4Addr>()
+            .is_ok_and(|address| !address.is_loopback() && !address.is_unspecified());
+    }
+    if is_date_or_time(text)
+        || text.starts_with("127.0.0.")
+        || is_version(text)
+        || is_region(text)
+        || is_public_site(text)
+    {
+        return false;
+    }
+    if digits == chars {
+        let is_round = count == 1 && text.trim_end_matches('0').len() <= 2;
+        return !is_round;
+    }
+    if digits > 0 || text.contains('@') {
+        return count > 1 || !is_common(text);
+    }
+    if count == 1 {
+        // One word of letters counts only if no dictionary would have it.
+        return is_random(text);
+    }
+    count > 5 || !words(text).all(is_common)
+}
+
+/// Everyone knows today's date, so a date in a result says nothing about where another came from.
+fn is_date_or_time(text: &str) -> bool {
+    let shaped = |shape: &str| {
+        text.len() >= shape.len()
+            && text.bytes().zip(shape.bytes()).all(|(byte, want)| byte == want || want == b'0' && byte.is_ascii_digit())
+    };
+    (shaped("0000-00-00") || shaped("00:00:00")) && text.bytes().all(|byte| b"0123456789-:.+ TZ".contains(&byte))
+}
+
+/// As in `1.18.0`, `v2.9` and `ubuntu-24.04`. An address has four numbers, and a phone number more digits.
+fn is_version(text: &str) -> bool {
+    let is_number = |part: &str| {
+        let digits = part.strip_prefix('v').unwrap_or(part);
+        (2..=3).contains(&digits.split('.').count())
+            && digits.split('.').all(|it| (1..=3).contains(&it.len()) && it.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    text.contains('.')
+        && text.split(['-', '@']).any(is_number)
+        && text.split(['-', '@']).all(|part| is_number(part) || part.bytes().all(|byte| byte.is_ascii_alphabetic()))
+}
+
+/// As in `eu-central-1`.
+fn is_region(text: &str) -> bool {
+    let Some((place, number)) = text.rsplit_once('-').filter(|_| text.as_bytes().get(2) == Some(&b'-')) else {
+        return false;
+    };
+    number.len() == 1 && ["east", "west", "north", "south", "central"].iter().any(|way| place.ends_with(way))
+}
+
+fn is_random(word: &str) -> bool {
+    let humps = word.as_bytes().windows(2).filter(|pair| matches!(pair, [b'a'..=b'z', b'A'..=b'Z'])).count();
+    humps * 4 > word.len() + 2 || humps == 0 && word.len() >= 16
+}
+
+fn is_host(token: &str) -> bool {
+    const ENDINGS: &str =
+        "com net org io dev cloud ai co gov edu uk de fr eu internal local lan corp intra svc example test";
+    token.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.split(' ').any(|it| it == ending))
+}
+
+/// Source code, or a diff of some. Most of what is written in it is other people's names for things.
+pub fn is_source_code(text: &str) -> bool {
+    let (mut lines, mut code) = (0, 0);
+    // A line of JSON is data.
+    for line in text.lines().take(200).map(str::trim).filter(|line| line.len() > 2) {
+        lines += 1;
+        let starts = ["import ", "from ", "def ", "return ", "#include", "- name: ", "apiVersion:"];
+        code += usize::from(
+            !line.starts_with('"')
+                && (line.ends_with(['{', ';', '(', ')'])
+                    || line.contains(" = ")
+                    || starts.iter().any(|it| line.starts_with(it))),
+        );
+    }
+    code >= 3 && code * 3 >= lines || text.contains("\n@@ -")
+}
+
+/// In code, only what has the look of data counts: an address, a host, a number, a key, a numbered name.
+pub fn is_data_in_code(token: &str) -> bool {
+    let has_digit = |word: &str| word.bytes().any(|byte| byte.is_ascii_digit());
+    let is_serial =
+        |word: &str| word.len() >= 2 && word.bytes().all(|byte| byte.is_ascii_hexdigit()) && has_digit(word);
+    let is_key = |word: &str| {
+        word.bytes().filter(u8::is_ascii_digit).count() >= 3 && word.len() >= 8
+            || is_random(word) && word.len() >= 12 && word.contains(char::is_uppercase)
+    };
+    is_host(token)
+        || token.contains('@') && token.contains('.')
+        || words(token).any(is_key)
+        || !token.contains('_') && words(token).any(is_serial)
+        || token.parse::<std::net::Ipv4Addr>().is_ok()
+}
+
+/// Whether a word could be part of a person's name.
+pub fn is_name(word: &str, in_code: bool) -> bool {
+    let is_keyword = || {
+        in_code
+            && word
+                .split('-')
+                .any(|part| part.chars().skip(3).any(char::is_uppercase) || !part.contains(char::is_lowercase))
+    };
+    word.starts_with(char::is_uppercase)
+        && word.chars().all(|c| c.is_alphabetic() || c == '-')
+        && !is_keyword()
+        && !is_common(word)
+}
+
+pub fn names_somebody(label: &str) -> bool {
+    const LABELS: &str = "user username login owner surname lastname last family author assignee customer account alias host hostname codename";
+    let is_telling = |word: &str| LABELS.split(' ').any(|it| word.eq_ignore_ascii_case(it));
+    name_words(label).filter(|word| !word.eq_ignore_ascii_case("name")).last().is_some_and(is_telling)
+}
