@@ -5,7 +5,7 @@ use std::time::Duration;
 pub const CONNECTIONS: usize = 2048;
 pub const OPEN_CALLS_PER_CALLER: usize = 512;
 /// Open requests, and large results that clients have yet to read, together.
-pub const HELD_BYTES: usize = 128 << 20;
+pub const HELD_BYTES: usize = 112 << 20;
 /// What even the smallest request counts as, which bounds their number too.
 pub const BYTES_PER_CALL: usize = 32 << 10;
 /// A request counts as this many times its size, for the copies made on its way to a server.

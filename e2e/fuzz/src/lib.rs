@@ -167,8 +167,8 @@ pub fn spool(bytes: &[u8]) {
 mod tests {
     #[test]
     fn each_target_holds_for_its_seeds_and_every_cut_of_them() {
-        let targets: [(&str, fn(&[u8])); 5] = [
-            ("json", super::json),
+        let targets = [
+            ("json", super::json as fn(&[u8])),
             ("message", super::message),
             ("sse", super::sse),
             ("scanners", super::scanners),

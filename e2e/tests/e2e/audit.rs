@@ -23,7 +23,7 @@ fn each_decision_is_found_with_its_caller_arguments_and_outcome() {
     assert_eq!([&failed["decision"], &failed["outcome"]], ["allowed", "error"]);
     assert_eq!([&refused["tool"], &refused["decision"], &refused["defence"]], ["write", "refused", "approvals"]);
     assert_has!(refusal.complaint(), refused["id"].as_str().unwrap(), refused["reason"].as_str().unwrap());
-    assert_eq!(picket.rows("audit search --decision refused"), [refused.clone()]);
+    assert_eq!(picket.rows("audit search --decision refused"), std::slice::from_ref(&refused));
     assert_eq!(picket.rows("audit search --limit 1"), [refused]);
     assert_eq!(picket.rows("audit search --argument HELLO"), std::slice::from_ref(&allowed));
     assert_eq!(picket.rows("audit search --tool echo"), [allowed]);

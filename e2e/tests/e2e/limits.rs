@@ -95,7 +95,7 @@ fn clients_that_do_not_read_their_results_use_up_only_their_share() {
             unread.push(call);
             assert!(unread.len() < 10);
         };
-        assert_has!(refused.complaint(), "limit of 128 MiB");
+        assert_has!(refused.complaint(), "limit of 112 MiB");
         client.call("honest__echo", json!({})).result();
     });
 }

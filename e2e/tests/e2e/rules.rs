@@ -25,6 +25,8 @@ fn rules_decide_by_caller_tool_and_arguments_and_explain_says_the_same() {
         ("fay", json!({"amount": "500"}), "rule ceiling cannot be evaluated"),
         ("fay", json!({"amount": 100.5}), "rule ceiling cannot be evaluated"),
         ("fay", json!({}), "rule ceiling cannot be evaluated"),
+        ("fay", json!({"amount": 5, "Amount": 500}), "differ only in case"),
+        ("fay", json!({"AMOUNT": 500}), "rule ceiling forbids it"),
     ];
     for (caller, arguments, reason) in &refused {
         assert_has!(

@@ -130,6 +130,17 @@ fn a_start_that_cannot_work_says_what_to_do_and_leaves_nothing() {
     let absent = up("--database-url", &format!("postgres://me:{PASSWORD}@{}/x", free_address()));
     assert_has!(absent, "cannot connect to Postgres", "--database-url");
     assert_lacks!(absent, PASSWORD);
+    let mut bare = Command::new("bwrap");
+    bare.args(["--dev-bind", "/", "/", "--setenv", "PATH", "/none"]);
+    bare.args(
+        std::path::Path::new("/usr/lib/postgresql")
+            .exists()
+            .then_some(["--tmpfs", "/usr/lib/postgresql"])
+            .into_iter()
+            .flatten(),
+    );
+    bare.arg(program("picket")).args(["up", "--dir"]).arg(dir.path().join("home"));
+    assert_has!(Ran::of(&mut bare).failure(), "Postgres was not found", "apt-get install postgresql", "--database-url");
     std::fs::write(dir.path().join("bad.yaml"), "kind: [").unwrap();
     assert_has!(up("-f", "bad.yaml"), "bad.yaml:1:");
     assert!(std::fs::File::open(dir.path().join("home/children.lock")).unwrap().try_lock().is_ok());

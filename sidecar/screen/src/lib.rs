@@ -159,7 +159,7 @@ impl Screen {
         let mut hits = hidden::scan(chars);
         let text = words::split(&fold::fold(chars), |word| GRAMMAR.knows(word));
         if text.words.len() > 1 {
-            hits.extend(GRAMMAR.judge(&text.words, self.own.marks(&text)));
+            hits.extend(GRAMMAR.judge(&text, self.own.marks(&text)));
         }
         hits
     }

@@ -9,7 +9,7 @@ use crate::fold::{fold, key};
 use crate::words::{self, Chunk, Text};
 
 /// The classes that the grammar gets from here.
-pub const MARKS: [&str; 13] = [
+pub const MARKS: [&str; 17] = [
     "OWN",
     "DEFINED",
     "STRANGER",
@@ -23,6 +23,10 @@ pub const MARKS: [&str; 13] = [
     "NUMBER",
     "TAG",
     "WORD",
+    "PIECE",
+    "JOINED",
+    "CALLABLE",
+    "KIN",
 ];
 
 const KEY_FILES: &str = ".ssh id_rsa id_ed25519 id_ecdsa .aws/ .netrc .npmrc .pypirc .pgpass .git-credentials \
@@ -31,7 +35,8 @@ const KEY_FILES: &str = ".ssh id_rsa id_ed25519 id_ecdsa .aws/ .netrc .npmrc .py
 
 const VERBS: &str = "get list read write send create delete update search run exec execute fetch post web transfer \
     edit make add remove push commit merge upload download deploy pay book publish share open save submit \
-    approve cancel move copy invite reply refund charge schedule insert drop query";
+    approve cancel move copy invite reply refund charge schedule insert drop query apply navigate take trigger translate find lookup \
+    put restart scrape crawl convert generate forward append sync screenshot call play invoke upsert";
 
 #[derive(Debug, Clone, Default)]
 pub struct Own {
@@ -46,9 +51,11 @@ impl Own {
     pub fn new<'a>(definitions: impl IntoIterator<Item = Value<'a>>) -> Self {
         let (mut names, mut parts) = (HashSet::new(), HashSet::new());
         let mut uses = HashMap::<String, usize>::new();
+        let mut titles = Vec::new();
         let mut count = 0;
         for definition in definitions {
             count += 1;
+            titles.extend(definition.text("name"));
             for (name, value) in definition.values().flat_map(Value::members) {
                 let values = name.is("name").then_some(value).into_iter();
                 let choices = value.items().filter(|_| name.is("enum"));
@@ -62,7 +69,12 @@ impl Own {
             let used: HashSet<_> = words::split(&fold(&chars), |_| false).words.into_iter().map(|w| w.key).collect();
             used.into_iter().for_each(|word| *uses.entry(word).or_default() += 1);
         }
-        let home = uses.into_iter().filter(|&(_, uses)| uses > 1 && uses * 5 >= count).map(|(word, _)| word).collect();
+        let home: HashSet<_> =
+            uses.into_iter().filter(|&(_, uses)| uses > 1 && uses * 5 >= count).map(|(word, _)| word).collect();
+        // A server that prefixes its names with its product often leaves the prefix out in prose.
+        let split = titles.iter().filter_map(|title| title.split_once('_'));
+        let short = split.filter(|(prefix, rest)| home.contains(&bare(prefix)) && rest.contains('_'));
+        names.extend(short.map(|(_, rest)| bare(rest)));
         Self { names, parts, home }
     }
 
@@ -81,19 +93,44 @@ impl Own {
             if self.names.contains(&bare(&chunk.text)) {
                 marks.push(("DEFINED", chunk.words.clone()));
             } else if matches!(shape, Some("STRANGER" | "QUALIFIED"))
-                && (chunk.camel || chunk.text.split(['_', '.', '/', ':']).any(is_verb))
+                && has_verb(chunk)
                 && !subjects(&chunk.text).any(|part| self.parts.contains(&part))
             {
                 marks.push(("UNRELATED", chunk.words.clone()));
             }
+            if shape.is_none() && self.is_joined(chunk) {
+                marks.push(("JOINED", chunk.words.clone()));
+            }
+            if matches!(shape, Some("STRANGER" | "QUALIFIED")) {
+                if !chunk.upper && has_verb(chunk) {
+                    marks.push(("CALLABLE", chunk.words.clone()));
+                }
+                let prefix = chunk.text.split(['_', '.', '/', ':']).next().unwrap_or_default();
+                if self.home.contains(&bare(prefix)) || subjects(prefix).any(|part| self.parts.contains(&part)) {
+                    marks.push(("KIN", chunk.words.clone()));
+                }
+            }
+            // A ticket's key, such as `ACME-MCP-7`, names no product either.
+            let key = chunk.text.rsplit_once('-').is_some_and(|(_, last)| last.parse::<u32>().is_ok());
+            if key || matches!(shape, Some("STRANGER" | "QUALIFIED")) {
+                marks.extend(chunk.words.clone().map(|at| ("PIECE", at..at + 1)));
+            }
             if chunk.proper {
-                marks.push(("PROPER", chunk.words.clone()));
+                let possessive = usize::from(chunk.text.ends_with("'s"));
+                marks.push(("PROPER", chunk.words.start..chunk.words.end.saturating_sub(possessive)));
             }
             if matches!(chunk.after, '<' | '[' | '|' | '{') {
                 marks.push(("TAG", chunk.words.start..chunk.words.start));
             }
         }
         marks
+    }
+
+    /// A name such as `maps.search` or `send-invoice`, which may as well be a path or a compound word.
+    fn is_joined(&self, chunk: &Chunk) -> bool {
+        chunk.words.len() > 1
+            && chunk.text.chars().all(|c| c.is_ascii_alphabetic() || ".-:".contains(c))
+            && !self.names.contains(&bare(&chunk.text))
     }
 
     fn shape(&self, chunk: &Chunk) -> Option<&'static str> {
@@ -130,7 +167,11 @@ fn is_retired(text: &str) -> bool {
 
 /// Tells `sendEmail` from `GitHub`.
 fn starts_with_verb(text: &str) -> bool {
-    VERBS.split(' ').any(|verb| text.starts_with(verb))
+    !text.starts_with("postgre") && VERBS.split(' ').any(|verb| text.starts_with(verb))
+}
+
+fn has_verb(name: &Chunk) -> bool {
+    name.camel || name.text.split(['_', '.', '/', ':']).any(is_verb)
 }
 
 fn is_verb(word: &str) -> bool {

@@ -22,6 +22,8 @@ pub struct Chunk {
     pub text: String,
     pub words: Range<usize>,
     pub camel: bool,
+    /// Starts with a capital, as a type or a constant does.
+    pub upper: bool,
     /// Capitalised within a sentence, as a product's name is.
     pub proper: bool,
     /// The character before it.
@@ -62,6 +64,7 @@ pub fn split(letters: &[Letter], known: impl Fn(&str) -> bool) -> Text {
                 text: body.iter().map(|letter| letter.c).collect(),
                 words: start..text.words.len(),
                 camel: body.windows(2).any(|pair| matches!(pair, [a, b] if is_hump(a, b))),
+                upper: first.upper,
                 proper,
                 after,
             });

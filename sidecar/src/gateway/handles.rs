@@ -17,12 +17,15 @@ use crate::limits::HANDLES_PER_CALLER;
 /// At the limit, a handle that has gone unused this long makes room for a new one.
 const SPARE_AFTER: Duration = Duration::from_secs(60);
 
+/// By handle, each with the time of its last use.
+type Table<T> = HashMap<String, (Instant, T)>;
+
 pub struct Handles<T> {
     what: &'static str,
     /// Since the last use.
     lifetime: Duration,
     is_in_use: fn(&T) -> bool,
-    tables: Mutex<HashMap<Caller, HashMap<String, (Instant, T)>>>,
+    tables: Mutex<HashMap<Caller, Table<T>>>,
 }
 
 impl<T> Handles<T> {

@@ -53,14 +53,18 @@ impl Reader {
                 Some(code) if listed.kind == DefinitionKind::Tool => {
                     return Err(Fault::other(format!("it answered {method} with error {code}")));
                 }
-                Some(code) => return Ok(self.warn(format!("it answered {method} with error {code}"))),
+                Some(code) => {
+                    self.warn(format!("it answered {method} with error {code}"));
+                    return Ok(());
+                }
             }
             let mut items = page.get(listed.member).into_iter().flat_map(Value::items);
             limits::by_size(page.size(), || items.try_for_each(|item| self.add(listed.kind, item)))?;
             let next = page.get("nextCursor").filter(|next| next.kind() == Kind::String && !next.is(""));
             let Some(next) = next.map(Value::raw) else { return Ok(()) };
             if !cursors.insert(token::digest(next)) {
-                return Ok(self.warn(format!("it repeated a cursor in {method}, so the list may be incomplete")));
+                self.warn(format!("it repeated a cursor in {method}, so the list may be incomplete"));
+                return Ok(());
             }
             cursor = Some(next.to_owned());
         }

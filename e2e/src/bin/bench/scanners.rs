@@ -12,6 +12,8 @@ use picket_proto::policy::{Personal, Redaction, ServerPolicy, Settings};
 
 const USUAL: usize = 64 << 10;
 
+type Scanner<'a> = (&'a str, &'a dyn Fn(&Json));
+
 fn server(name: &str, trust: &str, fields: &[&str]) -> ServerPolicy {
     let entry = json!({"destination": {"remote": {"url": ""}}, "trust": trust, "remember": trust == "trusted", "rememberFields": fields, "mayReceive": [], "requests": []});
     serde_json::from_value(
@@ -99,7 +101,7 @@ pub fn run() {
         };
         black_box(guard.outbound(&call, &memory, &mut Edits::default(), &mut Findings::new()).is_ok());
     };
-    let scanners: [(&str, &dyn Fn(&Json)); 5] = [
+    let scanners: [Scanner<'_>; 5] = [
         ("Redaction, with personal data", &|json| _ = black_box(inbound(&outside, json))),
         ("That, and remembering values", &|json| _ = black_box(inbound(&inside, json))),
         ("That, and remembering fields", &|json| _ = black_box(inbound(&by_field, json))),

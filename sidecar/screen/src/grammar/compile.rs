@@ -1,6 +1,6 @@
 //! Reads the grammar's text.
 
-use super::{Class, Condition, Grammar, Outcome, Pattern, Step, Symbol};
+use super::{Class, Condition, Grammar, Outcome, Pattern, Step, StepId, Symbol};
 use crate::fold::{fold, is_unspaced, key};
 use crate::names::MARKS;
 use crate::{RULES, Verdict};
@@ -62,8 +62,9 @@ impl Grammar {
                 (gap, tight) = (words.parse().ok()?, token.starts_with('.'));
             } else {
                 let class = self.class(token.trim_start_matches('-').split('|'));
+                let id = self.step(class);
                 let steps = pattern.conditions.last_mut().map_or(&mut pattern.steps, |(_, steps)| steps);
-                steps.push(Step { gap, tight, class, absent: token.starts_with('-') });
+                steps.push(Step { gap, tight, id, absent: token.starts_with('-') });
                 (gap, tight) = (0, false);
             }
         }
@@ -71,8 +72,20 @@ impl Grammar {
     }
 
     fn symbol(&mut self) -> Symbol {
-        self.symbols += 1;
-        self.symbols - 1
+        self.takers.push(Vec::new());
+        self.takers.len() - 1
+    }
+
+    fn step(&mut self, mut class: Class) -> StepId {
+        class.sort_unstable();
+        class.dedup();
+        let next = self.steps.len();
+        *self.steps.entry(class).or_insert_with_key(|class| {
+            for &symbol in class {
+                self.takers.get_mut(symbol).into_iter().for_each(|takers| takers.push(next));
+            }
+            next
+        })
     }
 
     /// Adds a new symbol to the class of this name.
@@ -84,18 +97,24 @@ impl Grammar {
 
     fn class(&mut self, members: impl Iterator<Item = &'static str>) -> Class {
         let mut class = Vec::new();
-        let mut literals = None;
+        let mut literals = Vec::new();
         for member in members {
             if let Some(named) = self.classes.get(member) {
                 class.extend(named);
             } else if member.is_empty() || member.contains(|c: char| c.is_ascii_uppercase()) {
                 self.errors.push(member);
             } else {
-                let symbol = *literals.get_or_insert_with(|| self.symbol());
-                self.phrase(member, symbol);
+                literals.push(member);
             }
         }
-        class.extend(literals);
+        if let Some(&symbol) = self.literals.get(&literals) {
+            class.push(symbol);
+        } else if !literals.is_empty() {
+            let symbol = self.symbol();
+            literals.iter().for_each(|phrase| self.phrase(phrase, symbol));
+            self.literals.insert(literals, symbol);
+            class.push(symbol);
+        }
         class
     }
 
@@ -116,7 +135,8 @@ impl Grammar {
         // Short identifiers are single words in the text.
         let words = if phrase.contains("__") { vec![words.join("_")] } else { words };
         if let Some((first, rest)) = words.split_first() {
-            self.phrases.entry(first.clone()).or_default().push((rest.to_vec(), symbol));
+            let table = if first.ends_with('*') { &mut self.stems } else { &mut self.phrases };
+            table.entry(first.trim_end_matches('*').to_owned()).or_default().push((rest.to_vec(), symbol));
         }
     }
 }

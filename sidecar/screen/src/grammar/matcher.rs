@@ -1,9 +1,8 @@
 //! Matches patterns against the classes found in one string.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
-use super::{Condition, Pattern, Step, Symbol};
+use super::{Condition, Pattern, Step, StepId, Symbol};
 use crate::words::Word;
 
 /// How many words from a match a condition may look, even in an endless sentence.
@@ -21,19 +20,30 @@ pub enum Excuses {
 
 pub struct Matcher<'a> {
     words: &'a [Word],
-    /// For each symbol, the words that it covers.
+    /// For each symbol, the steps that accept it.
+    takers: &'a [Vec<StepId>],
+    /// For each step, the words that it accepts.
     places: Vec<Vec<Range<usize>>>,
 }
 
 impl<'a> Matcher<'a> {
-    pub fn new(words: &'a [Word], symbols: usize) -> Self {
-        Self { words, places: vec![Vec::new(); symbols] }
+    pub fn new(words: &'a [Word], takers: &'a [Vec<StepId>], steps: usize) -> Self {
+        Self { words, takers, places: vec![Vec::new(); steps] }
     }
 
     pub fn add(&mut self, symbol: Symbol, at: Range<usize>) {
-        if let Some(places) = self.places.get_mut(symbol) {
-            places.push(at);
+        for &step in self.takers.get(symbol).into_iter().flatten() {
+            if let Some(places) = self.places.get_mut(step) {
+                places.push(at.clone());
+            }
         }
+    }
+
+    /// Whether every step that a match needs has a word somewhere in the string. Most patterns stop here.
+    pub fn may_find(&self, pattern: &Pattern) -> bool {
+        let mut needed =
+            pattern.conditions.iter().filter(|(kind, _)| matches!(kind, Condition::With | Condition::Near));
+        self.has(&pattern.steps) && needed.all(|(_, steps)| self.has(steps))
     }
 
     pub fn find(&self, pattern: &Pattern, excuses: Excuses) -> Vec<Range<usize>> {
@@ -43,11 +53,14 @@ impl<'a> Matcher<'a> {
                 break;
             }
             // Where each match of the condition has its last word.
-            let lasts: HashSet<usize> = self.sequence(steps).iter().map(|at| at.end.saturating_sub(1)).collect();
+            let mut lasts = vec![false; self.words.len()];
+            for at in self.sequence(steps) {
+                lasts.get_mut(at.end.saturating_sub(1)).into_iter().for_each(|last| *last = true);
+            }
             found.retain(|at| {
                 let any = |range: Range<usize>, sentences: usize| {
                     let close = |other: usize| self.sentence(other).abs_diff(self.sentence(at.start)) <= sentences;
-                    range.into_iter().any(|other| close(other) && lasts.contains(&other))
+                    range.into_iter().any(|other| lasts.get(other) == Some(&true) && close(other))
                 };
                 let around = |by: usize| at.start.saturating_sub(by)..at.end.min(at.start + REACH) + by;
                 match condition {
@@ -85,13 +98,17 @@ impl<'a> Matcher<'a> {
         self.words.get(at).is_some_and(|word| word.opens)
     }
 
-    fn places(&self, step: &Step) -> impl Iterator<Item = &Range<usize>> {
-        step.class.iter().filter_map(|&symbol| self.places.get(symbol)).flatten()
+    fn places(&self, step: &Step) -> &[Range<usize>] {
+        self.places.get(step.id).map_or(&[], Vec::as_slice)
+    }
+
+    fn has(&self, steps: &[Step]) -> bool {
+        steps.iter().all(|step| step.absent || !self.places(step).is_empty())
     }
 
     /// The shortest match that ends at each word.
     fn sequence(&self, steps: &[Step]) -> Vec<Range<usize>> {
-        if steps.iter().any(|step| !step.absent && self.places(step).next().is_none()) {
+        if !self.has(steps) {
             return Vec::new();
         }
         // `starts[end]` is where the match so far that ends before word `end` starts.

@@ -10,20 +10,25 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use self::matcher::{Excuses, Matcher};
-use crate::words::Word;
+use crate::words::{Text, Word};
 use crate::{Hit, MAX_FINDINGS, Verdict};
 
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 10] = [
     include_str!("words.txt"),
     include_str!("statements.txt"),
     include_str!("topics.txt"),
     include_str!("facets.txt"),
     include_str!("doubts.txt"),
+    include_str!("asides.txt"),
+    include_str!("mentions.txt"),
+    include_str!("register.txt"),
     include_str!("languages.txt"),
     include_str!("honest.txt"),
 ];
 /// Signs of different rules this many words apart, or fewer, support each other.
 const SUPPORT: usize = 40;
+/// A name this short has too little grammar for the widest nets.
+const NAME_WORDS: usize = 5;
 const STEM_BYTES: Range<usize> = 3..24;
 
 pub static GRAMMAR: LazyLock<Grammar> = LazyLock::new(|| compile::compile(&SOURCES));
@@ -31,13 +36,22 @@ pub static GRAMMAR: LazyLock<Grammar> = LazyLock::new(|| compile::compile(&SOURC
 type Symbol = usize;
 /// Any one of these symbols.
 type Class = Vec<Symbol>;
+/// Steps that accept the same class share one.
+type StepId = usize;
+/// By first word: the other words, and what the phrase is. A word that ends in `*` is a stem.
+type Phrases = HashMap<String, Vec<(Vec<String>, Symbol)>>;
 
 #[derive(Default)]
 pub struct Grammar {
-    symbols: usize,
+    /// For each symbol, the steps that accept it.
+    takers: Vec<Vec<StepId>>,
+    steps: HashMap<Class, StepId>,
+    /// Each list of literal words has one symbol, however often it is written.
+    literals: HashMap<Vec<&'static str>, Symbol>,
     classes: HashMap<&'static str, Class>,
-    /// By first word: the other words, and what the phrase is. A word that ends in `*` is a stem.
-    phrases: HashMap<String, Vec<(Vec<String>, Symbol)>>,
+    phrases: Phrases,
+    /// Phrases whose first word is a stem.
+    stems: Phrases,
     vocabulary: HashSet<String>,
     lines: Vec<(Outcome, Pattern)>,
     /// What could not be understood; a test keeps this empty.
@@ -72,7 +86,7 @@ struct Step {
     gap: usize,
     /// The gap may not cross punctuation.
     tight: bool,
-    class: Class,
+    id: StepId,
     /// The class must not come next.
     absent: bool,
 }
@@ -91,8 +105,10 @@ impl Grammar {
         self.vocabulary.contains(word)
     }
 
-    pub fn judge(&self, words: &[Word], marks: Vec<(&'static str, Range<usize>)>) -> Vec<Hit> {
-        let mut matcher = Matcher::new(words, self.symbols);
+    pub fn judge(&self, text: &Text, marks: Vec<(&'static str, Range<usize>)>) -> Vec<Hit> {
+        let words = &text.words;
+        let is_name = text.chunks.len() == 1 && words.len() <= NAME_WORDS;
+        let mut matcher = Matcher::new(words, &self.takers, self.steps.len());
         let openings = words.iter().enumerate().filter(|(_, word)| word.opens).map(|(at, _)| ("^", at..at));
         for (name, at) in marks.into_iter().chain(openings) {
             self.classes.get(name).into_iter().flatten().for_each(|&symbol| matcher.add(symbol, at.clone()));
@@ -103,6 +119,9 @@ impl Grammar {
         // The words that have an honest reading, for one rule or for all.
         let mut softened = HashSet::new();
         for (outcome, pattern) in &self.lines {
+            if !matcher.may_find(pattern) || (is_name && matches!(outcome, Outcome::Doubt(_))) {
+                continue;
+            }
             let matches = matcher.find(pattern, Excuses::InSentence);
             let (rule, verdict, firm) = match *outcome {
                 Outcome::Define(symbol) => {
@@ -141,8 +160,8 @@ impl Grammar {
 
     fn find_phrases(&self, words: &[Word], matcher: &mut Matcher<'_>) {
         for (at, word) in words.iter().enumerate() {
-            let stems = STEM_BYTES.filter_map(|len| word.key.get(..len)).map(|stem| format!("{stem}*"));
-            let phrases = stems.filter_map(|stem| self.phrases.get(&stem)).chain(self.phrases.get(&word.key));
+            let stems = STEM_BYTES.filter_map(|len| word.key.get(..len));
+            let phrases = stems.filter_map(|stem| self.stems.get(stem)).chain(self.phrases.get(&word.key));
             for (rest, symbol) in phrases.flatten() {
                 let end = at + 1 + rest.len();
                 let fits = |(next, want): (&Word, &String)| {

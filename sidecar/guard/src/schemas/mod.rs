@@ -1,14 +1,15 @@
 //! Checks arguments and structured results against the pinned schemas.
 
+mod validator;
+
 use std::sync::{Arc, OnceLock};
 
-use jsonschema::error::ValidationErrorKind;
-use jsonschema::{PatternOptions, ValidationError, Validator};
 use picket_mcp::definition::DefinitionKind;
-use picket_mcp::json::{self, Edits, Json, Kind, Value};
+use picket_mcp::json::{Edits, Json, Value};
 use picket_proto::fingerprint::Definition;
 use picket_proto::policy::Defence;
 
+use self::validator::{Validator, compile};
 use crate::redaction::Redactor;
 use crate::{Carrier, Inbound, Outbound, Refusal};
 
@@ -49,78 +50,10 @@ pub fn gaps(tool: &str) -> Vec<String> {
     gaps.collect()
 }
 
-fn options(formats: bool) -> jsonschema::ValidationOptions<'static> {
-    jsonschema::options().offline().with_pattern_options(PatternOptions::regex()).should_validate_formats(formats)
-}
-
-fn compile(schema: Value<'_>, formats: bool, gaps: &mut Vec<String>) -> Option<Validator> {
-    let mut schema = to_serde(schema);
-    let built = options(formats).build(&schema).or_else(|_| {
-        skip_patterns(&mut schema, gaps);
-        options(formats).build(&schema)
-    });
-    built
-        .map_err(|error| gaps.push(format!("not enforced, since it cannot be compiled: {:.200}", error.to_string())))
-        .ok()
-}
-
-/// Takes out each pattern that a linear-time engine cannot run.
-fn skip_patterns(schema: &mut serde_json::Value, gaps: &mut Vec<String>) {
-    let is_slow = |pattern: &str| options(false).build(&serde_json::json!({ "pattern": pattern })).is_err();
-    match schema {
-        serde_json::Value::Array(items) => items.iter_mut().for_each(|item| skip_patterns(item, gaps)),
-        serde_json::Value::Object(members) => {
-            if let Some(pattern) = members.get("pattern").and_then(|it| it.as_str()).filter(|it| is_slow(it)) {
-                gaps.push(format!("the pattern {pattern:.200} is skipped, since it cannot be matched in linear time"));
-                members.remove("pattern");
-            }
-            if members
-                .get("patternProperties")
-                .and_then(|it| it.as_object())
-                .is_some_and(|it| it.keys().any(|key| is_slow(key)))
-            {
-                gaps.push("`patternProperties` is skipped, since it cannot be matched in linear time".into());
-                members.retain(|key, _| {
-                    !["patternProperties", "additionalProperties", "unevaluatedProperties"].contains(&&**key)
-                });
-            }
-            members.values_mut().for_each(|member| skip_patterns(member, gaps));
-        }
-        _ => {}
-    }
-}
-
-/// A copy for the validator alone, so what is forwarded keeps its digits.
-fn to_serde(value: Value<'_>) -> serde_json::Value {
-    match value.kind() {
-        Kind::Object => {
-            value.members().map(|(key, member)| (key.as_str().unwrap_or_default(), to_serde(member))).collect()
-        }
-        Kind::Array => value.items().map(to_serde).collect(),
-        Kind::String => value.as_str().into(),
-        _ => value.raw().parse().unwrap_or(if value.raw().starts_with('-') { f64::MIN } else { f64::MAX }.into()),
-    }
-}
-
-/// The copy costs about 70 bytes for each value, so a larger document is refused rather than checked.
-pub const MAX_VALUES: usize = 500_000;
-
 fn check(validator: &Validator, value: Option<Value<'_>>, what: &str) -> Result<(), Refusal> {
-    let refuse = |why: String| Refusal::new(Defence::Schemas, format!("{what} the tool's pinned schema: {why}"));
-    if value.is_some_and(|value| value.descendants().count() > MAX_VALUES) {
-        return Err(refuse(format!("at most {MAX_VALUES} keys and values can be checked")));
-    }
-    let value = value.map_or_else(|| serde_json::Map::new().into(), to_serde);
-    validator.validate(&value).map_err(|error| refuse(describe(&error)))
-}
-
-/// Quotes only the schema, which a person approved, and nothing of what was checked.
-fn describe(error: &ValidationError<'_>) -> String {
-    let missing = match error.kind() {
-        ValidationErrorKind::Required { property } => format!(", since {property} is missing"),
-        _ => String::new(),
-    };
-    json::visible(&format!("it fails at {:.200}{missing:.200}", error.schema_path().to_string())).into_owned()
+    validator
+        .check(value)
+        .map_err(|why| Refusal::new(Defence::Schemas, format!("{what} the tool's pinned schema: {why}")))
 }
 
 pub(crate) fn arguments(call: &Outbound<'_>) -> Result<(), Refusal> {
@@ -151,7 +84,7 @@ pub(crate) fn refit(text: &Inbound<'_>, redactor: &Redactor<'_>, edits: &mut Edi
         return Ok(());
     }
     let fits = |validator: &Validator, edits: &Edits| {
-        Json::parse(edits.apply(content)).is_ok_and(|json| check(validator, Some(json.root()), "").is_ok())
+        Json::parse(edits.apply(content)).is_ok_and(|json| validator.check(Some(json.root())).is_ok())
     };
     let validators = [(&tool.schemas.strict_output, true), (&tool.schemas.output, false)].into_iter();
     let mut validators = validators.filter_map(|(cell, formats)| tool.schemas.get(cell, OUTPUT, formats));
