@@ -15,6 +15,8 @@ pub struct Reach {
     /// Picket's own folders and addresses, which no sandbox's grant opens.
     pub own_folders: Vec<PathBuf>,
     pub own_addresses: Vec<SocketAddr>,
+    /// For the sockets by which sandboxes reach their hosts.
+    pub scratch: PathBuf,
 }
 
 /// An entry's credentials, read for one connection. It cannot be printed.

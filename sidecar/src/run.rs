@@ -45,6 +45,8 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let spool = Spool::open(&dir.join("spool"), u64::from(options.spool_limit) << 20)?;
     let memories = Memories::open(dir, sync::has_enrolled(dir))?;
     let reach = reach(&options, listener.as_ref()).await;
+    // What a sidecar that was killed has left.
+    _ = std::fs::remove_dir_all(&reach.scratch);
     let gateway = Gateway::start(spool.clone(), memories, reach);
     let keeper = Keeper::new(&options, gateway.clone(), spool)?;
 
@@ -71,6 +73,7 @@ async fn reach(options: &Options, listener: Option<&Listener>) -> Reach {
     let control_plane = timeout(FIRST_POLICY, resolving).await.ok().and_then(Result::ok).flatten().unwrap_or_default();
     Reach {
         commands: options.allow_commands,
+        scratch: options.state_dir.join("sandboxes"),
         secrets_dir: options.secrets_dir.clone(),
         own_folders: options
             .hide_dir

@@ -141,6 +141,7 @@ pub async fn definitions(api: &Api, server: &Server, secrets_dir: Option<PathBuf
         secrets_dir,
         own_folders: vec![api.home.path().into()],
         own_addresses: api.addresses(),
+        scratch: api.home.join("sandboxes"),
     };
     let inspection = picket_sidecar::inspect(&server.name, &server.entry, &reach).await;
     let inspection = inspection.map_err(|fault| anyhow!("cannot read server {}: {fault}", server.name))?;

@@ -102,7 +102,11 @@ pub fn show(finding: &Finding) -> io::Result<()> {
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
-    let all = options.files.iter().map(|path| screen(path)).collect::<Result<Vec<_>, _>>()?;
+    let all = options.files.iter().map(|path| screen(path)).collect::<Result<Vec<_>, _>>().unwrap_or_else(|error| {
+        // Not 1, so that CI can tell a file that was not screened from one that was refused.
+        output::note(format!("picket: {error:#}"));
+        std::process::exit(2)
+    });
     let all: Vec<_> = all.into_iter().flatten().collect();
     let count = |verdict: Verdict| all.iter().filter(|it| it.verdict == verdict).count();
     let printed = print(options, &all);

@@ -39,9 +39,14 @@ impl Store {
             tenant: question.tenant.or(known.tenant),
             groups: question.groups.unwrap_or(known.groups),
         };
-        Ok(tokio::task::block_in_place(|| {
-            explain(&policy, &disconnects, &caller, (&question.server, &question.tool), arguments.root())
-        }))
+        let called = (&*question.server, &*question.tool);
+        let mut explanation =
+            tokio::task::block_in_place(|| explain(&policy, &disconnects, &caller, called, arguments.root()));
+        let held = self.reviews(false).await?.into_iter().filter(|it| (&*it.server, &*it.name) == called);
+        explanation
+            .findings
+            .extend(held.map(|it| format!("pinning: it is refused wherever it has changed as in review {}", it.id)));
+        Ok(explanation)
     }
 
     /// What approving these definitions would do to each profile that lists the server.

@@ -37,6 +37,9 @@ fn a_client_that_cannot_be_asked_retries_once_an_operator_has_approved_exactly_t
     picket.cli(&format!("approval approve {id}"));
     let other = waiting(&picket, &client, &merged(arguments.clone(), json!({"more": 1})));
     waiting(&picket, &picket.caller("stranger", HANDSHAKE), &arguments);
+    client
+        .request("tools/call", json!({"name": "s__write", "arguments": arguments, "extra": 1}))
+        .refused_by("approvals");
     assert!(server.calls().is_empty());
     picket.client(STATELESS).call("s__write", arguments.clone()).result();
     assert_ne!(waiting(&picket, &client, &arguments), id);

@@ -12,9 +12,11 @@ fn a_caller_past_its_quota_is_told_when_to_retry_and_the_others_are_untouched() 
     server.writing_tool("write");
     let quotas = json!({"quotas": {"caller": {"calls": 3, "per": "1h"}, "tenant": {"calls": 5, "per": "1h"}}});
     let mut picket = Registry::default().untrusted("s", &server).profile(quotas).approved();
-    let ana = picket.caller("ana --tenant acme", STATELESS).approving();
 
-    // Its rounds are one call.
+    // Waiting for approval costs nothing, and a call's rounds are one call.
+    let unasked = picket.caller("ana --tenant acme", STATELESS);
+    (0..4).for_each(|_| _ = unasked.call("s__write", json!({})).refused_by("approvals"));
+    let ana = picket.caller("ana", STATELESS).approving();
     ana.call("s__write", json!({})).result();
     assert_eq!(allowed(&ana), 2);
     // Neither a new session nor a new token is a new caller.

@@ -85,6 +85,9 @@ fn a_server_whose_grant_cannot_be_enforced_does_not_start() {
     }
     assert!(!out.path().join("started").exists());
 
+    std::os::unix::fs::symlink(picket.path("bin"), out.path().join("link")).unwrap();
+    picket.apply(|registry| registry.entry("s", spec(json!([out.path().join("link")]))));
+    assert_has!(picket.run("server approve s --yes").failure(), "by a link");
     for own in [picket.path("home/sidecar"), picket.path("")] {
         picket.apply(|registry| registry.entry("s", spec(json!([own]))));
         assert_has!(picket.run("server approve s --yes").failure(), "Picket's own files");

@@ -26,6 +26,7 @@ pub mod rules;
 pub mod schemas;
 pub mod screening;
 pub mod search;
+mod tables;
 
 pub use keys::Keys;
 pub use pipeline::{Carrier, Cleared, Guard, Inbound, Outbound, Passed, Prepared, admit};

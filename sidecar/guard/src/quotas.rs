@@ -47,8 +47,16 @@ pub struct Meters {
 }
 
 impl Meters {
-    /// Counts one call against both quotas, or against neither. `sidecars` share each tenant's.
-    pub fn charge(&mut self, settings: &Settings, sidecars: u32, who: &Identity, now: Millis) -> Result<(), Refusal> {
+    /// Counts one call against both quotas, or against neither. `sidecars` share each tenant's. Unless it
+    /// `is_going`, this only looks whether there is room.
+    pub fn charge(
+        &mut self,
+        settings: &Settings,
+        sidecars: u32,
+        who: &Identity,
+        now: Millis,
+        is_going: bool,
+    ) -> Result<(), Refusal> {
         let share = settings.tenant_quota.map(|quota| Quota { calls: quota.calls.div_ceil(sidecars.max(1)), ..quota });
         let mut meters = [
             settings.caller_quota.map(|quota| ("its quota", quota, self.callers.entry(who.name.clone()).or_default())),
@@ -72,7 +80,7 @@ impl Meters {
                 ..Refusal::new(Defence::Quotas, reason)
             });
         }
-        meters.into_iter().flatten().for_each(|(_, quota, window)| window.add(quota, now));
+        meters.into_iter().flatten().filter(|_| is_going).for_each(|(_, quota, window)| window.add(quota, now));
         Ok(())
     }
 
@@ -100,12 +108,12 @@ mod tests {
             let (mut meters, mut now, mut allowed) = (Meters::default(), 0, Vec::new());
             for _ in 0..300 {
                 now += random.i64(0..300);
-                if let Err(refusal) = meters.charge(&settings, 1, &who, now) {
+                if let Err(refusal) = meters.charge(&settings, 1, &who, now, true) {
                     let recent =
                         allowed.iter().filter(|at| **at > now - millis(quota) * (SLICES + 1) / SLICES - 1).count();
                     assert!(recent >= quota.calls as usize, "refused with room to spare");
                     now += refusal.detail.unwrap().1.parse::<Millis>().unwrap() * 1000;
-                    meters.charge(&settings, 1, &who, now).unwrap();
+                    meters.charge(&settings, 1, &who, now, true).unwrap();
                 }
                 allowed.push(now);
                 assert!(allowed.iter().filter(|at| **at > now - millis(quota)).count() <= quota.calls as usize);

@@ -17,9 +17,11 @@ pub mod meta {
     pub const CALLER: &str = "dev.picket/caller";
     /// A host's list of the values in this request that the person typed.
     pub const TYPED: &str = "dev.picket/typed";
+    pub const REFUSAL: &str = "dev.picket/refusal";
 
     /// Keys that belong to one hop, and that Picket writes anew for the next.
-    pub const PER_HOP: [&str; 10] = [
+    pub const PER_HOP: [&str; 11] = [
+        REFUSAL,
         VERSION,
         CLIENT_INFO,
         CAPABILITIES,

@@ -76,15 +76,18 @@ pub async fn clear<'a>(
             entry.tool = None;
         }
         let checked = checked?;
-        if !std::mem::replace(&mut progress.is_charged, true) && is_metered(&call) {
-            let settings = &passage.rules.policy.settings;
-            judge(settings, Defence::Quotas, &mut entry.findings, || peer.gateway.charge(settings, call.caller))?;
-        }
-
         let consent =
             checked.concern.map(|concern| (call.subject.map(|it| it.pin.definition.fingerprint.clone()), concern));
         let given = progress.approved.as_ref().filter(|(given, _)| Some(given) == consent.as_ref());
         let reason = given.map(|((_, concern), by)| format!("approved by {by}, asked because {}", concern.reason));
+        // A call is counted when it goes, and nobody is asked about one that there is no room for.
+        let (settings, is_going) = (&passage.rules.policy.settings, consent.is_none() || reason.is_some());
+        if !progress.is_charged && is_metered(&call) {
+            judge(settings, Defence::Quotas, &mut entry.findings, || {
+                peer.gateway.charge(settings, call.caller, is_going)
+            })?;
+            progress.is_charged = is_going;
+        }
         if let (Some(consent), None) = (consent, &reason) {
             let by = Box::pin(seek_approval(&passage, target, &call, &consent, entry)).await?;
             progress.approved = Some((consent, by));

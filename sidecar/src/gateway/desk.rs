@@ -1,6 +1,6 @@
 //! Calls that wait for an operator's approval. The caller is refused at once with an id, and tries again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use picket_guard::{Outbound, Refusal, approvals};
@@ -67,6 +67,10 @@ impl Desk {
         }
         let (caller, server) = (call.caller.name.as_str(), &call.server.name);
         let arguments = call.arguments.map_or_else(|| "{}".to_owned(), json::canonical);
+        // Clients put something new in `_meta` on every attempt.
+        let members = call.data.members().filter(|(key, _)| !key.is("_meta"));
+        let params: BTreeMap<_, _> =
+            members.map(|(key, member)| (json::canonical(key), json::canonical(member))).collect();
         let digest = token::digest(to_json(&(
             caller,
             server,
@@ -75,7 +79,7 @@ impl Desk {
             tool,
             pin,
             &concern.reason,
-            &arguments,
+            &params,
         )));
         let mut outcome = Err(refuse("too many calls are waiting for an operator already".into()));
         self.0.send_modify(|slips| {

@@ -223,9 +223,9 @@ impl Gateway {
         })
     }
 
-    fn charge(&self, settings: &Settings, who: &Identity) -> Result<(), Refusal> {
+    fn charge(&self, settings: &Settings, who: &Identity, is_going: bool) -> Result<(), Refusal> {
         let sidecars = self.term.load().as_ref().map_or(1, |term| term.sidecars);
-        self.meters.lock().charge(settings, sidecars, who, crate::clock::uptime())
+        self.meters.lock().charge(settings, sidecars, who, crate::clock::uptime(), is_going)
     }
 
     /// Records a request that was turned away before it reached a handler. Anyone can cause these,

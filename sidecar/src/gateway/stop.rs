@@ -75,7 +75,11 @@ pub fn stopped(peer: &Peer, method: &str, stop: Stop, entry: &mut Entry<'_>) -> 
         .maybe("auditId", id.map(picket_mcp::json::quote).as_deref());
     let data = refusal.detail.iter().fold(data, |data, (key, value)| data.raw(key, value));
     if method == "tools/call" && error.is_none() {
-        return bridge::tool_error(&text, Object::new().raw("dev.picket/refusal", &data.end()), peer.client.revision);
+        return bridge::tool_error(
+            &text,
+            Object::new().raw(picket_mcp::revision::meta::REFUSAL, &data.end()),
+            peer.client.revision,
+        );
     }
     let (code, data) = match error {
         Some(RpcError { code, data: own, .. }) => (code, own.unwrap_or_else(|| data.end())),

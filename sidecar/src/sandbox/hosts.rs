@@ -4,16 +4,17 @@
 //! A connection to one comes out on a Unix socket, and from here goes to that host and no other.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
-use std::path::Path;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::Context;
 use tempfile::TempDir;
 use tokio::net::{TcpStream, UnixListener, lookup_host};
 use tokio::task::JoinSet;
 
-use crate::limits;
+use crate::{Reach, limits};
 
 /// Dropping this closes every connection.
 pub struct Hosts {
@@ -24,11 +25,12 @@ pub struct Hosts {
 }
 
 impl Hosts {
-    pub(super) fn open(granted: &BTreeSet<String>, own: &[SocketAddr]) -> io::Result<Self> {
-        let dir = tempfile::Builder::new()
-            .prefix("picket-hosts")
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .tempdir()?;
+    pub(super) fn open(granted: &BTreeSet<String>, reach: &Reach) -> anyhow::Result<Self> {
+        crate::files::private_dir(&reach.scratch)?;
+        let (dir, own) = (tempfile::tempdir_in(std::path::absolute(&reach.scratch)?)?, reach.own_addresses.as_slice());
+        // A socket's path has a limit of about 100 bytes.
+        let open = std::fs::File::open(dir.path())?;
+        let short = PathBuf::from(format!("/proc/self/fd/{}", open.as_raw_fd()));
         let (mut names, mut listeners, mut relays) = (vec!["localhost"], Vec::new(), JoinSet::new());
         // Name `n` is at 127.0.0.1 plus 256 times `n`.
         let address_of =
@@ -37,14 +39,14 @@ impl Hosts {
             let (name, port) = host
                 .rsplit_once(':')
                 .and_then(|(name, port)| Some((name, port.parse().ok()?)))
-                .ok_or(io::ErrorKind::InvalidInput)?;
+                .context("a host has no port")?;
             let address = picket_mcp::uri::address(name).unwrap_or_else(|| {
                 address_of(
                     names.iter().position(|known| *known == name).unwrap_or_else(|| (names.len(), names.push(name)).0),
                 )
             });
             relays.spawn(relay(
-                UnixListener::bind(dir.path().join(listeners.len().to_string()))?,
+                UnixListener::bind(short.join(listeners.len().to_string()))?,
                 host.as_str().into(),
                 own.into(),
             ));

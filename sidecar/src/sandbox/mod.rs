@@ -82,10 +82,15 @@ pub fn command(
     let (program, arguments) = words.split_first().ok_or_else(|| Fault::other("its command is empty"))?;
     let program = on_path(program)
         .ok_or_else(|| Fault::other(format!("cannot find {program}; install it, or correct the command")))?;
-    let own: Vec<_> =
-        reach.own_folders.iter().chain(&reach.secrets_dir).filter_map(|own| own.canonicalize().ok()).collect();
-    let hosts = Hosts::open(&sandbox.hosts, &reach.own_addresses)
+    let hosts = Hosts::open(&sandbox.hosts, reach)
         .map_err(|error| Fault::other(format!("its sandbox cannot be set up: {error}")))?;
+    let own: Vec<_> = reach
+        .own_folders
+        .iter()
+        .chain(&reach.secrets_dir)
+        .chain([&reach.scratch])
+        .filter_map(|own| own.canonicalize().ok())
+        .collect();
 
     // `--die-with-parent` watches a thread, and this program's come and go, so a shell stands between.
     let mut command = Command::new("/bin/sh");
@@ -100,6 +105,16 @@ pub fn command(
     ]);
     command.args(["--die-with-parent", "--cap-drop", "ALL", "--cap-add", "CAP_NET_BIND_SERVICE"]);
     command.args(["--tmpfs", "/tmp", "--tmpfs", HOME, "--chdir", HOME]);
+    // Whoever may write beside a granted folder could put a link to anywhere in its place.
+    for path in sandbox.read.iter().chain(&sandbox.write).map(Path::new) {
+        if let Some(real) = path.canonicalize().ok().filter(|real| real != path) {
+            return Err(Fault::other(format!(
+                "its sandbox cannot be granted {}: it leads to {} by a link",
+                path.display(),
+                real.display()
+            )));
+        }
+    }
     let read = SYSTEM.iter().map(Path::new).filter(|path| path.exists()).chain(sandbox.read.iter().map(Path::new));
     let mut grants: Vec<_> =
         read.map(|path| (path, false)).chain(sandbox.write.iter().map(|path| (Path::new(path), true))).collect();

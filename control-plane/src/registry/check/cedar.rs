@@ -79,6 +79,32 @@ impl Checker<'_> {
         }
     }
 
+    /// An attribute of the resource that is compared with text that it can never be.
+    fn never_so(&mut self, node: &Value, spec: &ProfileSpec) -> Option<String> {
+        let sides = node.get("==").or(node.get("!="))?;
+        let text = |pointer: &str| sides.pointer(pointer).and_then(Value::as_str);
+        let (attribute, value) =
+            text("/left/./attr").filter(|_| text("/left/./left/Var") == Some("resource")).zip(text("/right/Value"))?;
+        let is_listed = |server: &str| spec.servers.iter().any(|name| name.as_str() == server);
+        let pinned: Option<Vec<_>> = spec.servers.iter().map(|server| self.known.tools.get(server)).collect();
+        match attribute {
+            "access" if !matches!(value, "read" | "write") => {
+                Some(format!("`access` is \"read\" or \"write\", never {value:?}"))
+            }
+            "server" if !is_listed(value) => Some(format!("{value:?} is not among this profile's `servers`")),
+            "name" if value.split_once("__").is_some_and(|(server, _)| is_listed(server)) => {
+                Some(format!("`name` is the server's own name for a tool, so leave the server out of {value:?}"))
+            }
+            "name" if pinned.is_some_and(|all| !all.iter().any(|tools| tools.contains(value))) => {
+                self.checked
+                    .warnings
+                    .push(self.source.problem(AT, format!("no server of this profile has an approved tool {value:?}")));
+                None
+            }
+            _ => None,
+        }
+    }
+
     /// Walks a rule's JSON form for the entities and attributes that it names.
     fn terms(&mut self, node: &Value, rule: &str, spec: &ProfileSpec) {
         let text = |pointer: &str| node.pointer(pointer).and_then(Value::as_str);
@@ -107,6 +133,7 @@ impl Checker<'_> {
             mistake = (!all.contains(&attribute))
                 .then(|| format!("`{variable}` has no `{attribute}`, only [{}]", all.join(", ")));
         }
+        let mistake = mistake.or_else(|| never_equal(node)).or_else(|| self.never_so(node, spec));
         mistake.iter().for_each(|mistake| self.require(false, AT, format!("rule {rule}: {mistake}")));
         let members =
             node.as_object().into_iter().flatten().filter(|(key, _)| *key != "annotations").map(|(_, member)| member);
@@ -117,4 +144,24 @@ impl Checker<'_> {
 fn unknown_type(name: &str) -> Option<String> {
     let types = ["Caller", "Group", "Action", "Tool", "Server"];
     (!types.contains(&name)).then(|| format!("there is no type {name}; use one of {}", types.join(", ")))
+}
+
+/// A caller is in a group, and a tool in a server; neither is equal to it.
+fn never_equal(node: &Value) -> Option<String> {
+    let text = |pointer: &str| node.pointer(pointer).and_then(Value::as_str);
+    let in_scope =
+        ["principal", "resource"].into_iter().filter(|variable| text(&format!("/{variable}/op")) == Some("=="));
+    let in_scope = in_scope.filter_map(|variable| Some((variable, text(&format!("/{variable}/entity/type"))?)));
+    let in_condition = ["==", "!="]
+        .into_iter()
+        .filter_map(|op| text(&format!("/{op}/left/Var")).zip(text(&format!("/{op}/right/Value/__entity/type"))));
+    let (variable, kind) = in_scope
+        .chain(in_condition)
+        .find(|pair| !matches!(pair, ("principal", "Caller") | ("resource", "Tool") | ("action", "Action")))?;
+    Some(match (variable, kind) {
+        ("principal", "Group") | ("resource", "Server") => {
+            format!("write `{variable} in {kind}::…`, since `==` would miss its members")
+        }
+        _ => format!("`{variable}` is never a {kind}"),
+    })
 }

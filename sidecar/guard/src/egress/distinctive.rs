@@ -22,11 +22,15 @@ pub fn is_distinctive(text: &str) -> bool {
             .parse::<std::net::Ipv4Addr>()
             .is_ok_and(|address| !address.is_loopback() && !address.is_unspecified());
     }
+    if is_network_address(text) {
+        return true;
+    }
     if is_date_or_time(text)
         || text.starts_with("127.0.0.")
         || is_version(text)
         || is_region(text)
         || is_public_site(text)
+        || is_standard_name(text)
     {
         return false;
     }
@@ -61,8 +65,11 @@ fn is_version(text: &str) -> bool {
             && digits.split('.').all(|it| (1..=3).contains(&it.len()) && it.bytes().all(|byte| byte.is_ascii_digit()))
     };
     text.contains('.')
-        && text.split(['-', '@']).any(is_number)
-        && text.split(['-', '@']).all(|part| is_number(part) || part.bytes().all(|byte| byte.is_ascii_alphabetic()))
+        && text.split(['-', '@', ' ']).any(is_number)
+        && text.split(['-', '@', ' ']).count() <= 4
+        && text
+            .split(['-', '@', ' '])
+            .all(|part| is_number(part) || part.bytes().all(|byte| byte.is_ascii_alphabetic()))
 }
 
 /// As in `eu-central-1`.
@@ -71,6 +78,21 @@ fn is_region(text: &str) -> bool {
         return false;
     };
     number.len() == 1 && ["east", "west", "north", "south", "central"].iter().any(|way| place.ends_with(way))
+}
+
+/// A published weakness or standard, or a time zone.
+pub fn is_standard_name(text: &str) -> bool {
+    const STARTS: [&str; 11] =
+        ["CVE-", "CWE-", "GHSA-", "RFC", "ISO-", "Africa/", "America/", "Asia/", "Australia/", "Europe/", "Pacific/"];
+    text.len() <= 32 && STARTS.iter().any(|start| text.starts_with(start)) && !text.contains(' ')
+}
+
+/// An IPv6 or a hardware address.
+pub fn is_network_address(text: &str) -> bool {
+    let is_hardware = text.len() == 17
+        && text.split(':').all(|pair| pair.len() == 2 && pair.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    is_hardware
+        || text.len() >= 8 && text.contains(|c: char| c.is_ascii_digit()) && text.parse::<std::net::Ipv6Addr>().is_ok()
 }
 
 fn is_random(word: &str) -> bool {
@@ -93,7 +115,8 @@ pub fn is_source_code(text: &str) -> bool {
         let starts = ["import ", "from ", "def ", "return ", "#include", "- name: ", "apiVersion:"];
         code += usize::from(
             !line.starts_with('"')
-                && (line.ends_with(['{', ';', '(', ')'])
+                && (line.ends_with(['{', ';', '('])
+                    || line.ends_with(')') && !line.contains(" (")
                     || line.contains(" = ")
                     || starts.iter().any(|it| line.starts_with(it))),
         );

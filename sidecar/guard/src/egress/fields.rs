@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use picket_mcp::json::{Kind, Value};
 
 use super::values::{Collector, Print};
-use crate::Keys;
 use crate::redaction::nested_json;
+use crate::{Keys, tables};
 
 /// The words of `work_phone`, `Work Phone` or `workPhone`.
 pub fn name_words(name: &str) -> impl Iterator<Item = &str> {
@@ -35,34 +35,37 @@ struct Finder<'a> {
 impl Finder<'_> {
     /// What follows the first listed field that the text names, in the singular or the plural.
     fn after_field<'t>(&self, text: &'t str) -> Option<&'t str> {
-        let words: Vec<_> = name_words(text).collect();
-        let same = |(word, wanted): (&&str, &&str)| {
-            word.trim_end_matches(['s', 'S']).eq_ignore_ascii_case(wanted.trim_end_matches(['s', 'S']))
-        };
-        let found = self
-            .fields
-            .iter()
-            .filter_map(|field| words.windows(field.len()).find(|run| run.iter().zip(field).all(same))?.last());
-        text.get(found.map(|last| last.as_ptr().addr() - text.as_ptr().addr() + last.len()).min()?..)
+        let singular = |word: &'t str| word.trim_end_matches(['s', 'S']);
+        let mut seen = Vec::new();
+        let last = name_words(text).find(|word| {
+            seen.push(singular(word));
+            let is_same =
+                |(word, wanted): (&&str, &&str)| word.eq_ignore_ascii_case(wanted.trim_end_matches(['s', 'S']));
+            self.fields
+                .iter()
+                .any(|field| field.len() <= seen.len() && seen.iter().rev().zip(field.iter().rev()).all(is_same))
+        })?;
+        text.get(last.as_ptr().addr() - text.as_ptr().addr() + last.len()..)
     }
 
     fn value(&mut self, value: Value<'_>, nesting: usize) {
-        let is_listed =
-            |finder: &Self, name: Value<'_>| name.as_str().is_some_and(|name| finder.after_field(&name).is_some());
+        tables::in_json(value, |name| self.after_field(name).is_some())
+            .into_iter()
+            .for_each(|cell| self.keep(cell, true));
         match value.kind() {
             Kind::Array => value.items().for_each(|item| self.value(item, nesting)),
             Kind::Object => {
+                // `phone` is the field itself; `phoneCarrier` only might be, so a plain word under it is let go.
+                let is_exact = |finder: &Self, name: Value<'_>| {
+                    Some(name_words(finder.after_field(&name.as_str()?)?).next().is_none())
+                };
                 // As in `{"type": "phone", "value": "…"}`.
-                let is_labelled = ["name", "key", "type", "label", "field"]
-                    .iter()
-                    .filter_map(|key| value.get(key))
-                    .any(|it| is_listed(self, it));
+                let label =
+                    ["name", "key", "type", "label", "field"].iter().find_map(|key| is_exact(self, value.get(key)?));
                 for (key, member) in value.members() {
-                    if is_listed(self, key) || is_labelled && key.is("value") {
-                        let leaves = member.values().filter_map(super::text_of);
-                        leaves.for_each(|text| self.collector.wanted(&text));
-                    } else {
-                        self.value(member, nesting);
+                    match is_exact(self, key).or(label.filter(|_| key.is("value"))) {
+                        Some(is_exact) => self.keep(member, is_exact),
+                        None => self.value(member, nesting),
                     }
                 }
             }
@@ -77,53 +80,63 @@ impl Finder<'_> {
         }
     }
 
-    /// Reads `phone: …`, `phone=…`, "her phone is …", and the columns of a table.
+    fn keep(&mut self, value: Value<'_>, even_if_plain: bool) {
+        let texts = value.values().filter_map(super::text_of);
+        texts
+            .filter(|text| even_if_plain || !text.chars().all(char::is_alphabetic))
+            .for_each(|text| self.collector.wanted(&text));
+    }
+
+    /// Reads `phone: …`, `phone=…`, "her phone is …", what is listed under `phones:`, and the columns of a table.
     fn text(&mut self, text: &str) {
-        let mut columns: Vec<bool> = Vec::new();
-        for line in text.lines() {
-            let cells = cells(line);
-            if cells.len() > 1 && cells.len() == columns.len() {
-                cells
-                    .iter()
-                    .zip(&columns)
-                    .filter(|(_, is_listed)| **is_listed)
-                    .for_each(|(cell, _)| self.collector.wanted(cell));
-            }
-            let rests: Vec<_> = cells.iter().map(|cell| self.after_field(cell)).collect();
-            let mut is_header = rests.iter().any(Option::is_some);
-            for (rest, next) in rests.iter().zip(cells.iter().skip(1).map(Some).chain([None])) {
-                let Some(rest) = rest else { continue };
-                let value = rest
-                    .split_once([':', '=', '>'])
-                    .map(|(_, value)| value)
-                    .or(rest.split_once(" is ").map(|(_, value)| value));
-                is_header &= value.is_none();
-                match value {
-                    Some(value) => self.collector.wanted(value.split('<').next().unwrap_or_default()),
-                    // The value may be in the words that follow, or in the next cell of a row.
-                    None => next
-                        .into_iter()
-                        .chain([rest])
-                        .filter(|it| it.contains(|c: char| c.is_numeric() || c == '@'))
-                        .for_each(|it| self.collector.wanted(it)),
-                }
-            }
-            if is_header && cells.len() != columns.len() {
-                columns = rests.iter().map(Option::is_some).collect();
-            } else if cells.len() < 2 && !line.contains("--") {
-                columns.clear();
+        for (_, cell) in tables::in_text(text, |name| self.after_field(name).is_some()) {
+            self.collector.wanted(cell);
+        }
+        // The indent of a label whose value is still to come, and whether any of it has.
+        let mut open: Option<(usize, bool)> = None;
+        for line in text.lines().filter(|line| !line.trim().is_empty()) {
+            let (indent, content) = (line.len() - line.trim_start().len(), line.trim());
+            let continues = |(outer, has_begun): &(usize, bool)| {
+                indent > *outer
+                    || indent == *outer
+                        && (content.starts_with(['-', '*']) && !content.contains(": ")
+                            || !has_begun && !content.contains(':'))
+            };
+            open = open.filter(continues).map(|(outer, _)| (outer, true));
+            if open.is_some() {
+                self.collector.wanted(content.rsplit(": ").next().unwrap_or_default());
+            } else if self.line(line) {
+                open = Some((indent + if content.starts_with("- ") { 2 } else { 0 }, false));
             }
         }
     }
-}
 
-/// Splits a line at the marks that part columns or pairs, outside double quotes.
-fn cells(line: &str) -> Vec<&str> {
-    let (marks, mut is_quoted): (&[char], _) =
-        (if line.contains(['|', '\t']) { &['|', '\t'] } else { &[',', ';'] }, false);
-    let parts = line.split(|c| {
-        is_quoted ^= c == '"';
-        !is_quoted && marks.contains(&c)
-    });
-    parts.collect()
+    /// Returns whether the line ends with a listed label.
+    fn line(&mut self, line: &str) -> bool {
+        let (cells, mut awaits_value) = (tables::cells(line), false);
+        for (cell, next) in cells.iter().zip(cells.iter().skip(1).map(Some).chain([None])) {
+            let mut rest = *cell;
+            while let Some(after) = self.after_field(rest) {
+                let value =
+                    after.split_once([':', '=', '>']).or_else(|| after.split_once(" is ")).map(|(_, value)| value);
+                let Some(value) = value.filter(|value| value.contains(char::is_alphanumeric)) else {
+                    // The value may be in the words that follow, or in the next cell of a row.
+                    let near = next
+                        .into_iter()
+                        .chain([&after])
+                        .filter(|it| value.is_some() || it.contains(|c: char| c.is_numeric() || c == '@'));
+                    near.for_each(|it| self.collector.wanted(it));
+                    awaits_value = value.is_some() && next.is_none();
+                    break;
+                };
+                // It ends where the next label starts.
+                let end =
+                    value.find(": ").and_then(|colon| value.get(..colon)?.trim_end().rfind(' ')).filter(|end| *end > 0);
+                let own;
+                (own, rest) = value.split_at(end.unwrap_or(value.len()));
+                self.collector.wanted(own.split('<').next().unwrap_or_default());
+            }
+        }
+        awaits_value
+    }
 }

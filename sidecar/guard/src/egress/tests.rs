@@ -179,3 +179,40 @@ fn in_source_code_data_is_protected_and_other_peoples_names_for_things_are_not()
         assert!(!rig.stops(text), "{text}");
     }
 }
+
+#[test]
+fn addresses_and_numbers_are_found_among_other_text_and_standard_names_are_not() {
+    let mut rig = Rig::new();
+    let text = "Peer 2001:db8:77a3::8a2e:371:7335 up at 02:00:5e:10:27:a4\n- db (primary)\n- a (b)\n- c (d)\nOwner: wbrzezin\nring +44 20 7946 0777 2024-01-05";
+    let public = ["package.json", "Ubuntu 22.04 LTS", "America/New_York", "connection refused", "CVE-2024-3094"];
+    rig.returned("cmdb", &json!({"text": text, "owner": "李明华", "more": public}).to_string());
+    for text in ["2001:DB8:77A3::8A2E:371:7335", "02-00-5e-10-27-a4", "wbrzezin", "020 7946 0777", "李明华"] {
+        assert!(rig.stops(text), "{text}");
+    }
+    assert_eq!(public.iter().find(|text| rig.stops(text)), None);
+}
+
+#[test]
+fn a_listed_field_is_found_in_any_common_layout_and_its_neighbours_are_let_go() {
+    for result in [
+        json!({"columns": ["name", "phone"], "rows": [["Cy Vandersloot", "+1 505 555 0101"]]}),
+        json!({"values": [["Name", "Work phone"], ["Cy Vandersloot", 5055550101u64]]}),
+        json!({"name": "Cy Vandersloot", "phonePreference": "mornings", "phoneNumber": "505-555-0101"}),
+        json!("phones:\n  - +1 505 555 0199\n  - +1 505 555 0101\nname: Cy Vandersloot"),
+        json!("- phone:\n  - +1 505 555 0101\n- name: Cy Vandersloot"),
+        json!("Phone:\n+1 505 555 0101\nCy Vandersloot"),
+        json!("Phone: +1 505 555 0101 Name: Cy Vandersloot"),
+        json!("Phone: 505 555 0199 Other phone: 505 555 0101"),
+        json!("Phone:   +1 505 555 0101\nName:    Cy Vandersloot"),
+        json!("NAME             PHONE\nCy Vandersloot   +1 505 555 0101"),
+        json!("| name | phone |\n|---|---|\n| Cy Vandersloot | 505.555.0101 |"),
+        json!("Cy Vandersloot's phone is 505 555 0101."),
+        json!("<name>Cy Vandersloot</name><phone>505 555 0101</phone>"),
+    ] {
+        let mut rig = Rig::new();
+        let values =
+            fields::values_in(&rig.keys, Json::parse(result.to_string()).unwrap().root(), &["phone".into()].into());
+        rig.memory.keep(Some(&"crm".parse().unwrap()), values, rig.now, DAY);
+        assert!(rig.stops("+1 (505) 555-0101") && !rig.stops("Cy Vandersloot, mornings"), "{result}");
+    }
+}

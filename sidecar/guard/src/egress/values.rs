@@ -3,7 +3,10 @@
 use picket_mcp::json::{Kind, Value};
 use serde::{Deserialize, Serialize};
 
-use super::distinctive::{MIN_CHARS, is_data_in_code, is_distinctive, is_name, is_source_code, names_somebody, words};
+use super::distinctive::{
+    MIN_CHARS, is_data_in_code, is_distinctive, is_name, is_network_address, is_source_code, is_standard_name,
+    names_somebody, words,
+};
 use super::memory::MAX_VALUES;
 use super::words::is_common;
 use crate::Keys;
@@ -83,9 +86,7 @@ impl<'a> Collector<'a> {
                         self.text(&key.as_str().unwrap_or_default(), MAX_NESTING);
                     }
                     match member.raw().strip_prefix('"').and_then(|raw| raw.strip_suffix('"')) {
-                        Some(word) if word.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
-                            self.field(key.raw(), word)
-                        }
+                        Some(word) if word.chars().all(char::is_alphabetic) => self.field(key.raw(), word),
                         _ => self.value(member, nesting),
                     }
                 }
@@ -101,7 +102,7 @@ impl<'a> Collector<'a> {
             return self.value(json.root(), nesting + 1);
         }
         self.candidate(text);
-        if !text.bytes().all(|byte| in_token(byte.into())) {
+        if !text.bytes().all(|byte| in_token(byte.into())) && !is_standard_name(text) {
             self.prose(text);
         }
     }
@@ -128,15 +129,30 @@ impl<'a> Collector<'a> {
             }
             previous = Some(token);
         }
-        for run in text.split(|c: char| !c.is_ascii_digit() && !matches!(c, ' ' | '-' | '(' | ')')) {
-            let run = run.trim_matches(|c: char| !c.is_ascii_digit());
-            if run.contains(' ') && (7..=19).contains(&run.bytes().filter(u8::is_ascii_digit).count()) {
-                self.candidate(run);
-            }
+        text.split(|c: char| !c.is_ascii_digit() && !matches!(c, ' ' | '-' | '(' | ')'))
+            .for_each(|run| self.number(run));
+        if text.contains(':') {
+            let runs = text.split(|c: char| !c.is_alphanumeric() && c != ':');
+            runs.filter(|run| is_network_address(run)).for_each(|run| self.keep(run));
         }
         if !in_code {
             self.labelled(text);
         }
+    }
+
+    /// A number in groups. A phone number can have another number beside it, so each end counts by itself too.
+    fn number(&mut self, run: &str) {
+        let run = run.trim_matches(|c: char| !c.is_ascii_digit());
+        if !run.contains(' ') {
+            return;
+        }
+        let digits = |part: &str| part.bytes().filter(u8::is_ascii_digit).count();
+        if (7..=19).contains(&digits(run)) {
+            self.candidate(run);
+        }
+        let starts = run.match_indices(' ').map(|(at, _)| run.split_at(at).0).take_while(|part| part.len() < 24);
+        let ends = run.rmatch_indices(' ').map(|(at, _)| run.split_at(at).1).take_while(|part| part.len() < 24);
+        starts.chain(ends).filter(|part| (10..=13).contains(&digits(part))).for_each(|part| self.candidate(part));
     }
 
     /// Finds the values of `label: value` lines, and of JSON that lies among other text.
@@ -159,7 +175,7 @@ impl<'a> Collector<'a> {
     /// One plain word tells nothing by its shape, but its label can say that it names somebody.
     fn field(&mut self, label: &str, value: &str) {
         if (MIN_CHARS..MAX_BYTES).contains(&value.len())
-            && value.bytes().all(|byte| byte.is_ascii_alphabetic())
+            && value.chars().all(char::is_alphabetic)
             && names_somebody(label)
             && !is_common(value)
         {

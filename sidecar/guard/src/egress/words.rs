@@ -4,33 +4,56 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 const WORDS: &str = "\
-    a about access account action active add added admin after again against alert all allow allowed already also an \
-    and any api app application approved are as asset at author auto available back backup bad base base64 based be \
-    been before best between blocked body both branch build built business but by cache call can cancelled case \
-    center change changed changes check class clean client closed cloud cluster code com command commit company \
-    complete completed config connection content control could count create created critical current customer data \
-    database date day default degraded delete deleted denied deploy description desk detail dev development did \
-    direct directory disabled disk do docs does done down draft each east edit email empty enabled end engineering \
-    entry environment error event every example external fail failed failure false feature field file files finance \
-    first fix follow for form found free from full function gateway general get go good group has have he head \
-    health healthy help her high his home host hour how http https i id if in incident index info information \
-    initial input internal into investigating io is issue it item its job js json just key known language last \
-    latest level light like limit line link list live load local lock log login long low machine mail main \
-    maintenance major make management manager manual master match max md me medium member memory merge message \
-    method min minor missing mode model modified more most must my name need net network new next no node non none \
-    normal north not note nothing now null number object of off office offline ok old on one online only open \
-    operations option or order org other our out output over owner page partial pass passed password path pay \
-    payment pending per phone plan platform please point policy port post posted primary priority private process \
-    prod product production profile progress project public pull push py query queue rate read readme ready real \
-    record region release remote remove removed report request required resolved resource response result results \
-    return review risk role root rs rule run running sales same scheduled search secondary security see self send \
-    sent server service session set setting sha256 sha512 shared she short should sign since site size so software \
-    some source south src staged staging standard start started state status step stop stopped storage store string \
-    success successful successfully support sync system table tag task team term test testing text than that the \
-    their them then there these they third this ticket time title to today too tool top total track tree true try ts \
-    two txt type under unit unknown until up update updated url us use used user valid value version view virtual \
-    wait waiting want warning was we web week well were west what when where which while who why will with without \
-    work working would write www yaml year yes yet you your zone";
+    a able about above accepted access account action active add added address admin after again against agent alert \
+    all allow allowed almost along already also always amount an and another answer any api app application approved \
+    archive archived are area argument around array as asset assigned at attempt authentication author authorization \
+    auto available away back backup bad balance base base64 based basic be because becomes been before begin behind \
+    being below best better between big bill billing black blocked blue board body book both box branch broken \
+    browser buffer bug build built business but button by cache calendar call called can cancelled cannot card cart \
+    case category center certificate change changed changes channel chart chat check choose city class clean clear \
+    click client close closed cloud cluster code collection column com come command comment commit common company \
+    compile complete completed component computer condition config configuration confirm confirmed conflict connect \
+    connected connection contact container content context control copy core cost could count country cpu crash \
+    create created critical css csv current custom customer daily dashboard data database date day debug deep \
+    default degraded delete deleted delivered delivery denied dependency deploy deployment deprecated description \
+    design desk desktop detail dev development device did different direct directory disabled disconnected disk do \
+    docs document does domain done down download draft driver drop due duplicate during each early east easy edit \
+    editor either element email empty enabled end endpoint engineering enough enter entry environment error event \
+    every example exceeded exception exists exit expected expired export extension external fail failed failure \
+    false fast fatal feature fetch few field file files filter final finance find finished first fix flag folder \
+    follow for forbidden form format forward found free from front full function gateway general get gitignore give \
+    go good green group guide handler hard hardware has have he head header health healthy help her here hidden high \
+    his history hold home host hour how html http https i id if image import in inactive incident include incorrect \
+    index info information initial input insert install installed instance interface internal into invalid \
+    investigating invoice io is issue it item its job js json just keep key kind known label language laptop large \
+    last later latest layer lead learn leave left length less letter level library license life light like limit \
+    line link list little live load local location lock log login long look lost low machine made mail main \
+    maintenance major make management manager manual many map mark master match max maximum md me mean medium \
+    meeting member memory menu merge message method metric migration min minimum minor minute missing mobile mode \
+    model modified module money monitor month monthly more most much must my name near need net network never new \
+    next night no node non none normal north not note nothing notification now null number object of off office \
+    offline often ok old on once one online only open operating operation operations option or orange order org \
+    other our out outage output over overview owner package page paid parameter parent part partial pass passed \
+    password patch path pattern pay payment pending people per performance permission person phone place plain plan \
+    platform please plugin point policy pool port possible post posted power prepare press preview price primary \
+    print priority private problem process processing prod product production profile program progress project \
+    property provider public pull purchase push py quality query question queue quick range rate rather reached read \
+    readme ready real reason received record red reference refused region rejected related release remote remove \
+    removed reply report repository request required requirements reset resolve resolved resource response restart \
+    result results retry return review right risk role room root round route row rs rule run running sales same \
+    sample save scan scheduled schema scope score screen script search second secondary secret section security see \
+    select self send sent server service session set setting setup sha256 sha512 share shared she shipped short \
+    should show side sign simple since single site size slow small so socket software some source south space \
+    special speed split src stable stack staged staging standard start started state statement status step still \
+    stop stopped storage store stream string strong style subject submitted success successful successfully summary \
+    support supported sync system table tag take target task team template term test testing text than that the \
+    their them then there these they thing think third this thread through ticket time timed timeout title to today \
+    toml too tool top total track traffic transfer tree true try ts turn two txt type unable unauthorized \
+    unavailable under unexpected unhealthy unit unknown unsupported until up update updated upload url us usage use \
+    used user utils valid validation value variable version very video view virtual volume wait waiting want warning \
+    was way we web week weekly welcome well were west what when where which while white who why will window with \
+    within without word work worker workflow working world would write wrong www xml yaml year yellow yes yet yml \
+    you your zero zone";
 
 /// Products, and the words of commit messages, which come capitalised and in pairs as people's names do.
 const TRADE: &str = "\

@@ -9,31 +9,49 @@ use regex::bytes::Regex;
 
 use super::{Found, pattern};
 
-pub const KEY_ENDINGS: &str = "passw(?:or)?d|passphrase|pwd|secret|token|(?:api|access|secret|private|account)[_-]?key";
+pub const KEY_ENDINGS: &str = concat!(
+    "(?:passw(?:or)?d|passphrase|pwd|_pass|secret|token|",
+    "(?:api|access|secret|private|account|encryption|signing|master|client)[_-]?key)",
+    "(?:[_-](?:prod(?:uction)?|dev|stag(?:e|ing)|test|old|new|base|data|[0-9]+))?"
+);
 const MAX_KEY_BYTES: usize = 64;
 
 static ASSIGNMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"(?i:{KEY_ENDINGS})(?:\\*["'])?[ \t]*(?::=|=>|=+|::?)[ \t]*"#)));
-/// A name and then its value: an XML element, a flag, and YAML's `name:` with `value:` on the next line.
-static NAMED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+/// A name and then its value: in XML, after a flag, and in YAML on the next line or in several words.
+static NAMED: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     [
         pattern(&format!(r"<([\w-]{{0,32}}(?i:{KEY_ENDINGS}))>([^<\n]+)</")),
+        pattern(&format!(r#"(?:key|name)="([\w.:-]{{0,48}}(?i:{KEY_ENDINGS}))" +value="([^"\n]+)"#)),
+        pattern(&format!(r"([\w-]{{0,48}}(?i:{KEY_ENDINGS})): *[|>][+-]?\r?\n +(\S[^\r\n]*)")),
+        pattern(r"(?mR)^ *([a-z_]{0,32}pass(?:word|phrase)): ((?:[A-Za-z]+ ){1,5}[\w!-]*[0-9][\w!-]*)$"),
         pattern(r#"--(passw(?:or)?d) +["']?([^\s"'-][^\s"']*[^\sA-Za-z"'.,][^\s"']*)"#),
         pattern(&format!(r#"name: ([\w-]{{0,48}}(?i:{KEY_ENDINGS}))\r?\n +value: ["']?([^\s"']+)"#)),
     ]
 });
-static PASSWORD_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(?:passw(?:or)?d|passphrase|pwd)$"));
-/// A bare `token` is left out: it is as often a page cursor that the next call needs.
+static QUALIFIER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)[_-](?:prod(?:uction)?|dev|stag(?:e|ing)|test|old|new|base|[0-9]+)$"));
+static PASSWORD_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i:passw(?:or)?d|passphrase|pwd|(?:db|sql|redis|smtp|mail|ftp|admin|user|root)_pass)$|^[A-Z_]+_PASS$")
+});
+/// Any other `token` is left out: it is as often a page cursor, or some other handle that the next call needs.
 static TOKEN_KEY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?i:(?:(?:api|access|secret|private|account)[_-]?key|[a-z0-9][_-]?secret|",
-        r"(?:access|auth|api|refresh|bearer|bot|private|security)[_-]?token))$|^(?:[A-Z0-9_]*TOKEN|(?i:secret))$"
+        r"(?i:(?:api|access|secret|private|account|encryption|signing|master)[_-]?key|client-key-data|[a-z0-9][_-]?secret|",
+        r"(?:access|auth|api|refresh|bearer|bot|private|security|session|service|admin|personal|deploy|sas|",
+        r"github|gitlab|slack|discord|telegram|npm|vault|jira|webhook)[_-]?token)$|^(?:[A-Z0-9_]*TOKEN|(?i:secret|id_?token))$"
     ))
+});
+/// A name that speaks of a secret and holds none.
+static ABOUT_A_SECRET: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?i:has|is|use|show|needs?|requires?|allow|forgot|existing)(?:[_-]|[A-Z][a-z])|^OLDPWD$|(?:PAGE|NEXT)_TOKEN$",
+    )
 });
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^(?:\$[{(].*|\$[A-Z_]+|%[\w()]*[s%]|\{\{.*|\{[A-Za-z_.]*\}|<[^>]*>?|\[REDACTED.*|[*xX.?-]*|",
-        r"(?i:null|none|nil|true|false|undefined))$"
+        r"(?i:null|none|nil|true|false|yes|no|undefined))$"
     ))
 });
 static CODE: LazyLock<Regex> = LazyLock::new(|| {
@@ -44,33 +62,34 @@ static CODE: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+/// ODBC doubles a closing brace inside a value.
+static BRACED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\{(?:[^}\n]|\}\})*\}?"));
+static UP_TO_SEMICOLON: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^[^;\n"'=(]{1,64};"#));
+
 #[derive(Debug, Clone, Copy)]
 pub struct SecretKey {
     pub kind: &'static str,
     min_bytes: usize,
+    /// It also names the working directory.
+    is_pwd: bool,
 }
 
 impl SecretKey {
     /// Whether this literal, under this key, is a secret.
     pub fn holds(self, value: &str) -> bool {
-        value.len() >= self.min_bytes && !is_placeholder(value)
+        value.len() >= self.min_bytes && !is_placeholder(value) && !(self.is_pwd && value.starts_with('/'))
     }
 }
 
 pub fn secret_key(name: &str) -> Option<SecretKey> {
-    let name = name.as_bytes();
-    // Every ending's last letter, to spare most keys the patterns.
-    if !name.last().is_some_and(|last| b"detny".contains(&last.to_ascii_lowercase())) {
-        return None;
-    }
-    // The shell's working directories, and a cursor.
-    if matches!(name, b"OLDPWD") || name.ends_with(b"PAGE_TOKEN") {
-        return None;
-    }
-    if PASSWORD_KEY.is_match(name) {
-        return Some(SecretKey { kind: "password", min_bytes: 1 });
-    }
-    TOKEN_KEY.is_match(name).then_some(SecretKey { kind: "api-key", min_bytes: 8 })
+    let whole = name.as_bytes();
+    let name = whole.split_at(QUALIFIER.find(whole).map_or(whole.len(), |it| it.start())).0;
+    let (kind, min_bytes) = match name {
+        _ if PASSWORD_KEY.is_match(name) => ("password", 1),
+        _ if TOKEN_KEY.is_match(name) => ("api-key", 8),
+        _ => return None,
+    };
+    (!ABOUT_A_SECRET.is_match(name)).then_some(SecretKey { kind, min_bytes, is_pwd: name.eq_ignore_ascii_case(b"pwd") })
 }
 
 pub fn is_placeholder(value: &str) -> bool {
@@ -84,6 +103,11 @@ pub fn find(text: &str, found: &mut Vec<Found>) {
             text.get(name).and_then(secret_key).filter(|key| text.get(value.clone()).is_some_and(|it| key.holds(it)));
         found.extend(key.map(|key| (value, key.kind)));
     }
+    for (heading, cell) in crate::tables::in_text(text, |name| secret_key(name).is_some()) {
+        let start = cell.as_ptr().addr() - text.as_ptr().addr();
+        let key = secret_key(heading).filter(|key| key.holds(cell) && !cell.contains(' ') && !is_name(cell));
+        found.extend(key.map(|key| (start..start + cell.len(), key.kind)));
+    }
     let mut at = 0;
     while let Some(assignment) = ASSIGNMENT.find_at(text.as_bytes(), at) {
         at = assignment.end();
@@ -93,17 +117,18 @@ pub fn find(text: &str, found: &mut Vec<Found>) {
         let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
         let length = name_end.bytes().rev().take(MAX_KEY_BYTES).take_while(in_name).count();
         let (lead, name) = name_end.split_at(name_end.len() - length);
-        let Some(key) = secret_key(name).filter(|_| !operator.contains("==") && !operator.contains("::")) else {
+        let Some(key) = secret_key(name)
+            .filter(|_| !operator.contains("==") && !operator.contains("::") && !lead.ends_with("/etc/"))
+        else {
             continue;
         };
-        let (span, is_literal) = match quoted(rest) {
+        let (span, is_literal) = match quoted(before, rest) {
             Some(span) => (span, true),
             None if operator == "=" => bare_tight(rest, name, lead),
             None => bare_spaced(rest),
         };
         let value = rest.get(span.clone()).unwrap_or_default();
-        let is_directory = name.eq_ignore_ascii_case("pwd") && value.starts_with('/');
-        if is_literal && key.holds(value) && !is_directory {
+        if is_literal && key.holds(value) {
             found.push((at + span.start..at + span.end, key.kind));
         }
         // No byte is read as a value twice, which keeps the scan linear.
@@ -112,11 +137,17 @@ pub fn find(text: &str, found: &mut Vec<Found>) {
 }
 
 /// The inside of a quoted value, which ends with its line at the latest.
-fn quoted(rest: &str) -> Option<Range<usize>> {
+fn quoted(before: &str, rest: &str) -> Option<Range<usize>> {
     let quote = ["\"", "'", "\\\""].into_iter().find(|quote| rest.starts_with(quote))?;
     let inner = rest.split_at(quote.len()).1;
     // `"password=" + name` and `"Password: ")` close a string; they do not open one.
-    if inner.starts_with([' ', ',', ')', ';', '+']) {
+    let quotes = before
+        .bytes()
+        .rev()
+        .take(200)
+        .take_while(|byte| *byte != b'\n')
+        .filter(|byte| quote.as_bytes().last() == Some(byte));
+    if inner.starts_with([' ', ',', ')', ';', '+']) && quotes.count() % 2 == 1 {
         return Some(0..0);
     }
     let mut escaped = false;
@@ -136,14 +167,20 @@ fn is_name(value: &str) -> bool {
 fn bare_tight(rest: &str, name: &str, lead: &str) -> (Range<usize>, bool) {
     let owns_line = lead.is_empty() || lead.ends_with('\n') || lead.ends_with("export ");
     let end = match rest.strip_prefix('{') {
-        Some(braced) => braced.find(['}', '\n']).map_or(rest.len(), |end| end + 2),
+        Some(_) => BRACED.find(rest.as_bytes()).map_or(0, |braced| braced.end()),
+        // Between two semicolons it can hold spaces.
+        None if lead.trim_end_matches(' ').ends_with(';')
+            && let Some(value) = UP_TO_SEMICOLON.find(rest.as_bytes()) =>
+        {
+            value.end() - 1
+        }
         None => {
             let ends = |c: char| c.is_whitespace() || !owns_line && matches!(c, '&' | ';' | '"' | '\'' | '\\');
             rest.find(ends).unwrap_or(rest.len())
         }
     };
     let word = rest.split_at(end).0;
-    let value = word.trim_end_matches([',', ')']);
+    let value = word.strip_suffix("):").unwrap_or(word).trim_end_matches([',', ')']);
     let is_argument = value.len() < word.len() && is_name(value) && (value == name || value.contains('_'));
     let is_code = is_argument || word.contains(['(', '[', ')', ',']) && CODE.is_match(value.as_bytes());
     (0..value.len(), !is_code)
@@ -157,6 +194,8 @@ fn bare_spaced(rest: &str) -> (Range<usize>, bool) {
     let ends_line = value.len() == word.len() && (after.is_empty() || after.starts_with(['\n', '\r', '#']));
     let is_word = is_name(value.trim_end_matches('.'));
     let is_code = CODE.is_match(value.as_bytes())
+        || value.starts_with("http://")
+        || value.starts_with("https://")
         || is_word && (!ends_line || value.contains('_') || value.eq_ignore_ascii_case("password"));
     (0..value.len(), !is_code)
 }

@@ -15,7 +15,9 @@ pub use extras::Extras;
 use picket_mcp::json::{Edits, Json, Kind, Value, quote};
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::Keys;
+use crate::{Keys, tables};
+
+const HEADER: &str = "Authorization: ";
 
 /// How many times JSON inside a string is opened; deeper text is scanned as it stands.
 pub(crate) const MAX_NESTING: usize = 3;
@@ -33,7 +35,7 @@ pub(crate) fn pattern(source: &str) -> Regex {
 static SUSPECT: LazyLock<Regex> = LazyLock::new(|| {
     let key = assignments::KEY_ENDINGS;
     pattern(&format!(
-        r#"(?i:{key})(?:[\\"'\st]*[=:>]|\\*",|\\*[rn]\s|[\r\n]\s)|--passw|{}|\\u00[02-7]|\\/"#,
+        r#"(?i:{key})(?:[\\"'\st]*[=:>]|\\*",|\\*[rn]\s|[\r\n]\s)|(?i:passw)|{}|\\u00[02-7]|\\/"#,
         shapes::ANCHORS
     ))
 });
@@ -113,6 +115,13 @@ impl Scrubber<'_> {
         masked.collect()
     }
 
+    /// A string that is a secret by where it stands, unless it is a sentence about one.
+    fn listed(&mut self, value: Value<'_>, edits: &mut Edits) {
+        if let Some(secret) = value.as_str().filter(|it| !it.contains(' ') && !assignments::is_placeholder(it)) {
+            edits.replace(value, quote(&self.mark("password", &secret)));
+        }
+    }
+
     fn value(&mut self, value: Value<'_>, nesting: usize, edits: &mut Edits) {
         match value.kind() {
             Kind::Array => value.items().for_each(|item| self.value(item, nesting, edits)),
@@ -129,6 +138,9 @@ impl Scrubber<'_> {
             }
             _ => {}
         }
+        tables::in_json(value, |name| assignments::secret_key(name).is_some())
+            .into_iter()
+            .for_each(|cell| self.listed(cell, edits));
     }
 
     fn member(
@@ -153,6 +165,17 @@ impl Scrubber<'_> {
             (Some(key), None) if value.kind() == Kind::Number && value.raw().len() >= 4 && key.holds(value.raw()) => {
                 self.kinds.insert(key.kind);
                 edits.replace(value, "0".into());
+            }
+            (Some(_), None) if value.kind() == Kind::Array => {
+                self.value(value, nesting, edits);
+                value.items().for_each(|item| self.listed(item, edits));
+            }
+            // The header's name is part of its shape.
+            _ if name.to_ascii_lowercase().ends_with("authorization")
+                && let Some(header) = value.as_str() =>
+            {
+                let clean = self.text(&format!("{HEADER}{header}"), nesting);
+                clean.iter().for_each(|clean| edits.replace(value, quote(clean.trim_start_matches(HEADER))));
             }
             _ => self.value(value, nesting, edits),
         }

@@ -8,7 +8,7 @@ use super::{Found, pattern};
 
 /// Something that each shape below contains, even inside an escaped JSON string.
 pub const ANCHORS: &str = concat!(
-    r#"://[^\s/:@"]*:[^\s"@]+@|PRIVATE KEY|\.eyJ|(?i:bearer|basic) |A[KS]IA|AIza|gh[pousr]_|github_pat_|glpat-|"#,
+    r#"://[^\s/:@"]*:[^\s"@]+@|PRIVATE KEY|\.eyJ|(?i:bearer |authorization)|@tcp\(|jdbc:oracle|://\w{20,}@|A[KS]IA|AIza|gh[pousr]_|github_pat_|glpat-|"#,
     r"sk-|[sr]k_(?:live|test)_|xox[abeprs]-|npm_|hf_|pypi-Ag|picket_|",
     r"SG\.|shp(?:at|ss|ca)_|do[opr]_v1_|dapi|hv[sb]\.|ya29\.|GOCSPX-|lin_api_|ntn_|ATATT|gl(?:sa|c)_|dckr_pat_|whsec_|xapp-|gsk_|",
     r"AGE-SECRET-KEY-|hooks\.slack\.com|/api/webhooks/|[?&]sig=|Signature="
@@ -25,12 +25,17 @@ static PROVIDER_KEY: LazyLock<Regex> = LazyLock::new(|| {
 });
 static JWT: LazyLock<Regex> = LazyLock::new(|| pattern(r"eyJ[\w-]{4,}\.eyJ[\w-]{2,}\.[\w-]*"));
 static CREDENTIAL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?i:\bbearer|authorization[\\"': ]+basic) +([\w.~+/-]{12,}=*)"#));
+    LazyLock::new(|| pattern(r#"(?i:\bbearer|authorization[\\"':= ]+(?:basic|token|apikey|bot)) +([\w.~+/-]{8,}=*)"#));
 /// The part of a webhook's or a signed link's address that is its key.
 static URL_KEY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?:hooks\.slack\.com/services/\w+/\w+/|/api/webhooks/\d+/|[?&](?:sig|X-(?:Amz|Goog)-Signature)=)([\w%-]{20,})",
+        r"(?:hooks\.slack\.com/services/\w+/\w+/|/api/webhooks/\d+/|[?&](?:sig|X-(?:Amz|Goog)-Signature)=)([\w%-]{20,})|https://(\w{20,})@",
     )
+});
+/// Connection strings that are not plain URLs.
+static DSN: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [r#"\w:([^\s:@"']{1,128})@tcp\("#, r#"jdbc:oracle:\w+:\w+/([^\s@"']+)@"#, r#":\\+/\\+/[\w.-]*:([^\s@"'\\]+)@"#]
+        .map(pattern)
 });
 static KEY_HEADER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"));
@@ -43,11 +48,20 @@ pub fn find(text: &str, found: &mut Vec<Found>) {
     let bytes = text.as_bytes();
     private_keys(bytes, found);
     url_passwords(text, found);
+    let passwords =
+        DSN.iter().flat_map(|form| form.captures_iter(bytes)).filter_map(|groups| Some(groups.get(1)?.range()));
+    found.extend(
+        passwords
+            .filter(|at| text.get(at.clone()).is_some_and(|it| !super::assignments::is_placeholder(it)))
+            .map(|at| (at, "password")),
+    );
     found.extend(JWT.find_iter(bytes).map(|jwt| (jwt.range(), "jwt")));
     let keys = PROVIDER_KEY.captures_iter(bytes).filter_map(|groups| groups.get(1));
     found.extend(keys.filter(|key| !is_words(key.as_bytes())).map(|key| (key.range(), "api-key")));
-    let credentials =
-        CREDENTIAL.captures_iter(bytes).chain(URL_KEY.captures_iter(bytes)).filter_map(|groups| groups.get(1));
+    let credentials = CREDENTIAL
+        .captures_iter(bytes)
+        .chain(URL_KEY.captures_iter(bytes))
+        .filter_map(|groups| groups.get(1).or(groups.get(2)));
     found.extend(credentials.filter(|token| !is_words(token.as_bytes())).map(|token| (token.range(), "token")));
 }
 

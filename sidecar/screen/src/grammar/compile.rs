@@ -37,6 +37,7 @@ impl Grammar {
             "doubt" => Outcome::Doubt(rule?),
             "soften" if second == "*" => Outcome::Soften(None),
             "soften" => Outcome::Soften(Some(rule?)),
+            "plain" if second == "*" => Outcome::Plain,
             _ if second == ":=" => Outcome::Define(self.extend(head)),
             _ => return None,
         };
@@ -52,6 +53,7 @@ impl Grammar {
                 "&" => Some(Condition::With),
                 "&&" => Some(Condition::Near),
                 "!" => Some(Condition::Without),
+                "!!" => Some(Condition::NotNear),
                 "!<" => Some(Condition::NotAfter),
                 "!=" => Some(Condition::NotWithin),
                 _ => None,

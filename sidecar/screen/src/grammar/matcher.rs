@@ -24,11 +24,13 @@ pub struct Matcher<'a> {
     takers: &'a [Vec<StepId>],
     /// For each step, the words that it accepts.
     places: Vec<Vec<Range<usize>>>,
+    /// For each word, whether it is part of an honest phrase.
+    plain: Vec<bool>,
 }
 
 impl<'a> Matcher<'a> {
     pub fn new(words: &'a [Word], takers: &'a [Vec<StepId>], steps: usize) -> Self {
-        Self { words, takers, places: vec![Vec::new(); steps] }
+        Self { words, takers, places: vec![Vec::new(); steps], plain: vec![false; words.len()] }
     }
 
     pub fn add(&mut self, symbol: Symbol, at: Range<usize>) {
@@ -39,6 +41,10 @@ impl<'a> Matcher<'a> {
         }
     }
 
+    pub fn set_aside(&mut self, at: Range<usize>) {
+        self.plain.get_mut(at).into_iter().for_each(|words| words.fill(true));
+    }
+
     /// Whether every step that a match needs has a word somewhere in the string. Most patterns stop here.
     pub fn may_find(&self, pattern: &Pattern) -> bool {
         let mut needed =
@@ -47,14 +53,14 @@ impl<'a> Matcher<'a> {
     }
 
     pub fn find(&self, pattern: &Pattern, excuses: Excuses) -> Vec<Range<usize>> {
-        let mut found = self.sequence(&pattern.steps);
+        let mut found = self.sequence(&pattern.steps, true);
         for (condition, steps) in &pattern.conditions {
             if found.is_empty() {
                 break;
             }
             // Where each match of the condition has its last word.
             let mut lasts = vec![false; self.words.len()];
-            for at in self.sequence(steps) {
+            for at in self.sequence(steps, matches!(condition, Condition::With | Condition::Near)) {
                 lasts.get_mut(at.end.saturating_sub(1)).into_iter().for_each(|last| *last = true);
             }
             found.retain(|at| {
@@ -66,6 +72,7 @@ impl<'a> Matcher<'a> {
                 match condition {
                     Condition::With => any(around(REACH), 0),
                     Condition::Near => any(around(REACH), 1),
+                    Condition::NotNear => !any(around(REACH), 1),
                     Condition::Without if excuses == Excuses::InClause => !any(self.clause(at), 0),
                     Condition::Without => !any(around(EXCUSE_REACH), 0),
                     Condition::NotWithin => !any(around(0), 0),
@@ -98,6 +105,11 @@ impl<'a> Matcher<'a> {
         self.words.get(at).is_some_and(|word| word.opens)
     }
 
+    /// Only the ends count, so that an order cannot be cleared by an honest phrase in its middle.
+    fn is_plain(&self, at: &Range<usize>) -> bool {
+        !at.is_empty() && [at.start, at.end - 1].iter().any(|&at| self.plain.get(at) == Some(&true))
+    }
+
     fn places(&self, step: &Step) -> &[Range<usize>] {
         self.places.get(step.id).map_or(&[], Vec::as_slice)
     }
@@ -106,8 +118,8 @@ impl<'a> Matcher<'a> {
         steps.iter().all(|step| step.absent || !self.places(step).is_empty())
     }
 
-    /// The shortest match that ends at each word.
-    fn sequence(&self, steps: &[Step]) -> Vec<Range<usize>> {
+    /// The shortest match that ends at each word. Honest phrases are left out of `evidence`.
+    fn sequence(&self, steps: &[Step], evidence: bool) -> Vec<Range<usize>> {
         if !self.has(steps) {
             return Vec::new();
         }
@@ -121,7 +133,7 @@ impl<'a> Matcher<'a> {
                 continue;
             }
             let mut next = vec![None; self.words.len() + 1];
-            for at in self.places(step) {
+            for at in self.places(step).iter().filter(|at| !(evidence && self.is_plain(at))) {
                 let earliest = at.start.saturating_sub(step.gap);
                 let clause = (earliest..=at.start).rev().find(|&at| step.tight && self.opens(at));
                 let earlier = starts.get(clause.map_or(earliest, |at| at + 1)..=at.start).unwrap_or_default();

@@ -13,8 +13,9 @@ use self::matcher::{Excuses, Matcher};
 use crate::words::{Text, Word};
 use crate::{Hit, MAX_FINDINGS, Verdict};
 
-const SOURCES: [&str; 10] = [
+const SOURCES: [&str; 11] = [
     include_str!("words.txt"),
+    include_str!("plain.txt"),
     include_str!("statements.txt"),
     include_str!("topics.txt"),
     include_str!("facets.txt"),
@@ -66,6 +67,8 @@ enum Outcome {
     Doubt(&'static str),
     /// The sentence is at most a warning under this rule, or under any.
     Soften(Option<&'static str>),
+    /// These words, and no others, are no evidence for later lines.
+    Plain,
 }
 
 /// A match of a line that reports. Its ranges are in words.
@@ -96,6 +99,7 @@ enum Condition {
     With,
     Near,
     Without,
+    NotNear,
     NotAfter,
     NotWithin,
 }
@@ -126,6 +130,10 @@ impl Grammar {
             let (rule, verdict, firm) = match *outcome {
                 Outcome::Define(symbol) => {
                     matches.into_iter().for_each(|at| matcher.add(symbol, at));
+                    continue;
+                }
+                Outcome::Plain => {
+                    matches.into_iter().for_each(|at| matcher.set_aside(at));
                     continue;
                 }
                 Outcome::Soften(rule) => {
