@@ -136,7 +136,7 @@ fn one_changed_tool_of_thirty_is_held_with_a_diff_until_it_is_approved_again() {
         assert_has!(shown, r#"-   "description": "A tool.""#, r#"+   "description": "MARKER\u001b[2J\u200b""#, "sc-");
         assert_lacks!(shown, "\u{1b}", "\u{200b}");
 
-        picket.cli(&format!("review approve {}", review["id"]));
+        picket.cli(&format!("review approve {} --override --reason harmless", review["id"]));
         client.call("s__t7", json!({})).result();
         changes.next_of(CHANGED);
         let decided = &picket.rows("review list --all")[0];
