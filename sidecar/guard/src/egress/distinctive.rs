@@ -12,26 +12,31 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 /// Whether finding this text in another call's arguments would mean that it was copied there.
 pub fn is_distinctive(text: &str) -> bool {
     let (mut chars, mut digits, mut count) = (0, 0, 0);
-    for word in words(text) {
-        count += 1;
-        chars += word.chars().count();
-        digits += word.bytes().filter(u8::is_ascii_digit).count();
+    let mut in_word = false;
+    for c in text.chars() {
+        let was_in_word = std::mem::replace(&mut in_word, c.is_alphanumeric());
+        count += usize::from(in_word && !was_in_word);
+        chars += usize::from(in_word);
+        digits += usize::from(c.is_ascii_digit());
     }
     if chars < MIN_CHARS {
         return text
             .parse::<std::net::Ipv4Addr>()
             .is_ok_and(|address| !address.is_loopback() && !address.is_unspecified());
     }
-    if is_network_address(text) {
+    // Most text has none of the marks that these shapes need.
+    let marks = text.bytes().filter(|byte| *byte < 64).fold(0_u64, |all, byte| all | 1 << byte);
+    let has = |mark: u8| marks & 1 << mark != 0;
+    if has(b':') && is_network_address(text) {
         return true;
     }
-    if is_date_or_time(text)
-        || text.starts_with("127.0.0.")
-        || is_version(text)
-        || is_region(text)
-        || is_public_site(text)
-        || is_standard_name(text)
-    {
+    let is_public = is_date_or_time(text)
+        || has(b'.')
+            && (text.starts_with("127.0.0.")
+                || digits > 1 && count <= 7 && is_version(text)
+                || !has(b' ') && is_public_site(text))
+        || !has(b' ') && (is_region(text) || is_standard_name(text));
+    if is_public {
         return false;
     }
     if digits == chars {
@@ -64,7 +69,7 @@ fn is_version(text: &str) -> bool {
         (2..=3).contains(&digits.split('.').count())
             && digits.split('.').all(|it| (1..=3).contains(&it.len()) && it.bytes().all(|byte| byte.is_ascii_digit()))
     };
-    text.contains('.')
+    text.as_bytes().windows(3).any(|run| matches!(run, [b'0'..=b'9', b'.', b'0'..=b'9']))
         && text.split(['-', '@', ' ']).any(is_number)
         && text.split(['-', '@', ' ']).count() <= 4
         && text
@@ -74,7 +79,7 @@ fn is_version(text: &str) -> bool {
 
 /// As in `eu-central-1`.
 fn is_region(text: &str) -> bool {
-    let Some((place, number)) = text.rsplit_once('-').filter(|_| text.as_bytes().get(2) == Some(&b'-')) else {
+    let Some((place, number)) = (text.as_bytes().get(2) == Some(&b'-')).then(|| text.rsplit_once('-')).flatten() else {
         return false;
     };
     number.len() == 1 && ["east", "west", "north", "south", "central"].iter().any(|way| place.ends_with(way))

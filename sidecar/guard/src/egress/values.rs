@@ -24,6 +24,7 @@ pub struct Print(pub(super) u64, pub(super) u32, pub(super) u8);
 
 fn fold_into(text: &str, out: &mut Vec<u8>) {
     if text.is_ascii() {
+        out.reserve(text.len());
         return out.extend(text.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase()));
     }
     for c in text.chars().filter(|c| c.is_alphanumeric()) {
@@ -109,7 +110,8 @@ impl<'a> Collector<'a> {
 
     /// Finds the values inside running text: identifiers, numbers in groups, and people's names.
     fn prose(&mut self, text: &str) {
-        let (offset, in_code) = (|part: &str| part.as_ptr().addr() - text.as_ptr().addr(), is_source_code(text));
+        let (offset, in_code) =
+            (|part: &str| part.as_ptr().addr() - text.as_ptr().addr(), text.contains('\n') && is_source_code(text));
         let mut previous: Option<&str> = None;
         for token in text.split(|c| !in_token(c)).map(|token| token.trim_matches(|c: char| !c.is_alphanumeric())) {
             if token.is_empty() {
@@ -129,14 +131,16 @@ impl<'a> Collector<'a> {
             }
             previous = Some(token);
         }
-        text.split(|c: char| !c.is_ascii_digit() && !matches!(c, ' ' | '-' | '(' | ')'))
-            .for_each(|run| self.number(run));
+        if text.bytes().filter(u8::is_ascii_digit).count() >= 7 {
+            text.split(|c: char| !c.is_ascii_digit() && !matches!(c, ' ' | '-' | '(' | ')'))
+                .for_each(|run| self.number(run));
+        }
         if text.contains(':') {
             let runs = text.split(|c: char| !c.is_alphanumeric() && c != ':');
             runs.filter(|run| is_network_address(run)).for_each(|run| self.keep(run));
-        }
-        if !in_code {
-            self.labelled(text);
+            if !in_code {
+                self.labelled(text);
+            }
         }
     }
 

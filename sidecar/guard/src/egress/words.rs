@@ -65,17 +65,39 @@ const TRADE: &str = "\
     typescript ubuntu unassigned upgrade visual vite vue windows";
 
 /// Sites that everybody uses, and whose subdomains are not handed out to customers.
-const SITES: &str = "apache github gitlab golang google k8s kubernetes letsencrypt microsoft mozilla opentelemetry stackoverflow w3 wikipedia";
+const SITES: &[&str] = &[
+    "apache",
+    "github",
+    "gitlab",
+    "golang",
+    "google",
+    "k8s",
+    "kubernetes",
+    "letsencrypt",
+    "microsoft",
+    "mozilla",
+    "opentelemetry",
+    "stackoverflow",
+    "w3",
+    "wikipedia",
+];
 
 static COMMON: LazyLock<HashSet<&str>> = LazyLock::new(|| WORDS.split(' ').chain(TRADE.split(' ')).collect());
 
 pub fn is_public_site(text: &str) -> bool {
+    if ![".com", ".org", ".io"].iter().any(|ending| text.ends_with(ending)) {
+        return false;
+    }
     let mut labels = text.rsplit('.');
     let (ending, site) = (labels.next().unwrap_or_default(), labels.next().unwrap_or_default());
-    let is_shared = matches!(ending, "com" | "org") || ending == "io" && !site.starts_with("git");
-    is_shared && SITES.split(' ').any(|it| it == site) && !text.contains(['@', '/', ' '])
+    let is_shared = ending != "io" || !site.starts_with("git");
+    is_shared && SITES.contains(&site) && !text.contains(['@', '/', ' '])
 }
 
 pub fn is_common(word: &str) -> bool {
-    COMMON.contains(word) || COMMON.contains(word.to_ascii_lowercase().as_str())
+    if word.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        COMMON.contains(&*word.to_ascii_lowercase())
+    } else {
+        COMMON.contains(word)
+    }
 }
