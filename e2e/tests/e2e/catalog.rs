@@ -278,11 +278,15 @@ fn list_unchanged(catalogs: &[(String, Vec<Value>)]) {
         server.state().page_size = Some(25);
         registry.untrusted(name, &server)
     });
-    let picket = registry.approved();
+    let (picket, mark) = (registry.approved(), regex::Regex::new(r"://[a-z0-9-]+\.picket/").unwrap());
     let unnamed = |tool: &Value| merged(tool.clone(), json!({"name": null}));
     let expected: Vec<_> = catalogs.iter().flat_map(|(_, tools)| tools).map(unnamed).collect();
     for client in ERAS.map(|revision| picket.client(revision)) {
-        assert!(client.tools().iter().map(unnamed).eq(expected.clone()));
+        until("every server has been read", || client.tools().len() == expected.len());
+        for (shown, expected) in client.tools().iter().zip(&expected) {
+            // An app's URI is marked with its server, as its tool's name is.
+            assert_eq!(mark.replace_all(&unnamed(shown).to_string(), "://"), expected.to_string());
+        }
         let is_legal = |name: &String| {
             name.len() <= 64 && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it))
         };
