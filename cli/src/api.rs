@@ -6,16 +6,36 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use picket_control_plane::Addresses;
-use picket_control_plane::api::Problem;
+use picket_control_plane::api::{Page, Paging, Problem};
 use picket_proto::token::Secret;
 use picket_sidecar::files;
 use reqwest::{Certificate, Client, Method, RequestBuilder, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home};
+use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home, RUNNING};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Default, clap::Args)]
+pub struct Why {
+    /// Why, for the log of changes
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Because {
+    /// Why, for the record; agents are not shown it
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+}
+
+impl From<Because> for Why {
+    fn from(Because { reason }: Because) -> Self {
+        Self { reason: Some(reason) }
+    }
+}
 
 pub struct Api {
     client: Client,
@@ -62,7 +82,7 @@ impl Api {
 
     /// Where Picket listens, as far as this program knows.
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        let running = files::load::<BTreeMap<String, serde_json::Value>>(&self.home.join("up.json"))
+        let running = files::load::<BTreeMap<String, serde_json::Value>>(&self.home.join(RUNNING))
             .ok()
             .flatten()
             .unwrap_or_default();
@@ -71,7 +91,7 @@ impl Api {
     }
 
     /// Each part of `path` is escaped, so a name cannot reach another route.
-    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.url.clone();
         url.path_segments_mut()
             .into_iter()
@@ -79,7 +99,7 @@ impl Api {
         self.client.request(method, url).bearer_auth(self.token.expose())
     }
 
-    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
         let response = request.send().await.map_err(|error| {
             let cause = anyhow::Error::from(error).root_cause().to_string();
             anyhow::anyhow!("cannot reach the control plane at {} ({cause}); check that it is running", self.url)
@@ -97,11 +117,46 @@ impl Api {
         self.send(self.request(Method::GET, path)).await
     }
 
-    pub async fn search<T: DeserializeOwned>(&self, path: &[&str], query: &impl Serialize) -> anyhow::Result<T> {
-        self.send(self.request(Method::GET, path).query(query)).await
+    /// The first `most` items of a list, from as many pages as that takes.
+    pub async fn search<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+        most: usize,
+    ) -> anyhow::Result<Vec<T>> {
+        let (mut all, mut cursor) = (Vec::new(), None);
+        loop {
+            let limit = (most - all.len()).clamp(1, Paging::MAX as usize);
+            let request = self.request(Method::GET, path).query(query).query(&[("limit", limit)]);
+            let page: Page<T> = self.send(request.query(&[("cursor", cursor)])).await?;
+            all.extend(page.items);
+            cursor = page.next_cursor;
+            if cursor.is_none() || all.len() >= most {
+                return Ok(all);
+            }
+        }
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, path: &[&str]) -> anyhow::Result<Vec<T>> {
+        self.search(path, &(), usize::MAX).await
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<T> {
-        self.send(self.request(Method::POST, path).json(body)).await
+        self.change(path, body, &Why::default()).await
+    }
+
+    pub async fn change<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+        why: &Why,
+    ) -> anyhow::Result<T> {
+        #[derive(Serialize)]
+        struct Reasoned<'a, Body> {
+            #[serde(flatten)]
+            body: Body,
+            reason: Option<&'a str>,
+        }
+        self.send(self.request(Method::POST, path).json(&Reasoned { body, reason: why.reason.as_deref() })).await
     }
 }

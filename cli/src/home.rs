@@ -9,6 +9,9 @@ use picket_sidecar::files;
 /// Where the control plane's addresses are.
 pub const ADDRESSES: &str = "control-plane.json";
 pub const ADMIN_TOKEN: &str = "admin.token";
+/// Where `up` says what it runs.
+pub const RUNNING: &str = "up.json";
+pub const SECRETS: &str = "secrets";
 
 #[derive(Clone)]
 pub struct Home(PathBuf);

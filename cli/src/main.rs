@@ -1,10 +1,12 @@
 //! The one program that a person installs.
 
 mod api;
+mod clients;
 mod commands;
 mod home;
 mod input;
 mod lab;
+mod markdown;
 mod output;
 mod rollout;
 mod screen;
@@ -14,6 +16,7 @@ mod up;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 
 use crate::home::Home;
@@ -39,6 +42,15 @@ enum Command {
     Sidecar(picket_sidecar::Options),
     #[command(flatten)]
     Operate(commands::Command),
+    /// Show publishers, and prove, attest or revoke them
+    #[command(subcommand)]
+    Publisher(commands::publisher::Command),
+    /// Turn MCP clients' settings, or a server.json, into a registry file
+    Import(clients::import::Options),
+    /// Point an MCP client at the sidecar, keeping a backup of its settings
+    Connect(clients::connect::Options),
+    /// Print the digest of an installed package, for a server's `package`
+    Digest { path: PathBuf },
     /// Look for planted instructions in saved tools/list results; fails if any is refused
     Screen(screen::Options),
     /// Watch everyday requests go through the defences that you choose, in a Picket of their own
@@ -57,6 +69,13 @@ fn main() -> ExitCode {
             Command::Serve(options) => block_on(serve::run(&Home::at(dir)?, options)),
             Command::Sidecar(options) => picket_sidecar::main(options),
             Command::Operate(command) => block_on(command.run(&api::Api::find(&Home::at(dir)?)?)),
+            Command::Publisher(command) => block_on(command.run(&Home::at(dir)?)),
+            Command::Import(options) => block_on(clients::import::run(&Home::at(dir)?, options)),
+            Command::Connect(options) => block_on(clients::connect::run(&Home::at(dir)?, options)),
+            Command::Digest { path } => {
+                let digest = picket_sidecar::package::digest(&path);
+                Ok(output::line(digest.with_context(|| format!("cannot read {}", path.display()))?)?)
+            }
             Command::Screen(options) => screen::run(&options),
             Command::Tour(options) => block_on(lab::tour::run(options)),
             Command::Cases(options) => block_on(lab::cases::run(options)),

@@ -3,12 +3,13 @@
 use std::io::{self, Write};
 
 use anyhow::ensure;
-use comfy_table::{Table, presets};
-use jiff::Timestamp;
+use comfy_table::{ContentArrangement, Table, presets};
+use picket_control_plane::registry::diff::Difference;
 use picket_mcp::json::visible;
 use serde::Serialize;
 
 const MAX_CELL_CHARS: usize = 72;
+const WIDTH: u16 = 120;
 
 /// Prints one line, with any line break or hidden character in it spelled out.
 pub fn line(text: impl AsRef<str>) -> io::Result<()> {
@@ -27,10 +28,6 @@ pub fn note(text: impl AsRef<str>) {
 
 pub fn field(name: &str, value: impl std::fmt::Display) -> io::Result<()> {
     line(format!("{name:<14}{value}"))
-}
-
-pub fn time(time: Timestamp) -> String {
-    format!("{time:.0}")
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {
@@ -63,6 +60,18 @@ pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
     let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
     ensure!(agreed, "not confirmed, so nothing was done; answer y, or pass --yes");
     Ok(())
+}
+
+/// Old and new side by side, whole.
+pub fn side_by_side(differences: &[Difference]) -> io::Result<()> {
+    let row = |it: &Difference| {
+        [Some(&it.field), it.old.as_ref(), it.new.as_ref()].map(|text| visible(&or_dash(text)).into_owned())
+    };
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(["FIELD", "OLD", "NEW"]).add_rows(differences.iter().map(row));
+    table.set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    lines(&table.trim_fmt())
 }
 
 #[derive(Debug, Clone, Copy, clap::Args)]

@@ -25,7 +25,7 @@ pub async fn wait(
 ) -> anyhow::Result<usize> {
     let (started, mut shown) = (Instant::now(), 0);
     loop {
-        let behind: Vec<SidecarView> = api.search(&["sidecars"], &[("behind", revision)]).await?;
+        let behind: Vec<SidecarView> = api.search(&["sidecars"], &[("behind", revision)], usize::MAX).await?;
         let (left, waited) = (behind.iter().filter(|sidecar| awaited(sidecar)).count(), started.elapsed());
         if left == 0 || waited >= patience {
             behind.iter().map(describe).for_each(note);
@@ -44,6 +44,6 @@ fn describe(sidecar: &SidecarView) -> String {
         None if sidecar.connected => "it has not acknowledged the change".into(),
         None => "it is not connected".into(),
     };
-    let (id, host, until) = (&sidecar.id, &sidecar.hostname, output::or_dash(sidecar.lease_until.map(output::time)));
+    let (id, host, until) = (&sidecar.id, &sidecar.hostname, output::or_dash(sidecar.lease_until));
     format!("Sidecar {id} on {host} lags: {why}. It can serve its old policy until its lease runs out at {until}.")
 }

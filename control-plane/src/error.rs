@@ -7,6 +7,8 @@ pub enum Error {
     #[error("{0}")]
     Denied(String),
     #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
@@ -23,8 +25,17 @@ impl From<sqlx::Error> for Error {
         match error.as_database_error().and_then(|error| error.code()).as_deref() {
             // Postgres's two ways of refusing a NUL.
             Some("22021" | "22P05") => Self::Invalid("text must not hold a NUL character".into()),
+            // Too long for an index.
+            Some("54000") => Self::Invalid("a name is too long".into()),
             _ => Self::Database(error),
         }
+    }
+}
+
+/// Only what the registry itself has stored is read this way.
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Internal(format!("the registry holds something that this version cannot read: {error}"))
     }
 }
 
@@ -45,6 +56,7 @@ impl From<Error> for tonic::Status {
         let code = match error {
             Error::Invalid(_) => tonic::Code::InvalidArgument,
             Error::Denied(_) => tonic::Code::Unauthenticated,
+            Error::Forbidden(_) => tonic::Code::PermissionDenied,
             Error::NotFound(_) => tonic::Code::NotFound,
             Error::Conflict(_) => tonic::Code::FailedPrecondition,
             Error::Database(_) => tonic::Code::Unavailable,

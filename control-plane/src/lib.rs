@@ -6,14 +6,19 @@
 //! sidecar ─gRPC─▶ fleet ┘          └──▶ Postgres
 //! ```
 
+mod actor;
 pub mod api;
 mod authority;
+mod domains;
 mod error;
+mod events;
 mod fleet;
 mod metrics;
+mod options;
 pub mod registry;
 mod serve;
 mod store;
 mod webhook;
 
-pub use serve::{Addresses, Options, serve};
+pub use options::{Governance, Options};
+pub use serve::{Addresses, serve};

@@ -1,7 +1,6 @@
 //! Starts and stops the control plane.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -10,40 +9,13 @@ use picket_proto::token::Secret;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use crate::actor::Actor;
 use crate::metrics::Metrics;
 use crate::store::Store;
 use crate::webhook::Webhook;
-use crate::{api, fleet};
+use crate::{Options, api, fleet};
 
 const GRACE: Duration = Duration::from_secs(2);
-
-#[derive(Debug, clap::Args)]
-pub struct Options {
-    /// The Postgres database, as postgres://USER:PASSWORD@HOST/NAME
-    #[arg(long, env = "PICKET_DATABASE_URL", hide_env_values = true, value_name = "URL")]
-    pub database_url: String,
-    /// Where the REST API listens; beyond loopback it needs --tls-cert and --tls-key
-    #[arg(long, default_value = "127.0.0.1:7411", value_name = "ADDR")]
-    pub api: SocketAddr,
-    /// Where sidecars connect; always TLS
-    #[arg(long, default_value = "0.0.0.0:7412", value_name = "ADDR")]
-    pub grpc: SocketAddr,
-    /// The REST API's certificate chain, in PEM
-    #[arg(long, requires = "tls_key", value_name = "FILE")]
-    pub tls_cert: Option<PathBuf>,
-    /// The REST API's private key, in PEM
-    #[arg(long, requires = "tls_cert", value_name = "FILE")]
-    pub tls_key: Option<PathBuf>,
-    /// The name under which the administrator's changes are recorded
-    #[arg(long, default_value = "admin", value_name = "NAME")]
-    pub admin_name: String,
-    /// POST to this address when a call waits for an operator's approval
-    #[arg(long, env = "PICKET_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
-    pub webhook_url: Option<String>,
-    /// Send metrics to this OTLP collector, over gRPC
-    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL")]
-    pub otlp_endpoint: Option<String>,
-}
 
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Addresses {
@@ -74,8 +46,11 @@ pub async fn serve(
     };
     let (api_listener, grpc_listener) = (bind(options.api, "--api").await?, bind(options.grpc, "--grpc").await?);
     let webhook = options.webhook_url.as_deref().map(Webhook::new).transpose()?;
-    let store = Store::open(&options.database_url).await?;
-    store.set_operator(&options.admin_name, admin_token).await?;
+    let store = Store::open(&options.database_url, options.governance).await?;
+    store.start(&options.admin_name, admin_token).await?;
+    if let Some(url) = &options.sidecar_url {
+        store.set_sidecar_url(url, Actor::system("--sidecar-url")).await?;
+    }
     let metrics = Metrics::new(options.otlp_endpoint.as_deref()).context("--otlp-endpoint cannot be used")?;
     ready(Addresses {
         api_url: format!("{}://{}", if tls.is_some() { "https" } else { "http" }, api_listener.local_addr()?),

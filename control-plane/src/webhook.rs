@@ -1,12 +1,11 @@
-//! Tells a chat channel or a pager that a call waits for approval.
+//! Tells a chat channel or a pager what needs a person.
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use reqwest::{Client, Url};
-use serde_json::json;
+use serde_json::Value;
 
-use crate::api::CallApproval;
 use crate::store::Store;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,33 +30,32 @@ impl Webhook {
         Ok(Self { client: if is_loopback { client.no_proxy() } else { client }.build()?, url })
     }
 
-    /// Each is sent at least once, for as long as it waits.
+    /// Each is sent at least once, unless it stops mattering first. A call that waits goes before all else.
     pub async fn run(self, store: Store) {
         loop {
-            let Ok(Some(approval)) = store.claim_announcement(RETRY.as_secs_f64()).await else {
-                tokio::time::sleep(POLL).await;
-                continue;
-            };
-            match self.client.post(self.url.clone()).json(&message(&approval)).send().await {
-                Ok(response) if response.status().is_success() => _ = store.announced(&approval.id).await,
-                Ok(response) => tracing::warn!("the webhook answered {}; it will be tried again", response.status()),
-                Err(error) => {
-                    tracing::warn!("the webhook cannot be reached ({}); it will be tried again", error.without_url())
+            if let Ok(Some(approval)) = store.claim_waiting_call(RETRY.as_secs_f64()).await {
+                if self.tell(&crate::events::call_waits(&approval)).await {
+                    _ = store.announced_call(&approval.id).await;
                 }
+            } else if let Ok(Some((key, body))) = store.claim_announcement(RETRY.as_secs_f64()).await {
+                if self.tell(&body).await {
+                    _ = store.announced(&key).await;
+                }
+            } else {
+                tokio::time::sleep(POLL).await;
             }
         }
     }
-}
 
-/// The arguments stay out of it: they can hold secrets.
-fn message(approval: &CallApproval) -> serde_json::Value {
-    let CallApproval { id, profile, caller, server, tool, reason, expires_at, .. } = approval;
-    // Chat services read marks and links in `text`, and a server chooses its tools' names.
-    let plain =
-        |name: &str| format!("`{:.100}`", name.replace(|c: char| !c.is_alphanumeric() && !"-_.@ ".contains(c), "?"));
-    json!({
-        "event": "approval.pending",
-        "text": format!("Picket: {} waits to call {} on {}. See `picket approval show {id}`.", plain(caller), plain(tool), plain(server)),
-        "approval": {"id": id, "profile": profile, "caller": caller, "server": server, "tool": tool, "reason": reason, "expires_at": expires_at},
-    })
+    async fn tell(&self, body: &Value) -> bool {
+        let sent = self.client.post(self.url.clone()).json(body).send().await;
+        match sent.map(|response| response.status()) {
+            Ok(status) if status.is_success() => return true,
+            Ok(status) => tracing::warn!("the webhook answered {status}; it will be tried again"),
+            Err(error) => {
+                tracing::warn!("the webhook cannot be reached ({}); it will be tried again", error.without_url())
+            }
+        }
+        false
+    }
 }

@@ -64,6 +64,9 @@ pub enum Record<'a> {
 /// What a finding starts with when a defence in shadow would have acted.
 pub const SHADOW: &str = "shadow ";
 
+/// What the reason of a call that a person agreed to starts with.
+pub const APPROVED: &str = "approved by ";
+
 pub type Hash = [u8; 32];
 
 /// A record's place in its sidecar's chain.

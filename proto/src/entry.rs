@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use picket_mcp::json::Json;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::fingerprint::Fingerprint;
@@ -14,7 +15,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// The parts of a server's registry entry that its approval covers. A member added later must be
 /// left out when it has its default value, or every stored approval would lapse.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Entry {
     pub destination: Destination,
@@ -48,7 +49,7 @@ impl Entry {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Destination {
     Remote {
@@ -64,10 +65,12 @@ pub enum Destination {
         env: BTreeMap<String, String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         sandbox: Option<Sandbox>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        package: Option<Package>,
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Tls {
     /// PEM certificates to trust in place of the system's.
@@ -88,14 +91,17 @@ impl std::fmt::Display for Destination {
 }
 
 /// References that only a sidecar can resolve.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Credentials {
     pub env: BTreeMap<String, SecretRef>,
     pub headers: BTreeMap<String, SecretRef>,
+    /// Each takes the place of `${NAME}` in a command's arguments, or in a URL's path and query.
+    #[serde(skip_serializing_if = "is_default")]
+    pub values: BTreeMap<String, SecretRef>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SecretRef {
     /// The name of a file in the sidecar's `--secrets-dir`.
@@ -103,11 +109,23 @@ pub struct SecretRef {
 }
 
 /// All that a command may reach beyond the system's own programs and libraries.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Sandbox {
     pub read: BTreeSet<String>,
     pub write: BTreeSet<String>,
     /// Each is `HOST:PORT`.
     pub hosts: BTreeSet<String>,
+}
+
+/// The installed code that a command runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Package {
+    pub name: String,
+    pub version: String,
+    /// The file or folder that holds it, wherever the command runs.
+    pub path: String,
+    /// What `picket digest PATH` prints.
+    pub digest: String,
 }

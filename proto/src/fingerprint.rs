@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::{self, Json, Kind, Value};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -12,7 +13,7 @@ pub const MAX_DEFINITION_BYTES: usize = 1 << 20;
 pub const MAX_NAME_BYTES: usize = 1024;
 
 /// `v1:` and the SHA-256, in hex, of a kind, a newline and canonical JSON.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Fingerprint(String);
 
 impl Fingerprint {
@@ -48,7 +49,7 @@ pub enum BadDefinition {
     Unnamed(DefinitionKind),
 }
 
-/// One tool, prompt, template or set of instructions, as a server sent it.
+/// One tool, prompt, template, set of instructions or version, as a server sent it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Definition {
@@ -67,7 +68,7 @@ impl Definition {
         }
         let name = match kind.key() {
             Some(key) => value.text(key),
-            None => (value.kind() == Kind::String).then_some(kind.as_str().into()),
+            None => (value.kind() == Kind::String || kind == DefinitionKind::Version).then_some(kind.as_str().into()),
         };
         let name = name.filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains('\0'));
         Ok(Self {

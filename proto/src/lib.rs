@@ -1,18 +1,21 @@
 //! The contract between the control plane and its sidecars.
 //!
 //! ```text
-//! control plane ── Signed(Policy), Signed(Lease), Signed(Reconnect) ──▶ sidecar
+//! control plane ── Signed(Manifest), Signed(Lease), Signed(Reconnect) ──▶ sidecar
 //!               ◀── acknowledgements, reports, audit records (OTLP) ──
 //! ```
 
 pub mod audit;
+mod deprecation;
 mod entry;
 pub mod fingerprint;
 pub mod names;
 pub mod otlp;
 pub mod policy;
+pub mod probe;
 pub mod signing;
 pub mod spool;
+pub mod time;
 pub mod token;
 mod words;
 

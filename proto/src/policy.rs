@@ -6,29 +6,65 @@ use std::sync::Arc;
 
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::Json;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use crate::entry::{Credentials, Destination, Entry, Sandbox, SecretRef, Tls};
+pub use crate::deprecation::{Phase, WHOLE_SERVER, Window, Windows};
+pub use crate::entry::{Credentials, Destination, Entry, Package, Sandbox, SecretRef, Tls};
 use crate::fingerprint::Definition;
 use crate::grpc::Signed;
 use crate::names::{Identity, ProfileName, ServerName};
+pub use crate::time::Millis;
+use crate::time::Time;
 use crate::words;
-
-/// Milliseconds since the Unix epoch.
-pub type Millis = i64;
 
 /// One profile, compiled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Policy {
+pub struct Policy<Server = Arc<ServerPolicy>> {
     pub profile: ProfileName,
     pub number: u64,
     pub settings: Arc<Settings>,
     /// Callers by the SHA-256 of their token.
     pub callers: BTreeMap<String, Arc<Identity>>,
-    pub servers: Vec<Arc<ServerPolicy>>,
+    pub servers: Vec<Server>,
     /// Signed [`Disconnect`] statements.
     pub disconnects: Vec<Signed>,
+}
+
+/// A policy as it is signed. It names each server's part by its hash, so a change sends only the parts that differ.
+pub type Manifest = Policy<Member>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Member {
+    /// The SHA-256 of a [`ServerPolicy`]'s JSON, which is the same for every profile.
+    pub part: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unlisted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tools: Option<BTreeSet<String>>,
+}
+
+impl Member {
+    /// Its part, as its profile has it.
+    pub fn adopt(&self, part: ServerPolicy) -> Arc<ServerPolicy> {
+        Arc::new(ServerPolicy { listed: !self.unlisted, tools: self.tools.clone(), ..part })
+    }
+}
+
+impl Manifest {
+    pub fn with(&self, servers: Vec<Arc<ServerPolicy>>) -> Policy {
+        let Self { profile, number, settings, callers, disconnects, .. } = self;
+        Policy {
+            profile: profile.clone(),
+            number: *number,
+            settings: settings.clone(),
+            callers: callers.clone(),
+            servers,
+            disconnects: disconnects.clone(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,7 +98,7 @@ pub struct Settings {
     pub search: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Oidc {
     pub issuer: String,
@@ -72,7 +108,7 @@ pub struct Oidc {
 }
 
 /// What is redacted besides secrets that Picket knows by their shape or name.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Redaction {
     pub patterns: Vec<String>,
@@ -147,6 +183,7 @@ words!(
         Authentication = "authentication",
         Lease = "lease",
         Disconnect = "disconnect",
+        Deprecation = "deprecation",
         Protocol = "protocol",
         Upstream = "upstream",
     }
@@ -157,6 +194,11 @@ words!(Personal { Email = "email", Phone = "phone", Card = "card", Iban = "iban"
 words!(#[derive(Default)] Approvals { #[default] Writes = "writes", All = "all", None = "none" });
 words!(#[derive(Default)] EgressAction { #[default] Refuse = "refuse", Ask = "ask" });
 words!(#[derive(Default)] Trust { Trusted = "trusted", #[default] Untrusted = "untrusted" });
+words!(
+    /// What becomes of a server that runs another version than the one on record.
+    #[derive(Default)]
+    VersionChange { #[default] Review = "review", Hold = "hold" }
+);
 words!(Access { Read = "read", Write = "write" });
 words!(
     /// What a server may ask of a client.
@@ -207,6 +249,12 @@ pub struct ServerPolicy {
     pub tools: Option<BTreeSet<String>>,
     pub timeout_seconds: u32,
     pub pins: Vec<Pin>,
+    #[serde(default)]
+    pub windows: Windows,
+    /// When an exception that its approval rests on runs out.
+    pub lapses: Option<Time>,
+    #[serde(default)]
+    pub version_change: VersionChange,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -242,7 +290,7 @@ pub struct Ruling {
 words!(ApprovalState { Pending = "pending", Granted = "granted", Denied = "denied", Used = "used", Void = "void" });
 
 /// Cuts a server off. A sidecar keeps it until a [`Reconnect`] names its id.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Disconnect {
     pub id: String,

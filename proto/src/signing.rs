@@ -5,14 +5,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::grpc::Signed;
-use crate::policy::{Disconnect, Lease, Policy, Reconnect};
+use crate::policy::{Disconnect, Lease, Manifest, Reconnect};
 
 pub trait Statement: Serialize + DeserializeOwned {
     /// Signed with the text, so that one kind of statement cannot pass for another.
     const PURPOSE: &'static str;
 }
 
-impl Statement for Policy {
+impl Statement for Manifest {
     const PURPOSE: &'static str = "picket.v1 policy";
 }
 impl Statement for Lease {

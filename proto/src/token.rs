@@ -16,7 +16,7 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 }
 
 /// Text that must not reach a log.
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Secret(String);
 
 impl Secret {

@@ -17,14 +17,24 @@ pub struct Reach {
     pub own_addresses: Vec<SocketAddr>,
     /// For the sockets by which sandboxes reach their hosts.
     pub scratch: PathBuf,
+    /// If any are given, a name is not looked up again: these are its addresses, which have been checked.
+    pub addresses: Vec<SocketAddr>,
 }
 
 /// An entry's credentials, read for one connection. It cannot be printed.
 pub(crate) struct Resolved {
     pub env: BTreeMap<String, String>,
     pub headers: BTreeMap<String, String>,
+    pub values: BTreeMap<String, String>,
     /// Everything that must not come back from the server.
     pub secrets: Vec<String>,
+}
+
+impl Resolved {
+    /// `text` with each `${NAME}` that names a value replaced by it.
+    pub fn fill(&self, text: &str) -> String {
+        self.values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("${{{name}}}"), value))
+    }
 }
 
 impl Reach {
@@ -40,11 +50,14 @@ impl Reach {
             all.iter().map(|(name, reference)| Ok((name.clone(), self.secret(&reference.file)?))).collect()
         };
         let (env, headers) = (read(&entry.credentials.env)?, read(&entry.credentials.headers)?);
+        let values = read(&entry.credentials.values)?;
         // Of `Bearer TOKEN`, the token alone is what a server would repeat.
-        let tokens =
-            headers.values().filter_map(|value| value.rsplit(' ').next()).chain(env.values().map(String::as_str));
+        let tokens = headers
+            .values()
+            .filter_map(|value| value.rsplit(' ').next())
+            .chain(env.values().chain(values.values()).map(String::as_str));
         let mut secrets = picket_guard::redaction::written_in(&entry.destination);
         secrets.extend(tokens.filter(|token| token.len() >= 4).map(str::to_owned));
-        Ok(Resolved { env, headers, secrets })
+        Ok(Resolved { env, headers, values, secrets })
     }
 }

@@ -73,6 +73,7 @@ async fn reach(options: &Options, listener: Option<&Listener>) -> Reach {
     let control_plane = timeout(FIRST_POLICY, resolving).await.ok().and_then(Result::ok).flatten().unwrap_or_default();
     Reach {
         commands: options.allow_commands,
+        addresses: Vec::new(),
         scratch: options.state_dir.join("sandboxes"),
         secrets_dir: options.secrets_dir.clone(),
         own_folders: options

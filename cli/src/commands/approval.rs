@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use picket_control_plane::api::{CallApproval, CallDecision};
 use picket_mcp::json::{self, Json};
 
-use crate::api::Api;
+use crate::api::{Api, Why};
 use crate::output::{self, Format, field, or_dash};
 use crate::rollout::PATIENCE;
 
@@ -27,16 +27,25 @@ pub enum Command {
         format: Format,
     },
     /// Let the caller make exactly that call, once
-    Approve { id: String },
+    Approve {
+        id: String,
+        #[command(flatten)]
+        why: Why,
+    },
     /// Refuse that call until the approval lapses
-    Deny { id: String },
+    Deny {
+        id: String,
+        #[command(flatten)]
+        why: Why,
+    },
 }
 
 impl Command {
     pub async fn run(self, api: &Api) -> anyhow::Result<()> {
         match self {
             Self::List { all, format } => {
-                let approvals: Vec<CallApproval> = api.search(&["approvals"], &[("all", all)]).await?;
+                let approvals: Vec<CallApproval> =
+                    api.search(&["approvals"], &[("all", all)], if all { 1000 } else { usize::MAX }).await?;
                 if approvals.is_empty() && !format.json {
                     output::note("No call is waiting for approval.");
                 }
@@ -44,8 +53,8 @@ impl Command {
                 approvals.iter().try_for_each(|it| format.one(it, |it| show(it).and(output::line(""))))
             }
             Self::Show { id, format } => format.one(&api.get(&["approvals", &id]).await?, show),
-            Self::Approve { id } => decide(api, &id, true).await,
-            Self::Deny { id } => decide(api, &id, false).await,
+            Self::Approve { id, why } => decide(api, &id, true, &why).await,
+            Self::Deny { id, why } => decide(api, &id, false, &why).await,
         }
     }
 }
@@ -57,16 +66,16 @@ fn show(it: &CallApproval) -> io::Result<()> {
     field("Tool", &it.tool)?;
     field("Asked because", &it.reason)?;
     match it.decided_by.as_ref().zip(it.decided_at) {
-        Some((by, at)) => field("Answered", format!("by {by} at {}", output::time(at)))?,
-        None => field("Lapses", output::time(it.expires_at))?,
+        Some((by, at)) => field("Answered", format!("by {by} at {at}"))?,
+        None => field("Lapses", it.expires_at.to_string())?,
     }
     let Some(arguments) = &it.arguments else { return Ok(()) };
     output::line("Arguments")?;
     output::lines(&or_dash(Json::parse(&**arguments).ok().map(|json| json::pretty(json.root()))))
 }
 
-async fn decide(api: &Api, id: &str, approve: bool) -> anyhow::Result<()> {
-    let mut approval: CallApproval = api.post(&["approvals", id, "decide"], &CallDecision { approve }).await?;
+async fn decide(api: &Api, id: &str, approve: bool, why: &Why) -> anyhow::Result<()> {
+    let mut approval: CallApproval = api.change(&["approvals", id, "decide"], &CallDecision { approve }, why).await?;
     show(&approval)?;
     let started = Instant::now();
     while !approval.delivered && started.elapsed() < PATIENCE {

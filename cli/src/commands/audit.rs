@@ -12,6 +12,8 @@ pub enum Command {
     Search {
         #[command(flatten)]
         query: AuditQuery,
+        #[arg(long, default_value_t = 50, value_name = "N")]
+        limit: usize,
         #[command(flatten)]
         format: Format,
     },
@@ -19,8 +21,8 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, api: &Api) -> anyhow::Result<()> {
-        let Self::Search { query, format } = self;
-        let rows: Vec<AuditRow> = api.search(&["audit"], &query).await?;
+        let Self::Search { query, limit, format } = self;
+        let rows: Vec<AuditRow> = api.search(&["audit"], &query, limit).await?;
         if let (Some(_), [row]) = (&query.id, rows.as_slice()) {
             return format.one(row, show);
         }
@@ -34,13 +36,13 @@ pub fn list(rows: &[AuditRow], format: Format, shadowed: bool) -> anyhow::Result
     format.list(rows, "No calls match.", header, |row| {
         let in_shadow = row.findings.iter().filter_map(|finding| finding.strip_prefix(SHADOW));
         [
-            output::time(row.time),
+            row.time.to_string(),
             row.id.clone(),
             row.caller.clone(),
             or_dash(row.server.as_ref()),
             or_dash(row.tool.as_ref().or(Some(&row.method))),
             decision(row),
-            if shadowed { output::joined(in_shadow) } else { row.arguments.to_string() },
+            if shadowed { output::joined(in_shadow) } else { or_dash(row.arguments.as_ref()) },
         ]
     })
 }
@@ -51,13 +53,13 @@ fn decision(row: &AuditRow) -> String {
 
 fn show(row: &AuditRow) -> std::io::Result<()> {
     field("Id", &row.id)?;
-    field("Time", row.time)?;
+    field("Time", row.time.exact())?;
     field("Caller", &row.caller)?;
     field("Sidecar", format!("{} (profile {}, policy {})", row.sidecar, row.profile, row.policy))?;
     field("Method", &row.method)?;
     field("Server", or_dash(row.server.as_ref()))?;
     field("Tool", or_dash(row.tool.as_ref()))?;
-    field("Arguments", &row.arguments)?;
+    field("Arguments", or_dash(row.arguments.as_ref()))?;
     field("Decision", decision(row))?;
     field("Reason", or_dash(row.reason.as_ref()))?;
     field(

@@ -3,18 +3,17 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use picket_control_plane::api::{Reason, Revision};
+use picket_control_plane::api::{Nothing, Revision};
 use picket_control_plane::registry::Seconds;
 
-use crate::api::Api;
+use crate::api::{Api, Because, Why};
 use crate::{output, rollout};
 
 #[derive(clap::Args)]
 pub struct Options {
     name: String,
-    /// Why, for the record; agents are not shown it
-    #[arg(long, value_name = "TEXT")]
-    reason: String,
+    #[command(flatten)]
+    because: Because,
     /// Wait for every sidecar that holds a lease, and fail if any has not acknowledged
     #[arg(long)]
     wait: bool,
@@ -23,8 +22,8 @@ pub struct Options {
     timeout: Seconds,
 }
 
-pub async fn disconnect(api: &Api, Options { name, reason, wait, timeout }: Options) -> anyhow::Result<()> {
-    let Revision { revision } = api.post(&["servers", &name, "disconnect"], &Reason { reason }).await?;
+pub async fn disconnect(api: &Api, Options { name, because, wait, timeout }: Options) -> anyhow::Result<()> {
+    let Revision { revision } = api.change(&["servers", &name, "disconnect"], &Nothing {}, &because.into()).await?;
     output::line(format!("Disconnected {name}. `picket reconnect {name}` lifts this."))?;
     if !wait {
         return rollout::settle(api, revision).await;
@@ -34,8 +33,8 @@ pub async fn disconnect(api: &Api, Options { name, reason, wait, timeout }: Opti
     Ok(output::line(format!("No sidecar can reach {name} now."))?)
 }
 
-pub async fn reconnect(api: &Api, name: &str) -> anyhow::Result<()> {
-    let Revision { revision } = api.post(&["servers", name, "reconnect"], &()).await?;
+pub async fn reconnect(api: &Api, name: &str, why: &Why) -> anyhow::Result<()> {
+    let Revision { revision } = api.change(&["servers", name, "reconnect"], &Nothing {}, why).await?;
     output::line(format!("Reconnected {name}. Its definitions are checked against their pins before any is used."))?;
     rollout::settle(api, revision).await
 }

@@ -3,7 +3,7 @@
 use picket_control_plane::api::{NewJoinToken, SidecarView, Token};
 use picket_control_plane::registry::Seconds;
 
-use crate::api::Api;
+use crate::api::{Api, Why};
 use crate::output::{self, Format, or_dash};
 
 #[derive(clap::Subcommand)]
@@ -18,6 +18,8 @@ pub enum Command {
         #[arg(long, default_value = "1h", value_name = "TIME")]
         lifetime: Seconds,
         #[command(flatten)]
+        why: Why,
+        #[command(flatten)]
         format: Format,
     },
 }
@@ -26,12 +28,13 @@ impl Command {
     pub async fn run(self, api: &Api) -> anyhow::Result<()> {
         match self {
             Self::List(format) => {
-                let sidecars: Vec<SidecarView> = api.get(&["sidecars"]).await?;
+                let sidecars: Vec<SidecarView> = api.list(&["sidecars"]).await?;
                 let header = ["ID", "PROFILE", "HOST", "VERSION", "STATE", "POLICY", "LEASE UNTIL"];
                 format.list(&sidecars, "No sidecar has enrolled; see `picket fleet token`.", header, row)
             }
-            Self::Token { profile, lifetime, format } => {
-                let token: Token = api.post(&["profiles", &profile, "join-tokens"], &NewJoinToken { lifetime }).await?;
+            Self::Token { profile, lifetime, why, format } => {
+                let token: Token =
+                    api.change(&["profiles", &profile, "join-tokens"], &NewJoinToken { lifetime }, &why).await?;
                 format.one(&token, |token| output::line(token.token.expose()))
             }
         }
@@ -53,6 +56,6 @@ fn row(sidecar: &SidecarView) -> [String; 7] {
         or_dash(sidecar.version.as_ref()),
         state,
         format!("{}{}", sidecar.policy_number, newer.map(|newest| format!(" (newest {newest})")).unwrap_or_default()),
-        or_dash(sidecar.lease_until.filter(|_| sidecar.leased).map(output::time)),
+        or_dash(sidecar.lease_until.filter(|_| sidecar.leased)),
     ]
 }

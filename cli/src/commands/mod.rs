@@ -3,32 +3,39 @@
 pub mod apply;
 mod approval;
 pub mod audit;
+mod deprecation;
 mod disconnect;
 mod explain;
+pub mod export;
 mod fleet;
 pub mod intake;
+mod log;
+mod operator;
+mod posture;
 mod profile;
+pub mod publisher;
+mod reading;
+mod report;
 mod review;
-mod server;
+pub mod server;
 
-use std::path::PathBuf;
-
-use crate::api::Api;
+use crate::api::{Api, Why};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Add or update publishers, servers and profiles; this approves nothing
-    Apply {
-        /// A registry file in YAML or JSON, or - for standard input
-        #[arg(short, long = "file", required = true, value_name = "FILE")]
-        files: Vec<PathBuf>,
-    },
-    /// List, review and approve servers
+    Apply(apply::Options),
+    /// Write the registry back as files
+    Export(export::Options),
+    /// List, review, approve and deprecate servers
     #[command(subcommand)]
     Server(server::Command),
-    /// Decide on definitions that are held because they are new or have changed
+    /// Decide on definitions that have changed, and on settings that would allow more
     #[command(subcommand)]
     Review(review::Command),
+    /// Show what is on its way out, and who still calls it
+    #[command(subcommand)]
+    Deprecation(deprecation::Command),
     /// Answer calls that wait for an operator
     #[command(subcommand)]
     Approval(approval::Command),
@@ -37,35 +44,51 @@ pub enum Command {
     /// Cut a server off on every sidecar
     Disconnect(disconnect::Options),
     /// Lift a disconnect
-    Reconnect { name: String },
+    Reconnect {
+        name: String,
+        #[command(flatten)]
+        why: Why,
+    },
     /// List sidecars, and let new ones join
     #[command(subcommand)]
     Fleet(fleet::Command),
     /// Find calls in the audit trail
     #[command(subcommand)]
     Audit(audit::Command),
+    /// Show who changed what in the registry, when and why
+    Log(log::Options),
+    /// Score the 24 controls from what the registry and the audit trail hold
+    Posture(posture::Options),
     /// List profiles
     #[command(subcommand)]
     Profile(profile::Command),
     /// Give and revoke the tokens that agents use
     #[command(subcommand)]
     Caller(profile::CallerCommand),
+    /// Give and revoke the tokens that people use, each with its roles
+    #[command(subcommand)]
+    Operator(operator::Command),
 }
 
 impl Command {
     pub async fn run(self, api: &Api) -> anyhow::Result<()> {
         match self {
-            Self::Apply { files } => apply::run(api, &files).await,
+            Self::Apply(options) => apply::run(api, options).await,
+            Self::Export(options) => export::run(api, options).await,
             Self::Server(command) => command.run(api).await,
             Self::Review(command) => command.run(api).await,
+            Self::Deprecation(command) => command.run(api).await,
             Self::Approval(command) => command.run(api).await,
             Self::Explain(options) => explain::run(api, options).await,
             Self::Disconnect(options) => disconnect::disconnect(api, options).await,
-            Self::Reconnect { name } => disconnect::reconnect(api, &name).await,
+            Self::Reconnect { name, why } => disconnect::reconnect(api, &name, &why).await,
             Self::Fleet(command) => command.run(api).await,
             Self::Audit(command) => command.run(api).await,
+            Self::Log(options) => log::run(api, options).await,
+            Self::Posture(options) => posture::run(api, options).await,
             Self::Profile(command) => command.run(api).await,
             Self::Caller(command) => command.run(api).await,
+            Self::Operator(command) => command.run(api).await,
         }
     }
 }

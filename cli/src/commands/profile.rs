@@ -1,9 +1,8 @@
 //! `picket profile` and `picket caller`.
 
-use picket_control_plane::api::{CallerToken, CallerTraits, CallerView, Profile, Revision};
-use reqwest::Method;
+use picket_control_plane::api::{CallerToken, CallerTraits, CallerView, Nothing, Profile, Revision};
 
-use crate::api::Api;
+use crate::api::{Api, Why};
 use crate::output::{self, Format, joined};
 use crate::rollout;
 
@@ -12,14 +11,18 @@ pub enum Command {
     /// Show each profile, the size of its catalog, and the defences that it does not enforce
     List(Format),
     /// Stop asking for approval because remembered values were lost; this is recorded
-    ResetEgress { name: String },
+    ResetEgress {
+        name: String,
+        #[command(flatten)]
+        why: Why,
+    },
 }
 
 impl Command {
     pub async fn run(self, api: &Api) -> anyhow::Result<()> {
         match self {
             Self::List(format) => {
-                let profiles: Vec<Profile> = api.get(&["profiles"]).await?;
+                let profiles: Vec<Profile> = api.list(&["profiles"]).await?;
                 let header =
                     ["NAME", "POLICY", "AUTH", "APPROVALS", "SERVERS", "TOOLS", "TOKENS", "IN SHADOW", "SWITCHED OFF"];
                 format.list(&profiles, "There are no profiles; add one with `picket apply`.", header, |profile| {
@@ -46,8 +49,8 @@ impl Command {
                     ]
                 })
             }
-            Self::ResetEgress { name } => {
-                let Revision { revision } = api.post(&["profiles", &name, "reset-egress"], &()).await?;
+            Self::ResetEgress { name, why } => {
+                let Revision { revision } = api.change(&["profiles", &name, "reset-egress"], &Nothing {}, &why).await?;
                 output::line(format!("Values that the sidecars of profile {name} have lost no longer cause prompts."))?;
                 rollout::settle(api, revision).await
             }
@@ -60,6 +63,14 @@ pub struct Caller {
     name: String,
     #[arg(long, default_value = "default", value_name = "NAME")]
     profile: String,
+    #[command(flatten)]
+    why: Why,
+}
+
+impl Caller {
+    fn route<'a>(&'a self, action: &'a str) -> [&'a str; 5] {
+        ["profiles", &self.profile, "callers", &self.name, action]
+    }
 }
 
 #[derive(clap::Subcommand)]
@@ -81,10 +92,9 @@ pub enum CallerCommand {
 
 impl CallerCommand {
     pub async fn run(self, api: &Api) -> anyhow::Result<()> {
-        let about = |method: Method, it: &Caller| api.request(method, &["profiles", &it.profile, "callers", &it.name]);
         match self {
             Self::List(format) => {
-                let callers: Vec<CallerView> = api.get(&["callers"]).await?;
+                let callers: Vec<CallerView> = api.list(&["callers"]).await?;
                 let header = ["NAME", "PROFILE", "TENANT", "GROUPS", "GIVEN BY", "GIVEN AT"];
                 format.list(&callers, "There are no callers; add one with `picket caller token NAME`.", header, |it| {
                     [
@@ -93,17 +103,17 @@ impl CallerCommand {
                         output::or_dash(it.tenant.as_ref()),
                         joined(&it.groups),
                         it.created_by.clone(),
-                        output::time(it.created_at),
+                        it.created_at.to_string(),
                     ]
                 })
             }
             Self::Token { caller, traits, format } => {
-                let given: CallerToken = api.send(about(Method::PUT, &caller).json(&traits)).await?;
+                let given: CallerToken = api.change(&caller.route("token"), &traits, &caller.why).await?;
                 format.one(&given, |given| output::line(given.token.expose()))?;
                 rollout::settle(api, given.revision).await
             }
             Self::Revoke(caller) => {
-                let Revision { revision } = api.send(about(Method::DELETE, &caller)).await?;
+                let Revision { revision } = api.change(&caller.route("revoke"), &Nothing {}, &caller.why).await?;
                 output::line(format!("Revoked the token of {}.", caller.name))?;
                 rollout::settle(api, revision).await
             }

@@ -1,10 +1,11 @@
 //! `picket review`.
 
-use picket_control_plane::api::{Review, ReviewDecision, ReviewDetail, Revision};
+use picket_control_plane::api::{Applied, Nothing, Review, ReviewDecision, ReviewDetail, Revision};
 use picket_guard::screening::Verdict;
 use picket_proto::policy::Access;
 
-use crate::api::Api;
+use super::apply;
+use crate::api::{Api, Why};
 use crate::output::{self, Format, field, joined, or_dash};
 use crate::rollout;
 
@@ -24,7 +25,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Pin the definition that `show` prints
+    /// Pin the definition, or put in force the settings, that `show` prints
     Approve {
         id: u64,
         /// Keep the definition that it replaces approved too
@@ -36,43 +37,53 @@ pub enum Command {
         /// Let the model see it though the screen refuses it; this is recorded
         #[arg(long = "override", requires = "reason")]
         overrides: bool,
-        #[arg(long, value_name = "TEXT")]
-        reason: Option<String>,
+        #[command(flatten)]
+        why: Why,
     },
-    /// Close the review; the definition stays held
+    /// Close the review; what is in force stays so
     Reject {
         id: u64,
-        #[arg(long, value_name = "TEXT")]
-        reason: Option<String>,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// Undo an approval, and put back what it replaced
+    Rollback {
+        id: u64,
+        #[command(flatten)]
+        why: Why,
     },
 }
 
 impl Command {
     pub async fn run(self, api: &Api) -> anyhow::Result<()> {
-        let (id, decision) = match self {
+        let (id, decision, why) = match self {
             Self::List { all, format } => {
-                let reviews: Vec<Review> = api.search(&["reviews"], &[("all", all)]).await?;
+                let reviews: Vec<Review> =
+                    api.search(&["reviews"], &[("all", all)], if all { 1000 } else { usize::MAX }).await?;
                 let header = ["ID", "SERVER", "KIND", "NAME", "OPENED", "STATUS"];
                 return format.list(&reviews, "Nothing is waiting for review.", header, |it| {
                     [
                         it.id.to_string(),
-                        it.server.clone(),
+                        or_dash(it.server.as_ref()),
                         it.kind.to_string(),
                         it.name.clone(),
-                        output::time(it.opened_at),
+                        it.opened_at.to_string(),
                         status(it),
                     ]
                 });
             }
             Self::Show { id, format } => return format.one(&api.get(&["reviews", &id.to_string()]).await?, show),
-            Self::Approve { id, keep_old, overrides, access, reason } => {
-                (id, ReviewDecision { approve: true, keep_old, overrides, access, reason })
+            Self::Approve { id, keep_old, overrides, access, why } => {
+                (id, ReviewDecision { approve: true, keep_old, overrides, access }, why)
             }
-            Self::Reject { id, reason } => {
-                (id, ReviewDecision { approve: false, keep_old: false, overrides: false, access: None, reason })
+            Self::Reject { id, why } => (id, ReviewDecision::default(), why),
+            Self::Rollback { id, why } => {
+                let applied: Applied = api.change(&["reviews", &id.to_string(), "rollback"], &Nothing {}, &why).await?;
+                output::line(format!("Rolled back review {id}."))?;
+                return apply::conclude(api, &applied, Format { json: false }).await;
             }
         };
-        let Revision { revision } = api.post(&["reviews", &id.to_string(), "decide"], &decision).await?;
+        let Revision { revision } = api.change(&["reviews", &id.to_string(), "decide"], &decision, &why).await?;
         output::line(format!("{} review {id}.", if decision.approve { "Approved" } else { "Rejected" }))?;
         rollout::settle(api, revision).await
     }
@@ -80,20 +91,30 @@ impl Command {
 
 fn status(review: &Review) -> String {
     match review.decided_by.as_ref().zip(review.decided_at) {
-        Some((by, at)) => format!("{} by {by} at {}", review.status, output::time(at)),
+        Some((by, at)) => format!("{} by {by} at {}", review.status, at.to_string()),
         None => review.status.to_string(),
     }
 }
 
-fn show(ReviewDetail { review, previous, fields, diff, findings, .. }: &ReviewDetail) -> std::io::Result<()> {
+fn show(
+    ReviewDetail { review, previous, fields, differences, diff, findings, .. }: &ReviewDetail,
+) -> std::io::Result<()> {
     field("Review", review.id)?;
-    field("Server", &review.server)?;
-    field("Definition", format!("{} {}", review.kind, review.name))?;
+    review.server.iter().try_for_each(|server| field("Server", server))?;
+    field("Of", format!("{} {}", review.kind, review.name))?;
     field("Status", status(review))?;
     field("Reason", or_dash(review.reason.as_ref()))?;
-    field("Reported by", joined(&review.reported_by))?;
     field("Changed", if previous.is_some() { joined(fields) } else { "all of it: it is new".into() })?;
-    field("Screen", Verdict::of(findings).as_str())?;
-    findings.iter().try_for_each(crate::screen::show)?;
+    if let Some(by) = &review.proposed_by {
+        field("Proposed by", by)?;
+        field("Allows more", joined(&review.loosened))?;
+    } else {
+        field("Reported by", joined(&review.reported_by))?;
+        field("Screen", Verdict::of(findings).as_str())?;
+        findings.iter().try_for_each(crate::screen::show)?;
+    }
+    if !differences.is_empty() {
+        output::line("").and(output::side_by_side(differences))?;
+    }
     output::lines(&format!("\n{diff}"))
 }

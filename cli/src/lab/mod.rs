@@ -42,6 +42,7 @@ async fn start(home: &Home, children: &mut Children) -> anyhow::Result<Lab> {
     let (database, token) = (postgres::start(home, children).await?, home.lasting_secret(ADMIN_TOKEN, "admin")?);
     let mut serve = up::picket("serve")?;
     serve.env_clear().env("PICKET_DATABASE_URL", database.expose());
+    serve.args(["--intake", "advisory", "--allow-private", "127.0.0.0/8"]);
     serve.args(["--api", "127.0.0.1:0", "--grpc", "127.0.0.1:0", "--dir"]).arg(home.path());
     let Addresses { api_url, grpc_url } = start_quietly(children, "control plane", &mut serve, home, ADDRESSES).await?;
     Ok(Lab { api: Api::new(home, &api_url, token)?, grpc_url })

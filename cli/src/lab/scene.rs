@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
-use picket_control_plane::api::{AuditQuery, AuditRow, CallerToken, CallerTraits, ServerDetail};
+use picket_control_plane::api::{AuditQuery, AuditRow, CallerToken, CallerTraits};
 use picket_control_plane::registry::File;
 use picket_examples::{Issuer, Mode, Name, RESPONDERS};
 use picket_proto::policy::Defence;
 use picket_proto::token::Secret;
 use picket_sidecar::{Ready, files};
-use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
@@ -109,8 +108,7 @@ impl<'a> Scene<'a> {
     async fn approved(&mut self, name: &'static str, example: Name, mode: Mode) -> anyhow::Result<()> {
         self.unlisted(name, example, mode).await?;
         self.listed.push(name);
-        let detail: ServerDetail = self.lab.api.get(&["servers", name]).await?;
-        intake::approve_unseen(&self.lab.api, &detail.server).await.map(drop)
+        intake::approve_unseen(&self.lab.api, name).await.map(drop)
     }
 
     pub async fn cmdb(&mut self) -> anyhow::Result<()> {
@@ -158,8 +156,7 @@ impl<'a> Scene<'a> {
 
     async fn caller(&self, name: &str, groups: Vec<String>) -> anyhow::Result<Agent> {
         let (api, traits) = (&self.lab.api, CallerTraits { tenant: None, groups: Some(groups) });
-        let given: CallerToken =
-            api.send(api.request(Method::PUT, &["profiles", "default", "callers", name]).json(&traits)).await?;
+        let given: CallerToken = api.post(&["profiles", "default", "callers", name, "token"], &traits).await?;
         rollout::settle(api, given.revision).await?;
         self.bearing(given.token.expose())
     }
@@ -181,7 +178,7 @@ impl<'a> Scene<'a> {
     /// Stops the sidecar, which hands over all its records, and gives those whose arguments hold `text`, oldest first.
     pub async fn records(&mut self, text: &str) -> anyhow::Result<Vec<AuditRow>> {
         self.children.stop().await;
-        let query = AuditQuery { argument: Some(text.into()), limit: Some(1000), ..AuditQuery::default() };
-        Ok(self.lab.api.search::<Vec<AuditRow>>(&["audit"], &query).await?.into_iter().rev().collect())
+        let query = AuditQuery { argument: Some(text.into()), ..AuditQuery::default() };
+        Ok(self.lab.api.search::<AuditRow>(&["audit"], &query, usize::MAX).await?.into_iter().rev().collect())
     }
 }

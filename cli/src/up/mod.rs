@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use nix::unistd::{Uid, User};
 use picket_control_plane::Addresses;
-use picket_control_plane::api::Server;
+use picket_control_plane::api::{Intake, NewSettings, Server, Settings};
+use picket_proto::probe::INTERNAL;
 use picket_proto::token::Secret;
 use picket_sidecar::process::{self, Ending};
 use picket_sidecar::{Ready, files};
@@ -21,10 +22,10 @@ use tokio::process::Command;
 use self::children::{Children, Start};
 use crate::api::Api;
 use crate::commands::apply;
-use crate::home::{ADDRESSES, ADMIN_TOKEN, Home};
+use crate::home::{ADDRESSES, ADMIN_TOKEN, Home, RUNNING, SECRETS};
 use crate::rollout;
 
-const RUNNING: &str = "up.json";
+const DATABASE_URL: &str = "database.url";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,18 +44,21 @@ pub struct Options {
     /// Use this Postgres database, in place of a private one
     #[arg(long, env = "PICKET_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     database_url: Option<String>,
-    /// POST to this address when a call waits for an operator's approval
+    /// Whether approval needs every intake answer and a second person, and loosening needs a review
+    #[arg(long, env = "PICKET_INTAKE", default_value = "advisory", value_name = "strict|advisory")]
+    intake: Intake,
+    /// POST to this address when a call or a review waits, and as sunsets come
     #[arg(long, env = "PICKET_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
     webhook_url: Option<String>,
 }
 
 /// The contents of `up.json`.
-#[derive(serde::Serialize)]
-struct Running {
-    mcp_url: String,
-    mcp_token: Option<Secret>,
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Running {
+    pub mcp_url: String,
+    pub mcp_token: Option<Secret>,
     api_url: String,
-    grpc_url: String,
+    pub grpc_url: String,
     /// Null, since there is no console.
     console_url: Option<String>,
     sidecar_pid: u32,
@@ -85,12 +89,12 @@ pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
 }
 
 async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow::Result<()> {
-    let given = options.files.iter().map(|path| apply::read(path)).collect::<Result<_, _>>()?;
+    let given = apply::read(&options.files)?;
     let database = match options.database_url {
         Some(url) => url.as_str().into(),
         None => postgres::start(home, children).await?,
     };
-    home.keep_secret("database.url", &database)?;
+    home.keep_secret(DATABASE_URL, &database)?;
 
     let token = home.lasting_secret(ADMIN_TOKEN, "admin")?;
     let operator = User::from_uid(Uid::current()).ok().flatten().map_or_else(|| "admin".into(), |user| user.name);
@@ -104,35 +108,46 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
         &operator,
     ]);
     serve.arg("--dir").arg(home.path()).env("PICKET_DATABASE_URL", database.expose());
+    serve.args(["--intake", options.intake.as_str(), "--open-catalog"]);
+    if std::env::var_os("PICKET_ALLOW_PRIVATE").is_none() {
+        serve.args(["--allow-private", &INTERNAL.join(",")]);
+    }
     serve.envs(options.webhook_url.map(|url| ("PICKET_WEBHOOK_URL", url)));
     let (control_plane_pid, Addresses { api_url, grpc_url }) =
         start_part(children, "control plane", &mut serve, 2, &home.join(ADDRESSES)).await?;
 
     let api = Api::new(home, &api_url, token)?;
-    seed::registry(home, &api, given).await?;
+    seed::registry(home, &api, given, options.intake).await?;
     let mcp_token = seed::caller_token(home, &api, options.files.is_empty()).await?;
     seed::join_token(home, &api).await?;
 
     let (mut sidecar, ready_file) = (sidecar()?, home.join("sidecar.json"));
-    sidecar.args(["--control-plane", &grpc_url, "--listen", &options.listen.to_string(), "--allow-commands"]);
+    sidecar.args(sidecar_flags(&api, &grpc_url)?).args(["--listen", &options.listen.to_string()]);
     sidecar.arg("--join-token-file").arg(home.join(seed::JOIN_TOKEN)).arg("--state-dir").arg(home.join("sidecar"));
-    sidecar.arg("--secrets-dir").arg(home.join("secrets")).arg("--ready-file").arg(&ready_file);
-    sidecar.arg("--hide-dir").arg(home.path());
-    let database_addresses =
-        reqwest::Url::parse(database.expose()).into_iter().flat_map(|url| url.socket_addrs(|| Some(5432))).flatten();
-    api.addresses()
-        .into_iter()
-        .chain(database_addresses)
-        .for_each(|it| _ = sidecar.arg("--hide-address").arg(it.to_string()));
+    sidecar.arg("--ready-file").arg(&ready_file);
     let (sidecar_pid, Ready { mcp_url }) = start_part(children, "sidecar", &mut sidecar, 4, &ready_file).await?;
     // After a crash it starts from the policy that it stored, which the files may have outdated.
     rollout::settle(&api, i64::MAX).await?;
 
     let mcp_url = mcp_url.context("the sidecar gave no address")?;
+    let _: Settings = api.post(&["settings"], &NewSettings { sidecar_url: mcp_url.clone() }).await?;
     let running = Running { mcp_url, mcp_token, api_url, grpc_url, console_url: None, sidecar_pid, control_plane_pid };
-    let servers = api.get::<Vec<Server>>(&["servers"]).await?;
+    let servers = api.list::<Server>(&["servers"]).await?;
     files::save(&home.join(RUNNING), &running)?;
     welcome::print(home, &running, &servers)
+}
+
+/// What any sidecar beside `up` is started with: leave to run commands, and all that their sandboxes must not reach.
+pub fn sidecar_flags(api: &Api, grpc_url: &str) -> anyhow::Result<Vec<String>> {
+    let [home, secrets] =
+        [api.home.path().into(), api.home.join(SECRETS)].map(|path: PathBuf| path.display().to_string());
+    let flags = ["--control-plane", grpc_url, "--allow-commands", "--secrets-dir", &secrets, "--hide-dir", &home];
+    let database = api.home.secret(DATABASE_URL)?.and_then(|url| url::Url::parse(url.expose()).ok());
+    let hidden = api
+        .addresses()
+        .into_iter()
+        .chain(database.into_iter().flat_map(|url| url.socket_addrs(|| Some(5432))).flatten());
+    Ok(flags.map(Into::into).into_iter().chain(hidden.map(|address| format!("--hide-address={address}"))).collect())
 }
 
 pub fn picket(subcommand: &str) -> anyhow::Result<Command> {

@@ -2,30 +2,29 @@
 
 use std::os::unix::fs::symlink;
 
-use picket_control_plane::api::{CallerToken, CallerTraits, CallerView, NewJoinToken, Profile, Server, Token};
+use picket_control_plane::api::{CallerToken, CallerTraits, CallerView, Intake, NewJoinToken, Profile, Server, Token};
 use picket_control_plane::registry::{File, Seconds};
 use picket_mcp::json::quote;
 use picket_proto::policy::{Auth, Destination, Standing};
 use picket_proto::token::{JoinToken, Secret};
 use picket_sidecar::files;
-use reqwest::Method;
 
 use crate::api::Api;
 use crate::commands::{apply, intake};
 use crate::home::Home;
 
-const PROFILE: &str = "default";
+pub const PROFILE: &str = "default";
 const CALLER: &str = "agent";
 const CALLER_TOKEN: &str = "caller.token";
 pub const JOIN_TOKEN: &str = "join.token";
 const EMPTY_PROFILE: &str = "{apiVersion: picket.dev/v1, kind: Profile, metadata: {name: default}, spec: {}}";
 
 async fn profile(api: &Api) -> anyhow::Result<Option<Profile>> {
-    Ok(api.get::<Vec<Profile>>(&["profiles"]).await?.into_iter().find(|profile| profile.name.as_str() == PROFILE))
+    Ok(api.list::<Profile>(&["profiles"]).await?.into_iter().find(|profile| profile.name.as_str() == PROFILE))
 }
 
 /// Applies the files. With none, a new registry gets the examples, and one that exists is left as it is.
-pub async fn registry(home: &Home, api: &Api, given: Vec<File>) -> anyhow::Result<()> {
+pub async fn registry(home: &Home, api: &Api, given: Vec<File>, settings: Intake) -> anyhow::Result<()> {
     // An approval covers a command's words, so they name a link that stays put when this program moves.
     let (data, program) = (home.join("examples"), home.join("examples/picket"));
     files::private_dir(&data)?;
@@ -33,7 +32,8 @@ pub async fn registry(home: &Home, api: &Api, given: Vec<File>) -> anyhow::Resul
     symlink(std::env::current_exe()?, &program)?;
     let (data, program) = (data.to_string_lossy(), program.to_string_lossy());
 
-    let wants_examples = given.is_empty();
+    // Under strict settings nothing is approved by one person, not even an example.
+    let wants_examples = given.is_empty() && settings == Intake::Advisory;
     apply::send(api, given).await?;
     if profile(api).await?.is_none() {
         let examples = picket_examples::REGISTRY.replace("DATA]", &format!("{}]", quote(&data)));
@@ -41,11 +41,11 @@ pub async fn registry(home: &Home, api: &Api, given: Vec<File>) -> anyhow::Resul
         let text = if wants_examples { examples } else { EMPTY_PROFILE.into() };
         apply::send(api, vec![File { name: "(built in)".into(), text }]).await?;
     }
-    for server in api.get::<Vec<Server>>(&["servers"]).await?.iter().filter(|_| wants_examples) {
+    for server in api.list::<Server>(&["servers"]).await?.iter().filter(|_| wants_examples) {
         let words = [&*program, "example", server.name.as_str(), "--data", &data];
         let is_example = matches!(&server.entry.destination, Destination::Local { command, env, .. } if *command == words && env.is_empty());
         if is_example && server.standing == Standing::Unapproved {
-            intake::approve_unseen(api, server).await?;
+            intake::approve_unseen(api, server.name.as_str()).await?;
         }
     }
     Ok(())
@@ -56,14 +56,13 @@ pub async fn caller_token(home: &Home, api: &Api, has_examples: bool) -> anyhow:
     if profile(api).await?.is_some_and(|profile| profile.spec.auth != Auth::Token) {
         return Ok(None);
     }
-    let callers: Vec<CallerView> = api.get(&["callers"]).await?;
+    let callers: Vec<CallerView> = api.list(&["callers"]).await?;
     let works = |token: &Secret| callers.iter().any(|caller| caller.token_digest == token.digest());
     if let Some(token) = home.secret(CALLER_TOKEN)?.filter(works) {
         return Ok(Some(token));
     }
     let traits = CallerTraits { tenant: None, groups: has_examples.then(|| vec![picket_examples::RESPONDERS.into()]) };
-    let given: CallerToken =
-        api.send(api.request(Method::PUT, &["profiles", PROFILE, "callers", CALLER]).json(&traits)).await?;
+    let given: CallerToken = api.post(&["profiles", PROFILE, "callers", CALLER, "token"], &traits).await?;
     home.keep_secret(CALLER_TOKEN, &given.token)?;
     Ok(Some(given.token))
 }

@@ -1,12 +1,21 @@
 //! What `up` prints once it is ready.
 
 use picket_control_plane::api::Server;
+use picket_proto::policy::Standing;
 use serde_json::json;
 
 use super::Running;
-use crate::commands::apply;
 use crate::home::Home;
 use crate::output::{self, joined};
+
+fn advice(server: &Server) -> Option<String> {
+    let (name, state) = match server.standing {
+        Standing::Approved => return None,
+        Standing::Unapproved => (&server.name, "is not approved yet"),
+        Standing::Changed => (&server.name, "has changed since its approval, and is held"),
+    };
+    Some(format!("Server {name} {state}: run `picket server approve {name}`.\n"))
+}
 
 pub fn print(home: &Home, running: &Running, servers: &[Server]) -> anyhow::Result<()> {
     let mut entry = json!({ "type": "http", "url": running.mcp_url });
@@ -15,7 +24,7 @@ pub fn print(home: &Home, running: &Running, servers: &[Server]) -> anyhow::Resu
     }
     let snippet = serde_json::to_string_pretty(&json!({ "mcpServers": { "picket": entry } }))?;
     let names = joined(servers.iter().map(|server| &server.name));
-    let advice: String = servers.iter().filter_map(apply::advice).map(|advice| advice + "\n").collect();
+    let advice: String = servers.iter().filter_map(advice).collect();
     let quoted = home.path().display().to_string().replace('\'', r"'\''");
     let is_usual = Home::default_path().as_deref() == Some(home.path());
     let export = if is_usual { String::new() } else { format!("  export PICKET_DIR='{quoted}'\n") };
@@ -27,7 +36,7 @@ Picket is up. Ctrl-C stops it.
   MCP address  {url}
   Servers      {names}
 
-Paste this into your MCP client's settings:
+Run `picket connect CLIENT`, or paste this into your MCP client's settings:
 
 {snippet}
 

@@ -1,10 +1,11 @@
 //! One sidecar's open stream: policy and leases down; acknowledgements and reports up.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use picket_proto::grpc::sidecar_message::Message;
 use picket_proto::grpc::{Hello, SidecarMessage, Signed, Update};
+use picket_proto::policy::Manifest;
 use picket_proto::token;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -33,6 +34,14 @@ struct Stream {
 enum End {
     Closed,
     Surrendered,
+}
+
+fn parts_of(statement: &str) -> HashSet<String> {
+    serde_json::from_str::<Manifest>(statement)
+        .into_iter()
+        .flat_map(|policy| policy.servers)
+        .map(|member| member.part)
+        .collect()
 }
 
 pub async fn run(service: Service, sidecar: Sidecar, incoming: Streaming<SidecarMessage>, updates: Updates) {
@@ -70,6 +79,7 @@ impl Stream {
 
     async fn send(&self, hello: Hello, mut disconnects: BTreeSet<String>, updates: &Updates) -> Result<End, Status> {
         let (store, mut newest) = (&self.service.store, self.service.newest.clone());
+        let mut held_parts = hello.policy.as_ref().map(|policy| parts_of(&policy.statement)).unwrap_or_default();
         let (mut held, mut sent) = (hello.policy.map(|policy| policy.signature).unwrap_or_default(), 0);
         loop {
             let rulings = newest.borrow_and_update().rulings_for(&self.sidecar.id);
@@ -77,6 +87,16 @@ impl Stream {
             if grant.statement.is_some() && grant.number <= sent {
                 // The sidecar's next Hello brings what the database has lost.
                 return Err(Status::aborted("the registry has gone back in time; connect again"));
+            }
+            let mut parts = Vec::new();
+            if let Some(wanted) = grant.statement.as_deref().map(parts_of) {
+                let missing: Vec<_> = wanted.difference(&held_parts).map(String::as_str).collect();
+                // If a part has gone, a newer policy has been published meanwhile.
+                let Some(found) = store.parts(&missing).await? else {
+                    sleep(REPORT_GAP).await;
+                    continue;
+                };
+                (parts, held_parts) = (found, wanted);
             }
             let lifted = store.reconnects(&disconnects.iter().map(String::as_str).collect::<Vec<_>>()).await?;
             // A lift is repeated for as long as the policy names the disconnect.
@@ -87,6 +107,7 @@ impl Stream {
             (held, sent) = (grant.signature, grant.number);
             let update = Update {
                 policy: grant.statement.map(|statement| Signed { statement, signature: held.clone() }),
+                parts,
                 lease: Some(lease),
                 reconnects: lifted.into_iter().map(|(_, signed)| signed).collect(),
                 rulings: rulings.iter().map(|ruling| store.sign_ruling(ruling)).collect(),

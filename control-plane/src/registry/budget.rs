@@ -1,16 +1,17 @@
 //! How much a profile shows the model, and the most that it may.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::{self, Json};
-use picket_proto::policy::{Defence, Policy};
+use picket_proto::policy::{Defence, Pin, Settings};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Tokenisers differ, so this is an estimate that every version makes the same way.
 const BYTES_PER_TOKEN: usize = 4;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Budget {
     pub servers: Option<usize>,
@@ -18,7 +19,7 @@ pub struct Budget {
     pub tokens: Option<usize>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Footprint {
     pub servers: usize,
     pub tools: usize,
@@ -26,28 +27,70 @@ pub struct Footprint {
     pub tokens: usize,
 }
 
-impl Footprint {
-    pub fn of(policy: &Policy) -> Self {
-        let (settings, listed) = (&policy.settings, policy.servers.iter().filter(|server| server.listed));
+/// How much of one server the model is shown.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct Shown {
+    tools: usize,
+    tool_bytes: usize,
+    instruction_bytes: usize,
+}
+
+impl Shown {
+    fn of<'a>(pins: impl Iterator<Item = &'a (&'a Pin, usize)>) -> Self {
         // Of a definition's approved variants, the largest counts.
         let mut sizes = BTreeMap::new();
-        for (server, pin) in listed.clone().flat_map(|server| server.pins.iter().map(move |pin| (server, pin))) {
-            let (kind, name) = (pin.definition.kind, &pin.definition.name);
-            let is_allowed = server.tools.as_ref().is_none_or(|tools| tools.contains(name));
-            let is_shown =
-                kind == DefinitionKind::Instructions || kind == DefinitionKind::Tool && is_allowed && !settings.search;
-            if is_shown && !(pin.flagged && settings.is_on(Defence::Screening)) {
-                let bytes = Json::parse(&*pin.definition.text).map_or(0, |json| json::canonical(json.root()).len());
-                let size = sizes.entry((&server.name, kind == DefinitionKind::Tool, name)).or_default();
-                *size = bytes.max(*size);
-            }
+        for (pin, bytes) in pins {
+            let size = sizes.entry((pin.definition.kind, &pin.definition.name)).or_default();
+            *size = *bytes.max(size);
         }
-        let (own_tools, own_bytes) = if settings.search { (2, picket_guard::search::TOOLS.len()) } else { (0, 0) };
+        let of = |kind: DefinitionKind| sizes.iter().filter(move |((own, _), _)| *own == kind).map(|(_, size)| *size);
+        let tools = of(DefinitionKind::Tool);
         Self {
-            servers: listed.count(),
-            tools: own_tools + sizes.keys().filter(|(_, is_tool, _)| *is_tool).count(),
-            tokens: (own_bytes + sizes.values().sum::<usize>()).div_ceil(BYTES_PER_TOKEN),
+            tools: tools.clone().count(),
+            tool_bytes: tools.sum(),
+            instruction_bytes: of(DefinitionKind::Instructions).sum(),
         }
+    }
+}
+
+/// What one server adds to a profile. It is stored, so that no change has to read another server's pins.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Weight {
+    all: Shown,
+    /// Without what the screen keeps from the model.
+    screened: Shown,
+    /// Of its pins in a policy.
+    pub bytes: usize,
+}
+
+impl Weight {
+    /// `tools` are the only ones allowed, if the profile narrows them.
+    pub fn of(pins: &[Pin], tools: Option<&BTreeSet<String>>) -> Self {
+        let is_allowed = |pin: &&Pin| {
+            pin.definition.kind != DefinitionKind::Tool
+                || tools.is_none_or(|tools| tools.contains(&pin.definition.name))
+        };
+        let size = |pin: &Pin| Json::parse(&*pin.definition.text).map_or(0, |json| json::canonical(json.root()).len());
+        let sized: Vec<_> = pins.iter().filter(is_allowed).map(|pin| (pin, size(pin))).collect();
+        Self {
+            all: Shown::of(sized.iter()),
+            screened: Shown::of(sized.iter().filter(|(pin, _)| !pin.flagged)),
+            bytes: picket_proto::to_json(&pins).len(),
+        }
+    }
+}
+
+impl Footprint {
+    pub(super) fn of(settings: &Settings, servers: impl Iterator<Item = Weight>) -> Self {
+        let shown: Vec<_> =
+            servers.map(|it| if settings.is_on(Defence::Screening) { it.screened } else { it.all }).collect();
+        let sum = |figure: fn(&Shown) -> usize| shown.iter().map(figure).sum::<usize>();
+        let (tools, bytes) = if settings.search {
+            (2, picket_guard::search::TOOLS.len())
+        } else {
+            (sum(|it| it.tools), sum(|it| it.tool_bytes))
+        };
+        Self { servers: shown.len(), tools, tokens: (bytes + sum(|it| it.instruction_bytes)).div_ceil(BYTES_PER_TOKEN) }
     }
 }
 

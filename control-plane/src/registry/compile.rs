@@ -1,55 +1,45 @@
-//! Turns a profile and its servers into a policy.
+//! Turns a profile and its servers' parts into a policy.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use picket_proto::grpc::Signed;
-use picket_proto::names::{Identity, ProfileName, ServerName};
-use picket_proto::policy::{Entry, Pin, Policy, ServerPolicy, Settings, Trust};
+use picket_proto::policy::{Member, Settings};
 
-use super::{ProfileSpec, ServerSpec};
+use super::{Footprint, ProfileSpec, Weight};
 
-/// A server as the registry holds it.
-#[derive(Debug, Clone, serde::Deserialize)]
-pub struct Registered {
-    pub name: ServerName,
-    pub spec: ServerSpec,
-    pub approved_entry: Option<Entry>,
-    pub pins: Vec<Pin>,
-    pub disconnects: Vec<Signed>,
+/// What a profile needs to know of a server's part, short of reading it.
+#[derive(Debug, Clone, sqlx::FromRow)]
+pub struct Part {
+    pub server: String,
+    pub digest: String,
+    pub sensitive: bool,
+    pub untrusted: bool,
+    #[sqlx(json)]
+    pub weight: Weight,
 }
 
-/// The policy has number 0 until it is published. Servers keep the profile's order; any that the
-/// profile does not list, which only an allowlist that is not enforced lets in, come last.
-pub fn compile(
-    profile: ProfileName,
-    spec: &ProfileSpec,
-    settings: Settings,
-    callers: BTreeMap<String, Arc<Identity>>,
-    mut servers: Vec<Registered>,
-) -> Policy {
-    let order: BTreeMap<_, _> = spec.servers.iter().zip(0..).collect();
+pub struct Compiled {
+    pub members: Vec<Member>,
+    /// The members' names, in their order.
+    pub names: Vec<String>,
+    pub footprint: Footprint,
+    pub bytes: usize,
+}
+
+/// Servers keep the profile's order; any that the profile does not list, which only an allowlist that is not
+/// enforced lets in, come last.
+pub fn compile(spec: &ProfileSpec, settings: &Settings, mut parts: Vec<Part>) -> Compiled {
+    let order: HashMap<_, _> = spec.servers.iter().map(|name| name.as_str()).zip(0..).collect();
+    let is_listed = |part: &Part| order.contains_key(&*part.server);
     // No switch brings a sensitive server and an untrusted one together.
-    let has_sensitive = servers.iter().any(|server| server.spec.sensitive && order.contains_key(&server.name));
-    let would_mix = |spec: &ServerSpec| spec.sensitive || has_sensitive && spec.trust == Trust::Untrusted;
-    servers.retain(|server| order.contains_key(&server.name) || !would_mix(&server.spec));
-    servers.sort_by_cached_key(|server| (order.get(&server.name).copied().unwrap_or(usize::MAX), server.name.clone()));
-    let disconnects = servers.iter_mut().flat_map(|server| std::mem::take(&mut server.disconnects)).collect();
-    let servers = servers.into_iter().map(|server| ServerPolicy {
-        standing: server.spec.standing(server.approved_entry.as_ref()),
-        listed: order.contains_key(&server.name),
-        entry: server.spec.entry(),
-        tools: spec.tools.get(&server.name).cloned(),
-        timeout_seconds: server.spec.timeout_seconds(),
-        pins: server.pins,
-        name: server.name,
-    });
-    Policy {
-        profile,
-        number: 0,
-        settings: settings.into(),
-        callers,
-        servers: servers.map(Into::into).collect(),
-        disconnects,
-    }
+    let has_sensitive = parts.iter().any(|part| part.sensitive && is_listed(part));
+    parts.retain(|part| is_listed(part) || !(part.sensitive || has_sensitive && part.untrusted));
+    parts.sort_by_cached_key(|part| order.get(&*part.server).ok_or_else(|| part.server.clone()));
+    let footprint = Footprint::of(settings, parts.iter().filter(|part| is_listed(part)).map(|part| part.weight));
+    let bytes = parts.iter().map(|part| part.weight.bytes).sum();
+    let member = |part: Part| {
+        let (unlisted, tools) = (!is_listed(&part), spec.tools.get(&*part.server).cloned());
+        (Member { part: part.digest, unlisted, tools }, part.server)
+    };
+    let (members, names) = parts.into_iter().map(member).unzip();
+    Compiled { members, names, footprint, bytes }
 }

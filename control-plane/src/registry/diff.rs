@@ -1,6 +1,8 @@
 //! Shows a reviewer what changed.
 
 use picket_mcp::json::{self, Json, Value};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use similar::{ChangeTag, TextDiff};
 
 fn pretty(text: &str) -> String {
@@ -21,8 +23,17 @@ pub fn lines(old: Option<&str>, new: &str) -> String {
     marked.collect()
 }
 
-/// The paths of the members that differ, such as `inputSchema.properties.zone.description`.
-pub fn fields(old: &str, new: &str) -> Vec<String> {
+/// One member that differs. Its values are JSON text, and none where it is absent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Difference {
+    /// Such as `inputSchema.properties.zone.description`; empty for the whole.
+    pub field: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+/// The first members that differ.
+pub fn differences(old: &str, new: &str) -> Vec<Difference> {
     let mut found = Vec::new();
     if let (Ok(old), Ok(new)) = (Json::parse(old), Json::parse(new)) {
         compare(Some(old.root()), Some(new.root()), "", &mut found);
@@ -32,10 +43,11 @@ pub fn fields(old: &str, new: &str) -> Vec<String> {
 
 const MAX_FIELDS: usize = 20;
 
-fn compare(old: Option<Value<'_>>, new: Option<Value<'_>>, path: &str, found: &mut Vec<String>) {
+fn compare(old: Option<Value<'_>>, new: Option<Value<'_>>, path: &str, found: &mut Vec<Difference>) {
     let (Some(old), Some(new)) = (old.filter(|old| old.is_object()), new.filter(|new| new.is_object())) else {
-        if old.map(json::canonical) != new.map(json::canonical) && found.len() < MAX_FIELDS && !path.is_empty() {
-            found.push(json::visible(path).into_owned());
+        let (old, new) = (old.map(json::canonical), new.map(json::canonical));
+        if old != new && found.len() < MAX_FIELDS {
+            found.push(Difference { field: json::visible(path).into_owned(), old, new });
         }
         return;
     };

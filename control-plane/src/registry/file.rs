@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
 
-use super::resources::Resource;
+use super::resources::{Kind, Resource, VERSION_ANNOTATION};
 use super::tree::{self, Tree};
 
 pub const MAX_FILE_BYTES: usize = 4 << 20;
 const MAX_DOCUMENTS: usize = 10_000;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct File {
     /// Used only in error messages.
     pub name: String,
@@ -25,7 +26,8 @@ pub struct File {
 #[derive(Debug)]
 pub struct Source {
     file: String,
-    tree: Spanned<Tree>,
+    /// None for a resource that came from no file.
+    tree: Option<Spanned<Tree>>,
 }
 
 impl Source {
@@ -33,7 +35,8 @@ impl Source {
     pub fn problem(&self, path: &[impl AsRef<str>], cause: impl std::fmt::Display) -> String {
         let steps: Vec<&str> = path.iter().map(AsRef::as_ref).collect();
         let at = if steps.is_empty() { String::new() } else { format!("{}: ", steps.join(".")) };
-        format!("{}:{}: {at}{cause}", self.file, tree::line(&self.tree, path))
+        let line = self.tree.as_ref().map(|tree| format!(":{}", tree::line(tree, path))).unwrap_or_default();
+        format!("{}{line}: {at}{cause}", self.file)
     }
 
     fn typed<T: DeserializeOwned>(&self, value: &Value) -> Result<T, String> {
@@ -51,29 +54,34 @@ impl Source {
         })
     }
 
-    fn resource(&self) -> Result<Resource, String> {
-        let value = self.tree.value.to_value();
-        Ok(match self.typed::<Header>(&value)?.kind {
+    fn document(self, value: &Value) -> Result<Document, String> {
+        let resource = match self.typed::<Header>(value)?.kind {
             Kind::Publisher => {
-                self.typed(&value).map(|it: Whole<_, _>| Resource::Publisher(it.metadata.name, it.spec))?
+                self.typed(value).map(|it: Whole<_, _>| Resource::Publisher(it.metadata.name, it.spec))?
             }
-            Kind::McpServer => self.typed(&value).map(|it: Whole<_, _>| Resource::Server(it.metadata.name, it.spec))?,
-            Kind::Profile => self.typed(&value).map(|it: Whole<_, _>| Resource::Profile(it.metadata.name, it.spec))?,
-        })
+            Kind::Server => self.typed(value).map(|it: Whole<_, _>| Resource::Server(it.metadata.name, it.spec))?,
+            Kind::Profile => self.typed(value).map(|it: Whole<_, _>| Resource::Profile(it.metadata.name, it.spec))?,
+        };
+        let at = ["metadata", "annotations", VERSION_ANNOTATION];
+        let version = at.iter().try_fold(value, Value::get).and_then(Value::as_str).map(str::parse).transpose();
+        let version = version.map_err(|_| self.problem(&at, "must be the number that `picket export` wrote"))?;
+        Ok(Document { resource, version, source: self })
     }
 }
 
 #[derive(Debug)]
 pub struct Document {
     pub resource: Resource,
+    /// The version that it was edited from, if it says.
+    pub version: Option<i64>,
     pub source: Source,
 }
 
-#[derive(Deserialize)]
-enum Kind {
-    Publisher,
-    McpServer,
-    Profile,
+impl From<Resource> for Document {
+    fn from(resource: Resource) -> Self {
+        let source = Source { file: format!("{} {}", resource.kind(), resource.name()), tree: None };
+        Self { resource, version: None, source }
+    }
 }
 
 #[derive(Deserialize)]
@@ -99,7 +107,7 @@ struct Whole<Name, Spec> {
     spec: Spec,
 }
 
-/// What `kubectl` users put beside the name is allowed, and means nothing here.
+/// What `kubectl` users put beside the name is allowed. Only the version annotation means anything here.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Metadata<Name> {
@@ -117,9 +125,9 @@ pub fn read(files: &[File]) -> Result<Vec<Document>, Vec<String>> {
     let (mut documents, mut problems) = (Vec::new(), Vec::new());
     for file in files {
         for tree in trees(file).map_err(|problem| problems.push(problem)).unwrap_or_default() {
-            let source = Source { file: file.name.clone(), tree };
-            match source.resource() {
-                Ok(resource) => documents.push(Document { resource, source }),
+            let value = tree.value.to_value();
+            match (Source { file: file.name.clone(), tree: Some(tree) }).document(&value) {
+                Ok(document) => documents.push(document),
                 Err(problem) => problems.push(problem),
             }
         }

@@ -6,11 +6,12 @@ use picket_proto::names::ServerName;
 use picket_proto::policy::{
     Approvals, Approver, Auth, Defence, EgressAction, Millis, Oidc, Quota, Redaction, Settings,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Budget, Seconds};
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct ProfileSpec {
     pub servers: Vec<ServerName>,
@@ -35,7 +36,7 @@ pub struct ProfileSpec {
     pub recheck: Option<Seconds>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct EgressSpec {
     pub action: EgressAction,
@@ -43,14 +44,14 @@ pub struct EgressSpec {
     pub trust_typed: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Quotas {
     pub caller: Option<Rate>,
     pub tenant: Option<Rate>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rate {
     pub calls: std::num::NonZeroU32,
@@ -63,7 +64,7 @@ impl From<Rate> for Quota {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase", try_from = "serde_json::Value")]
 pub enum Switch {
     On,
@@ -86,7 +87,7 @@ impl TryFrom<serde_json::Value> for Switch {
 }
 
 impl ProfileSpec {
-    fn switch(&self, defence: Defence) -> Switch {
+    pub(super) fn switch(&self, defence: Defence) -> Switch {
         let set = self.defences.get(defence.as_str()).copied().unwrap_or(Switch::On);
         if defence == Defence::Fencing && self.fencing == Some(false) { Switch::Off } else { set }
     }

@@ -2,17 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use picket_proto::names::PublisherName;
-use picket_proto::policy::{Credentials, Destination, Entry, Sandbox, ServerRequest, Standing, Tls, Trust};
+use picket_proto::names::{PublisherName, ServerName};
+use picket_proto::policy::{
+    Credentials, Destination, Entry, Package, Pin, Sandbox, ServerPolicy, ServerRequest, Standing, Tls, Trust,
+    VersionChange, WHOLE_SERVER, Window, Windows,
+};
+use picket_proto::time::Time;
+use picket_proto::{to_json, token};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Seconds;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ServerSpec {
     pub publisher: PublisherName,
     pub purpose: String,
+    pub version: Option<String>,
+    /// Its name in the MCP registry API, which its versions share.
+    pub registry_name: Option<String>,
     pub url: Option<String>,
     pub tls: Option<Tls>,
     pub allow_plaintext: Option<String>,
@@ -20,6 +29,7 @@ pub struct ServerSpec {
     pub command: Vec<String>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    pub package: Option<Package>,
     pub sandbox: Option<Sandbox>,
     #[serde(default)]
     pub credentials: Credentials,
@@ -37,6 +47,47 @@ pub struct ServerSpec {
     pub tools_may_receive: BTreeMap<String, BTreeSet<String>>,
     pub requests: Option<BTreeSet<ServerRequest>>,
     pub timeout: Option<Seconds>,
+    /// Each scope that its credentials have, with the tools that need it.
+    pub scopes: Option<BTreeMap<String, BTreeSet<String>>>,
+    #[serde(default)]
+    pub intake: Answers,
+    #[serde(default)]
+    pub version_change: VersionChange,
+    pub deprecation: Option<Window>,
+    #[serde(default)]
+    pub tool_deprecations: Windows,
+}
+
+/// What the intake gate can learn only from a person.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", default)]
+pub struct Answers {
+    /// Who else calls a remote server.
+    pub called_by: Vec<String>,
+    /// How much warning its publisher gives before a version ends.
+    pub notice: Option<Seconds>,
+    pub on_call: Option<String>,
+    pub runbook: Option<String>,
+}
+
+/// What a publisher answers for, without the settings that are the organisation's own.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Release {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub package: Option<Package>,
+}
+
+impl Release {
+    pub fn digest(&self, publisher: &str) -> String {
+        token::digest(to_json(&(publisher, self)))
+    }
 }
 
 impl ServerSpec {
@@ -51,6 +102,7 @@ impl ServerSpec {
                 command: self.command.clone(),
                 env: self.env.clone(),
                 sandbox: self.sandbox.clone(),
+                package: self.package.clone(),
             },
         };
         let everyone = trusted.then(|| ["*".to_owned()].into());
@@ -76,7 +128,66 @@ impl ServerSpec {
         }
     }
 
-    pub fn timeout_seconds(&self) -> u32 {
-        self.timeout.map_or(300, |timeout| timeout.0)
+    /// Of every key, so that a reviewer approves the spec that they were shown.
+    pub fn digest(&self) -> String {
+        token::digest(to_json(self))
+    }
+
+    /// As a person would write it.
+    pub fn to_json(&self) -> String {
+        super::resources::brief(self).to_string()
+    }
+
+    pub fn release(&self) -> Release {
+        let Self { version, url, command, package, .. } = self.clone();
+        Release { version, url, command, package }
+    }
+
+    pub fn release_digest(&self) -> String {
+        self.release().digest(self.publisher.as_str())
+    }
+
+    pub fn stated_version(&self) -> Option<&str> {
+        self.version.as_deref().or(self.package.as_ref().map(|package| package.version.as_str()))
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        self.credentials != Credentials::default() || self.tls.as_ref().is_some_and(|tls| tls.client_identity.is_some())
+    }
+
+    pub fn windows(&self) -> Windows {
+        let own = self.deprecation.clone().map(|window| (WHOLE_SERVER.to_owned(), window));
+        self.tool_deprecations.clone().into_iter().chain(own).collect()
+    }
+
+    /// Sets or lifts the window of one tool, or of the whole server, and returns the one that it had.
+    pub fn set_window(&mut self, tool: Option<String>, window: Option<Window>) -> Option<Window> {
+        match (tool, window) {
+            (None, window) => std::mem::replace(&mut self.deprecation, window),
+            (Some(tool), Some(window)) => self.tool_deprecations.insert(tool, window),
+            (Some(tool), None) => self.tool_deprecations.remove(&tool),
+        }
+    }
+
+    /// Its part of a policy.
+    pub fn part(
+        &self,
+        name: ServerName,
+        approved: Option<&Entry>,
+        pins: Vec<Pin>,
+        lapses: Option<Time>,
+    ) -> ServerPolicy {
+        ServerPolicy {
+            name,
+            standing: self.standing(approved),
+            listed: true,
+            entry: self.entry(),
+            tools: None,
+            timeout_seconds: self.timeout.map_or(300, |timeout| timeout.0),
+            pins,
+            windows: self.windows(),
+            lapses,
+            version_change: self.version_change,
+        }
     }
 }

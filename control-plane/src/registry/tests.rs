@@ -29,7 +29,7 @@ spec:
 
 fn load(text: &str) -> Result<Vec<Resource>, Vec<String>> {
     let documents = read(&[File { name: "r.yaml".into(), text: text.into() }])?;
-    match check(&documents, Known::default()).problems {
+    match check(&Vec::from_iter(&documents), Known::default()).problems {
         problems if problems.is_empty() => Ok(documents.into_iter().map(|document| document.resource).collect()),
         problems => Err(problems),
     }
@@ -96,6 +96,34 @@ fn each_mistake_is_named_with_its_file_and_line() {
             "credentials: {headers: {A: {file: ../b}}}",
             "r.yaml:13: spec.credentials.headers.A: must be the name of a file",
         ),
+        ("example.com}", "example.com, domain: 'https://example.com'}", "r.yaml:4: spec.domain: must be a name"),
+        ("example.com}", "example.com, domain: 10.0.0.1}", "r.yaml:4: spec.domain: must be a name"),
+        ("trust: trusted", "version: latest", "r.yaml:13: spec.version: \"latest\" must be one exact"),
+        (
+            "trust: trusted",
+            "deprecation: {sunset: 01/02/2027}",
+            "r.yaml:13: spec.deprecation.sunset: \"01/02/2027\" is not one",
+        ),
+        (
+            "trust: trusted",
+            "deprecation: {notice: 2027-02-01, sunset: 2027-01-01}",
+            "r.yaml:13: spec.deprecation: its notice",
+        ),
+        (
+            "trust: trusted",
+            "deprecation: {sunset: 2027-01-01, replacement: obey me}",
+            "r.yaml:13: spec.deprecation: its replacement",
+        ),
+        (
+            "trust: trusted",
+            "credentials: {values: {A: {file: a}}}",
+            "r.yaml:13: spec.credentials.values.A: ${A} must stand",
+        ),
+        (
+            "url: http://127.0.0.1:9100/mcp",
+            "command: [/a/../b]\n  package: {name: a, version: '1', path: /a, digest: 'sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa'}",
+            "r.yaml:13: spec.package.path: the command names nothing",
+        ),
         ("1h30m", "soon", "r.yaml:22: spec.lease: \"soon\" is not a time"),
         ("  auth: none", "  auth: none\n    x: [", "r.yaml:21: "),
         (
@@ -118,7 +146,7 @@ fn every_document_with_a_mistake_is_reported_at_once() {
 #[test]
 fn a_diff_marks_the_change_and_names_its_field() {
     let (old, new) = (r#"{"name":"t","s":{"zone":"UTC","n":1}}"#, r#"{"s":{"n":1,"zone":"CET\u001b"},"name":"t"}"#);
-    assert_eq!(diff::fields(old, new), ["s.zone"]);
+    assert_eq!(diff::differences(old, new).iter().map(|it| &it.field).collect::<Vec<_>>(), ["s.zone"]);
     let lines = diff::lines(Some(old), new);
     let changed: Vec<_> = lines.lines().filter(|line| !line.starts_with(' ')).collect();
     assert_eq!(changed, [r#"-     "zone": "UTC""#, r#"+     "zone": "CET\u001b""#]);

@@ -1,94 +1,188 @@
-//! Applies registry files.
+//! Applies resources: at once or, where they loosen and settings are strict, as proposals.
 
-use sqlx::types::Json;
-use sqlx::{PgConnection, query, query_scalar};
+use picket_proto::token;
+use sqlx::{query, query_scalar};
 
-use super::Store;
-use super::change::Reach;
-use crate::api::{Applied, AppliedResource, Effect};
+use super::change::Change;
+use super::resources::{self, Approval, word};
+use super::{Store, announcements, document, documents, log};
+use crate::actor::Actor;
+use crate::api::{Applied, AppliedResource, Apply, Effect};
 use crate::error::{Error, Result};
-use crate::registry::{self, Checked, File, Known, Resource};
+use crate::events;
+use crate::registry::plan::{self, Step, Stored};
+use crate::registry::{self, Checked, Document, Kind, Known, Resource, diff};
 
 const MAX_PROBLEMS_SHOWN: usize = 50;
 
-fn refused(mut problems: Vec<String>) -> Error {
+fn listed(mut problems: Vec<String>) -> String {
     let more = problems.len().saturating_sub(MAX_PROBLEMS_SHOWN);
     problems.truncate(MAX_PROBLEMS_SHOWN);
     problems.extend((more > 0).then(|| format!("and {more} more")));
-    Error::Invalid(format!("nothing was applied:\n{}", problems.join("\n")))
+    format!("nothing was applied:\n{}", problems.join("\n"))
+}
+
+/// Returns the warnings.
+fn checked(documents: &[&Document], known: Known) -> Result<Vec<String>> {
+    let Checked { problems, warnings } = tokio::task::block_in_place(|| registry::check(documents, known));
+    if problems.is_empty() { Ok(warnings) } else { Err(Error::Invalid(listed(problems))) }
 }
 
 impl Store {
     /// Adds and updates. It never approves, removes or reconnects anything.
-    pub async fn apply(&self, files: Vec<File>) -> Result<Applied> {
-        let documents = tokio::task::spawn_blocking(move || registry::read(&files)).await;
-        let mut documents = documents.map_err(|error| Error::Internal(error.to_string()))?.map_err(refused)?;
-        let mut change = self.change().await?;
-        let known = query(
-            "SELECT json_build_object(
-                 'publishers', ARRAY(SELECT name FROM publishers),
-                 'servers', (SELECT coalesce(json_object_agg(name, spec), '{}') FROM servers),
-                 'profiles', (SELECT coalesce(json_object_agg(name, spec), '{}') FROM profiles),
-                 'tools', (SELECT coalesce(json_object_agg(server, names), '{}') FROM (
-                     SELECT server, json_agg(name) AS names FROM pins WHERE kind = 'tool' GROUP BY server) t))",
-        );
-        let known: Known = super::documents(change.db(), known).await?.pop().unwrap_or_default();
-        let Checked { problems, warnings } = tokio::task::block_in_place(|| registry::check(&documents, known));
-        if !problems.is_empty() {
-            return Err(refused(problems));
+    pub async fn apply(&self, Apply { files, dry_run }: Apply, actor: &Actor) -> Result<Applied> {
+        let documents = tokio::task::block_in_place(|| registry::read(&files));
+        let mut documents = documents.map_err(|problems| Error::Invalid(listed(problems)))?;
+        documents.sort_by_key(|document| document.resource.kind());
+        let mut change = self.change(actor).await?;
+        let mut stored = Vec::new();
+        for Document { resource, .. } in &mut documents {
+            let old = resources::stored(change.db(), resource.kind(), resource.name()).await?;
+            if let (Some(Resource::Server(_, old)), Resource::Server(_, new)) =
+                (old.as_ref().map(|old| &old.resource), resource)
+            {
+                plan::keep_windows(old, new);
+            }
+            stored.push(old);
         }
-        documents.sort_by_key(|document| !matches!(document.resource, Resource::Publisher(..)));
-        let mut resources = Vec::new();
-        for resource in documents.iter().map(|document| &document.resource) {
-            let effect = upsert(change.db(), resource).await?;
-            resources.push(AppliedResource { kind: resource.kind().into(), name: resource.name().into(), effect });
-        }
-        Ok(Applied { resources, warnings, revision: change.within_limits().commit(Reach::Everyone).await?.revision })
-    }
-
-    /// Lets callers whose remembered values were lost make untrusted calls without approval again.
-    pub async fn reset_egress(&self, profile: &str, operator: &str) -> Result<crate::api::Revision> {
-        let mut change = self.change().await?;
-        super::tokens::require_profile(change.db(), profile).await?;
-        query("UPDATE profiles SET egress_reset_at = now(), egress_reset_by = $2 WHERE name = $1")
-            .bind(profile)
-            .bind(operator)
-            .execute(change.db())
-            .await?;
-        change.commit(Reach::Profile(profile)).await
-    }
-
-    pub async fn profiles(&self) -> Result<Vec<crate::api::Profile>> {
-        let profiles = "SELECT to_json(r) FROM (
-            SELECT name, spec, number AS policy_number, footprint, egress_reset_at, egress_reset_by
-            FROM profiles JOIN policies ON profile = name ORDER BY name) r";
-        super::documents(&self.pool, query(profiles)).await
+        let applied = change.submit(&documents, &stored).await?;
+        Ok(Applied {
+            revision: if dry_run { change.rehearse().await } else { change.commit().await }?.revision,
+            ..applied
+        })
     }
 }
 
-async fn upsert(db: &mut PgConnection, resource: &Resource) -> Result<Effect> {
-    // No row comes back if nothing changed, and `xmax` is 0 in a row that was inserted.
-    let statement = match resource {
-        Resource::Publisher(_, spec) => query_scalar(
-            "INSERT INTO publishers AS t (spec, name) VALUES ($1, $2)
-             ON CONFLICT (name) DO UPDATE SET spec = $1 WHERE t.spec <> $1 RETURNING xmax = 0",
-        )
-        .bind(Json(spec)),
-        Resource::Server(_, spec) => query_scalar(
-            "INSERT INTO servers AS t (spec, name, publisher) VALUES ($1, $2, $1 ->> 'publisher')
-             ON CONFLICT (name) DO UPDATE SET spec = $1, publisher = excluded.publisher WHERE t.spec <> $1
-             RETURNING xmax = 0",
-        )
-        .bind(Json(spec)),
-        Resource::Profile(_, spec) => query_scalar(
-            "INSERT INTO profiles AS t (spec, name) VALUES ($1, $2)
-             ON CONFLICT (name) DO UPDATE SET spec = $1 WHERE t.spec <> $1 RETURNING xmax = 0",
-        )
-        .bind(Json(spec)),
-    };
-    Ok(match statement.bind(resource.name()).fetch_optional(db).await? {
-        Some(true) => Effect::Created,
-        Some(false) => Effect::Changed,
-        None => Effect::Unchanged,
-    })
+impl Change<'_> {
+    async fn known(&mut self, documents: &[Document]) -> Result<Known> {
+        let known = query(
+            "SELECT json_build_object(
+                 'publishers', (SELECT coalesce(json_object_agg(name, revoked IS NOT NULL), '{}') FROM publishers),
+                 'servers', (SELECT coalesce(json_object_agg(server, brief), '{}') FROM parts),
+                 'profiles', (SELECT coalesce(json_object_agg(name, spec), '{}') FROM profiles),
+                 'tools', (SELECT coalesce(json_object_agg(server, names), '{}') FROM (
+                     SELECT server, json_agg(name) AS names FROM pins WHERE kind = 'tool' AND server = ANY ($1) GROUP BY server) t))",
+        );
+        Ok(document(self.db(), known.bind(Known::tools_wanted(documents))).await?.unwrap_or_default())
+    }
+
+    /// Refuses a resource that the registry as it now stands would not take.
+    pub(super) async fn check(&mut self, resource: &Resource) -> Result<()> {
+        let documents = [Document::from(resource.clone())];
+        checked(&Vec::from_iter(&documents), self.known(&documents).await?).map(drop)
+    }
+
+    /// As if the operator had applied this one resource, exactly as it is.
+    pub(super) async fn submit_one(mut self, resource: Resource, stored: Stored) -> Result<Applied> {
+        let applied = self.submit(&[resource.into()], &[Some(stored)]).await?;
+        Ok(Applied { revision: self.commit().await?.revision, ..applied })
+    }
+
+    async fn submit(&mut self, documents: &[Document], stored: &[Option<Stored>]) -> Result<Applied> {
+        let mut warnings = checked(&Vec::from_iter(documents), self.known(documents).await?)?;
+        let (operator, is_strict) = (&self.actor.name, self.store.governance.is_strict());
+        let steps =
+            documents.iter().zip(stored).map(|(document, old)| plan::step(document, old.as_ref(), operator, is_strict));
+        let (mut conflicts, mut planned) = (Vec::new(), Vec::new());
+        steps.for_each(|step| step.map_or_else(|conflict| conflicts.push(conflict), |step| planned.push(step)));
+        if !conflicts.is_empty() {
+            return Err(Error::Conflict(listed(conflicts)));
+        }
+        // What applies at once must also be sound beside the old settings of what waits.
+        if planned.iter().any(Step::waits) {
+            let at_once: Vec<_> =
+                documents.iter().zip(&planned).filter(|(_, step)| !step.waits()).map(|(it, _)| it).collect();
+            checked(&at_once, self.known(documents).await?)?;
+        }
+        self.is_limited = true;
+        let mut resources = Vec::new();
+        for ((Document { resource, .. }, old), step) in documents.iter().zip(stored).zip(planned) {
+            resources.push(self.take(resource, old.as_ref(), step, &mut warnings).await?);
+        }
+        for it in resources.iter_mut().filter(|it| it.effect != Effect::Unchanged) {
+            it.profiles = self.profiles_reached(it.kind, &it.name).await?;
+        }
+        Ok(Applied { resources, warnings, revision: self.revision })
+    }
+
+    async fn take(
+        &mut self,
+        new: &Resource,
+        old: Option<&Stored>,
+        step: Step,
+        warnings: &mut Vec<String>,
+    ) -> Result<AppliedResource> {
+        let (operator, open) = (&self.actor.name, old.and_then(|old| old.proposal.as_ref()));
+        let (mut review, mut superseded) = (None, None);
+        let (effect, loosened) = match (step, old) {
+            (Step::Replace(keys), _) => {
+                let approval = if keys.is_empty() { Approval::Keep } else { Approval::Resubmit(operator) };
+                superseded = self.write(new, old, approval).await?;
+                (Effect::Changed, keys)
+            }
+            (Step::Propose(keys), Some(old)) => {
+                superseded = open.map(|open| open.review);
+                review = Some(self.propose(new, old, &keys).await?);
+                (Effect::Waiting, keys)
+            }
+            (Step::Wait(id, keys), _) => {
+                review = Some(id);
+                (Effect::Waiting, keys)
+            }
+            // Going back to what is in force withdraws one's own proposal.
+            (Step::Keep, _) => {
+                if let Some(own) = open.filter(|open| open.by == *operator) {
+                    self.supersede(own.review).await?;
+                    self.log(log::entry("withdraw", word(new.kind()), new.name()).before(Some(own.resource.spec())))
+                        .await?;
+                    superseded = Some(own.review);
+                }
+                (Effect::Unchanged, Vec::new())
+            }
+            _ => {
+                self.write(new, None, Approval::Resubmit(operator)).await?;
+                (Effect::Created, Vec::new())
+            }
+        };
+        warnings.extend(superseded.map(|id| format!("this supersedes review {id}, of {} {}", new.kind(), new.name())));
+        let changed = old.filter(|_| effect != Effect::Unchanged);
+        let differences =
+            changed.map(|old| diff::differences(&old.resource.spec().to_string(), &new.spec().to_string()));
+        let needs_approval = match (changed.map(|old| &old.resource), new) {
+            (Some(Resource::Server(_, old)), Resource::Server(_, new)) if review.is_some() => {
+                plan::needs_intake(old, new)
+            }
+            _ => self.lacks_approval(new).await?,
+        };
+        let (kind, name, differences) = (new.kind(), new.name().into(), differences.unwrap_or_default());
+        Ok(AppliedResource { kind, name, effect, differences, loosened, review, profiles: Vec::new(), needs_approval })
+    }
+
+    async fn propose(&mut self, new: &Resource, old: &Stored, loosened: &[String]) -> Result<i64> {
+        if let Some(open) = &old.proposal {
+            self.supersede(open.review).await?;
+        }
+        let (kind, name, operator) = (word(new.kind()), new.name(), &self.actor.name);
+        let (before, after) = (old.resource.spec().to_string(), new.spec().to_string());
+        let id = query_scalar(
+            "INSERT INTO reviews (server, kind, name, fingerprint, definition, previous, reported_by, proposed_by, loosened, reason)
+             VALUES (CASE WHEN $1 = 'server' THEN $2 END, $1, $2, $3, $4, $5, '{}', $6, $7, $8) RETURNING id",
+        );
+        let id = id.bind(kind).bind(name).bind(token::random_id::<16>()).bind(&after).bind(&before).bind(operator);
+        let id = id.bind(loosened).bind(&self.actor.reason).fetch_one(self.db()).await?;
+        self.log(log::entry("propose", kind, name).before(Some(before)).after(after)).await?;
+        if let Some(event) = events::reviews_opened(name, &[id], Some(operator)) {
+            announcements::announce(self.db(), event, None).await?;
+        }
+        Ok(id)
+    }
+
+    async fn profiles_reached(&mut self, kind: Kind, name: &str) -> Result<Vec<String>> {
+        let listing = "SELECT to_json(name) FROM profiles WHERE spec -> 'servers' ? $1 OR spec #>> '{defences,allowlist}' <> 'on' ORDER BY name";
+        match kind {
+            Kind::Publisher => Ok(Vec::new()),
+            Kind::Server => documents(self.db(), query(listing).bind(name)).await,
+            Kind::Profile => Ok(vec![name.into()]),
+        }
+    }
 }

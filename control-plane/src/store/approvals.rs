@@ -4,8 +4,9 @@ use picket_proto::grpc::{Approval, Signed};
 use picket_proto::policy::{ApprovalState, Approver, Ruling};
 use sqlx::{PgExecutor, query, query_as};
 
-use super::{CHANNEL, Store, documents, tidy};
-use crate::api::CallApproval;
+use super::{CHANNEL, Store, documents, log, tidy};
+use crate::actor::{Actor, SEE_ARGUMENTS};
+use crate::api::{CallApproval, Page, Paging};
 use crate::authority::Sidecar;
 use crate::error::{Error, Result};
 
@@ -17,29 +18,29 @@ async fn find(db: impl PgExecutor<'_>, id: &str) -> Result<CallApproval> {
     rows.pop().ok_or_else(|| Error::NotFound(format!("there is no approval {id:?}; see `picket approval list`")))
 }
 
+fn shown_to(actor: &Actor, approval: CallApproval) -> CallApproval {
+    CallApproval { arguments: approval.arguments.filter(|_| actor.has_any(SEE_ARGUMENTS)), ..approval }
+}
+
 impl Store {
-    /// Those that wait or, with `all`, the newest thousand.
-    pub async fn approvals(&self, all: bool) -> Result<Vec<CallApproval>> {
+    pub async fn approvals(&self, all: bool, paging: &Paging, actor: &Actor) -> Result<Page<CallApproval>> {
         let rows = query(
-            "SELECT to_json(a) FROM (
-                 SELECT * FROM approval_states WHERE $1 OR reported = 'pending' AND state = 'pending'
-                 ORDER BY opened_at DESC LIMIT 1000) a
-             ORDER BY opened_at",
+            "SELECT to_json(a) FROM approval_states a
+             WHERE ($1 OR reported = 'pending' AND state = 'pending')
+                 AND ($2::text IS NULL OR (opened_at, id) < (SELECT opened_at, id FROM approvals WHERE id = $2))
+             ORDER BY opened_at DESC, id DESC LIMIT $3",
         );
-        documents(&self.pool, rows.bind(all)).await
+        let rows = documents(&self.pool, rows.bind(all).bind(&paging.cursor).bind(paging.rows())).await?;
+        Ok(paging.page(rows.into_iter().map(|it| shown_to(actor, it)).collect(), |it| it.id.clone()))
     }
 
-    pub async fn approval(&self, id: &str) -> Result<CallApproval> {
-        find(&self.pool, id).await
+    pub async fn approval(&self, id: &str, actor: &Actor) -> Result<CallApproval> {
+        find(&self.pool, id).await.map(|it| shown_to(actor, it))
     }
 
-    pub async fn decide_approval(&self, id: &str, granted: bool, operator: &str) -> Result<CallApproval> {
-        let approval = self.approval(id).await?;
-        let needs_another = self
-            .profiles()
-            .await?
-            .iter()
-            .any(|it| it.name.as_str() == approval.profile && it.spec.approver == Approver::SecondPerson);
+    pub async fn decide_approval(&self, id: &str, granted: bool, actor: &Actor) -> Result<CallApproval> {
+        let (approval, operator) = (find(&self.pool, id).await?, &actor.name);
+        let needs_another = self.profile(&approval.profile).await?.spec.approver == Approver::SecondPerson;
         // A caller who signed in is named `PERSON via AGENT of TENANT`.
         if granted
             && needs_another
@@ -52,8 +53,18 @@ impl Store {
              WHERE id = $1 AND granted IS NULL AND reported = 'pending' AND expires_at > now()
              RETURNING pg_notify($4, '')",
         );
-        let decided = decided.bind(id).bind(granted).bind(operator).bind(CHANNEL).execute(&self.pool).await?;
-        let now = self.approval(id).await?;
+        let mut transaction = self.pool.begin().await?;
+        let decided = decided.bind(id).bind(granted).bind(operator).bind(CHANNEL).execute(&mut *transaction).await?;
+        if decided.rows_affected() == 1 {
+            let about =
+                serde_json::json!({"caller": approval.caller, "server": approval.server, "tool": approval.tool});
+            log::entry(if granted { "approve" } else { "deny" }, "call", id)
+                .after(about)
+                .write(&mut *transaction, actor)
+                .await?;
+        }
+        transaction.commit().await?;
+        let now = find(&self.pool, id).await?;
         match (decided.rows_affected(), now.state) {
             (1, _) => Ok(CallApproval { arguments: approval.arguments, ..now }),
             (_, ApprovalState::Void) => {
@@ -120,7 +131,7 @@ impl Store {
     }
 
     /// One that the webhook has not been told of. No replica is given it again for `seconds`.
-    pub async fn claim_announcement(&self, seconds: f64) -> Result<Option<CallApproval>> {
+    pub async fn claim_waiting_call(&self, seconds: f64) -> Result<Option<CallApproval>> {
         let claim = query(
             "WITH claimed AS (
                  UPDATE approvals SET announce_at = now() + make_interval(secs => $1) WHERE id = (
@@ -132,7 +143,7 @@ impl Store {
         Ok(documents(&self.pool, claim.bind(seconds)).await?.pop())
     }
 
-    pub async fn announced(&self, id: &str) -> Result<()> {
+    pub async fn announced_call(&self, id: &str) -> Result<()> {
         query("UPDATE approvals SET announce_at = NULL WHERE id = $1").bind(id).execute(&self.pool).await?;
         Ok(())
     }

@@ -1,15 +1,14 @@
 //! Stores each audit record once, and finds calls among them.
 
-use picket_proto::audit::{Batch, Head, Record, SHADOW, Verdict};
+use picket_proto::audit::{APPROVED, Batch, Head, Record, SHADOW, Verdict};
+use picket_proto::time::Time;
 use sqlx::{PgConnection, QueryBuilder, query, query_as};
 
 use super::{Store, tidy};
-use crate::api::{AuditQuery, AuditRow};
+use crate::actor::{Actor, SEE_ARGUMENTS};
+use crate::api::{AuditQuery, AuditRow, Page, Paging};
 use crate::authority::Sidecar;
 use crate::error::{Error, Result};
-
-const DEFAULT_ROWS: u32 = 50;
-const MAX_ROWS: u32 = 100_000;
 
 pub struct Stored {
     /// The last record of the chain that is now in Postgres.
@@ -43,13 +42,11 @@ impl Store {
     }
 
     /// One row for each call, newest first: its last decision, joined to its outcome.
-    pub async fn search_audit(&self, search: &AuditQuery) -> Result<Vec<AuditRow>> {
-        let limit = search.limit.unwrap_or(DEFAULT_ROWS);
-        if !(1..=MAX_ROWS).contains(&limit) {
-            return Err(Error::Invalid(format!("the limit must be from 1 to {MAX_ROWS}")));
-        }
+    pub async fn search_audit(&self, search: &AuditQuery, paging: &Paging, actor: &Actor) -> Result<Page<AuditRow>> {
+        // A search would give them away a letter at a time.
+        search.argument.iter().try_for_each(|_| actor.require(SEE_ARGUMENTS))?;
         let mut sql = QueryBuilder::new(
-            "SELECT c.sidecar, c.profile, d.body,
+            "SELECT concat_ws('.', (extract(epoch FROM d.at) * 1000)::bigint, d.seq, d.chain), c.sidecar, c.profile, d.body,
                  (SELECT body FROM audit_records o
                   WHERE o.call_id = d.call_id AND o.chain = d.chain AND o.decision IS NULL LIMIT 1)
              FROM audit_records d JOIN audit_chains c ON c.id = d.chain
@@ -81,12 +78,22 @@ impl Store {
             );
             sql.push_bind(Vec::from_iter(&search.defence)).push(")");
         }
-        sql.push(" ORDER BY d.at DESC, d.seq DESC LIMIT ").push_bind(i64::from(limit));
-        let rows: Vec<(String, String, String, Option<String>)> = sql.build_query_as().fetch_all(&self.pool).await?;
-        Ok(rows
-            .into_iter()
-            .filter_map(|(sidecar, profile, decision, outcome)| row(sidecar, profile, &decision, outcome.as_deref()))
-            .collect())
+        if let Some([at, seq, chain]) = paging.numbers()? {
+            sql.push(" AND (d.at, d.seq, d.chain) < (")
+                .push_bind(Time::from_millis(at).exact())
+                .push("::timestamptz, ");
+            sql.push_bind(seq).push(", ").push_bind(chain).push(")");
+        }
+        sql.push(" ORDER BY d.at DESC, d.seq DESC, d.chain DESC LIMIT ").push_bind(paging.rows());
+        let rows: Vec<(String, String, String, String, Option<String>)> =
+            sql.build_query_as().fetch_all(&self.pool).await?;
+        let Page { items, next_cursor } = paging.page(rows, |(cursor, ..)| cursor.clone());
+        let items = items.into_iter().filter_map(|(_, sidecar, profile, decision, outcome)| {
+            row(sidecar, profile, &decision, outcome.as_deref())
+        });
+        let shown =
+            |row: AuditRow| AuditRow { arguments: row.arguments.filter(|_| actor.has_any(SEE_ARGUMENTS)), ..row };
+        Ok(Page { items: items.map(shown).collect(), next_cursor })
     }
 }
 
@@ -117,7 +124,7 @@ fn new_records(stored: Head, batch: &Batch) -> Result<Vec<(Head, &str)>> {
 
 /// A record that this version cannot read is stored all the same, with nothing to search it by.
 async fn insert(db: &mut PgConnection, chain: i64, records: &[(Head, &str)]) -> Result<()> {
-    let (mut times, mut columns) = (Vec::new(), [const { Vec::new() }; 7]);
+    let (mut times, mut columns) = (Vec::new(), [const { Vec::new() }; 10]);
     for (_, body) in records {
         let record = serde_json::from_str(body).ok();
         let shadowed = match &record {
@@ -135,19 +142,32 @@ async fn insert(db: &mut PgConnection, chain: i64, records: &[(Head, &str)]) -> 
             Some(Record::Outcome(it)) => (Some(it.time), [Some(&*it.id), None, None, None, None, None]),
             None => (None, [None; 6]),
         };
-        times.push(time.filter(|time| (0..=jiff::Timestamp::MAX.as_millisecond()).contains(time)));
+        times.push(time.map(|time| Time::from_millis(time).millis()));
+        let flag = |is_set: bool| Some(if is_set { "t" } else { "f" });
+        let traits = match &record {
+            Some(Record::Decision(it)) => [
+                it.access.map(|access| access.as_str()),
+                flag(
+                    it.decision == Verdict::Allowed
+                        && it.reason.as_ref().is_some_and(|reason| reason.starts_with(APPROVED)),
+                ),
+                flag(picket_guard::audit::is_whole(it.arguments.get())),
+            ],
+            _ => [None; 3],
+        };
         columns
             .iter_mut()
-            .zip(texts.into_iter().chain([shadowed.as_deref()]))
+            .zip(texts.into_iter().chain([shadowed.as_deref()]).chain(traits))
             .for_each(|(column, text)| column.push(text.map(tidy)));
     }
     let statement = query(
-        "INSERT INTO audit_records (chain, seq, hash, body, at, call_id, decision, server, tool, caller, defence, shadowed)
+        "INSERT INTO audit_records (chain, seq, hash, body, at, call_id, decision, server, tool, caller, defence, shadowed,
+                                   access, approved, whole)
          SELECT $1, seq, hash, body, to_timestamp(ms / 1000.0), call_id, decision, server, tool, caller, defence,
-                string_to_array(shadowed, ',')
+                string_to_array(shadowed, ','), access, approved::boolean, whole::boolean
          FROM unnest($2::bigint[], $3::bytea[], $4::text[], $5::bigint[], $6::text[], $7::text[], $8::text[],
-                     $9::text[], $10::text[], $11::text[], $12::text[])
-              AS r (seq, hash, body, ms, call_id, decision, server, tool, caller, defence, shadowed)",
+                     $9::text[], $10::text[], $11::text[], $12::text[], $13::text[], $14::text[], $15::text[])
+              AS r (seq, hash, body, ms, call_id, decision, server, tool, caller, defence, shadowed, access, approved, whole)",
     )
     .bind(chain)
     .bind(records.iter().map(|(head, _)| head.seq.cast_signed()).collect::<Vec<_>>())
@@ -167,7 +187,7 @@ fn row(sidecar: String, profile: String, decision: &str, outcome: Option<&str>) 
     let ending = outcome.as_ref().map_or("unknown", |outcome| outcome.outcome.as_str());
     Some(AuditRow {
         id: it.id.into(),
-        time: jiff::Timestamp::from_millisecond(it.time).unwrap_or_default(),
+        time: Time::from_millis(it.time),
         sidecar,
         profile,
         policy: it.policy,
@@ -176,7 +196,7 @@ fn row(sidecar: String, profile: String, decision: &str, outcome: Option<&str>) 
         server: it.server.map(Into::into),
         tool: it.tool.map(Into::into),
         access: it.access,
-        arguments: it.arguments.to_owned(),
+        arguments: Some(it.arguments.to_owned()),
         decision: it.decision,
         defence: it.defence.map(Into::into),
         reason: it.reason.map(Into::into),

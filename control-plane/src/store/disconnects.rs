@@ -6,12 +6,11 @@ use picket_proto::token;
 use sqlx::types::Json;
 use sqlx::{PgExecutor, query, query_scalar};
 
-use super::change::Reach;
-use super::{Store, documents};
-use crate::api::Revision;
+use super::change::{Change, Reach};
+use super::{Store, documents, log, publishers};
+use crate::actor::Actor;
+use crate::api::{Act, Revision};
 use crate::error::{Error, Result};
-
-const MAX_REASON_BYTES: usize = 2000;
 
 /// Stores a disconnect unless it is already known, lifted or not.
 pub(super) async fn record(db: impl PgExecutor<'_>, disconnect: &Disconnect, signed: &Signed) -> Result<()> {
@@ -24,25 +23,33 @@ pub(super) async fn record(db: impl PgExecutor<'_>, disconnect: &Disconnect, sig
     Ok(())
 }
 
+impl Change<'_> {
+    pub(super) async fn disconnect(&mut self, name: &str) -> Result<()> {
+        let (Act { by, at, reason }, store) = (self.actor.act()?, self.store);
+        let server = store.server_in(self.db(), name).await?;
+        if server.disconnect.is_none() {
+            let disconnect =
+                Disconnect { id: token::random_id::<16>(), server: server.name, reason, by, at: at.millis() };
+            record(self.db(), &disconnect, &store.authority.signer.sign(&disconnect)).await?;
+            self.log(log::entry("disconnect", "server", name)).await?;
+        }
+        self.reach(Reach::UsersOf(name.into()));
+        Ok(())
+    }
+}
+
 impl Store {
     /// Repeating it changes nothing, so a responder can run it again to see who lags.
-    pub async fn disconnect(&self, name: &str, reason: String, operator: &str) -> Result<Revision> {
-        if reason.trim().is_empty() || reason.len() > MAX_REASON_BYTES {
-            return Err(Error::Invalid(format!("give a reason of 1 to {MAX_REASON_BYTES} bytes")));
-        }
-        let mut change = self.change().await?;
-        let server = self.server_in(change.db(), name).await?;
-        if server.disconnect.is_none() {
-            let (id, at) = (token::random_id::<16>(), jiff::Timestamp::now().as_millisecond());
-            let disconnect = Disconnect { id, server: server.name, reason, by: operator.to_owned(), at };
-            record(change.db(), &disconnect, &self.authority.signer.sign(&disconnect)).await?;
-        }
-        change.commit(Reach::Server(name)).await
+    pub async fn disconnect(&self, name: &str, actor: &Actor) -> Result<Revision> {
+        let mut change = self.change(actor).await?;
+        change.disconnect(name).await?;
+        change.commit().await
     }
 
-    pub async fn reconnect(&self, name: &str, operator: &str) -> Result<Revision> {
-        let mut change = self.change().await?;
-        self.server_in(change.db(), name).await?;
+    pub async fn reconnect(&self, name: &str, actor: &Actor) -> Result<Revision> {
+        let mut change = self.change(actor).await?;
+        let server = self.server_in(change.db(), name).await?;
+        publishers::unrevoked(change.db(), &server.publisher).await?;
         let standing = query_scalar("SELECT id FROM disconnects WHERE server = $1 AND reconnect IS NULL").bind(name);
         let standing: Vec<String> = standing.fetch_all(change.db()).await?;
         if standing.is_empty() {
@@ -50,14 +57,16 @@ impl Store {
         }
         for id in standing {
             let at = jiff::Timestamp::now().as_millisecond();
-            let signed = self.authority.signer.sign(&Reconnect { disconnect: id.clone(), by: operator.to_owned(), at });
+            let signed = self.authority.signer.sign(&Reconnect { disconnect: id.clone(), by: actor.name.clone(), at });
             query("UPDATE disconnects SET reconnect = $2 WHERE id = $1")
                 .bind(id)
                 .bind(Json(signed))
                 .execute(change.db())
                 .await?;
         }
-        change.commit(Reach::Server(name)).await
+        change.log(log::entry("reconnect", "server", name)).await?;
+        change.reach(Reach::UsersOf(name.into()));
+        change.commit().await
     }
 
     /// The signed reconnects that lift any of these disconnects, by the disconnect's id.

@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use picket_proto::grpc::{Acknowledgement, Hello, Signed};
-use picket_proto::policy::{Disconnect, Lease, Policy};
+use picket_proto::policy::{Disconnect, Lease, Manifest};
 use sqlx::{query, query_as, query_scalar};
 
 use super::change::Reach;
-use super::{Store, disconnects, documents, tidy};
-use crate::api::SidecarView;
+use super::{Store, disconnects, documents, log, tidy};
+use crate::actor::Actor;
+use crate::api::{Page, Paging, SidecarView};
 use crate::authority::Sidecar;
 use crate::error::{Error, Result};
 
@@ -76,19 +77,27 @@ impl Store {
         let theirs =
             hello.policy.as_ref().filter(|policy| policy.signature != signature).map(|policy| key.open(policy));
         let ahead =
-            theirs.transpose()?.map(|policy: Policy| policy.number.cast_signed()).filter(|theirs| *theirs >= number);
+            theirs.transpose()?.map(|policy: Manifest| policy.number.cast_signed()).filter(|theirs| *theirs >= number);
         if ahead.is_none() && known == ids.len() as i64 {
             return Ok(ids);
         }
         tracing::warn!("sidecar {} is ahead of the database, which must have been restored; catching up", sidecar.id);
-        let mut change = self.change().await?;
+        let actor = Actor::system("a sidecar was ahead of the database");
+        let mut change = self.change(&actor).await?;
+        change
+            .log(
+                log::entry("catch-up", "sidecar", &sidecar.id)
+                    .after(serde_json::json!({"disconnects": ids, "policy": ahead})),
+            )
+            .await?;
         for (disconnect, signed) in &held {
             disconnects::record(change.db(), disconnect, signed).await?;
         }
         if let Some(ahead) = ahead {
             change.number_past(sidecar.profile.as_str(), ahead).await?;
         }
-        change.commit(Reach::Everyone).await?;
+        change.reach(Reach::EveryProfile);
+        change.commit().await?;
         Ok(ids)
     }
 
@@ -149,11 +158,12 @@ impl Store {
     }
 
     /// Every sidecar or, with `behind`, those that hold a lease and have not applied that revision.
-    pub async fn sidecars(&self, behind: Option<i64>) -> Result<Vec<SidecarView>> {
+    pub async fn sidecars(&self, behind: Option<i64>, paging: &Paging) -> Result<Page<SidecarView>> {
         let sidecars = query(
-            "SELECT to_json(f) FROM fleet f WHERE $1::bigint IS NULL OR (leased AND policy_number < least(newest_policy, $1))
-             ORDER BY profile, id",
+            "SELECT to_json(f) FROM fleet f
+             WHERE id > $2 AND ($1::bigint IS NULL OR (leased AND policy_number < least(newest_policy, $1))) ORDER BY id LIMIT $3",
         );
-        documents(&self.pool, sidecars.bind(behind)).await
+        let sidecars = documents(&self.pool, sidecars.bind(behind).bind(paging.after()).bind(paging.rows())).await?;
+        Ok(paging.page(sidecars, |it: &SidecarView| it.id.clone()))
     }
 }

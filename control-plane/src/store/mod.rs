@@ -1,13 +1,25 @@
 //! Everything that touches Postgres. Each public method is one operation, whole or not at all.
 
+mod announcements;
 mod apply;
 mod approvals;
 mod audit;
 mod change;
+mod deprecations;
 mod disconnects;
+mod evidence;
+mod explain;
 mod fleet;
-mod foresight;
+mod intake;
+mod log;
+mod operators;
+mod parts;
 mod pins;
+mod posture;
+mod proofs;
+mod publishers;
+mod reports;
+mod resources;
 mod reviews;
 mod servers;
 mod tokens;
@@ -24,6 +36,7 @@ use sqlx::{ConnectOptions, PgExecutor, PgPool, Postgres, Row};
 
 pub use change::CHANNEL;
 
+use crate::Governance;
 use crate::authority::{Authority, StoredKeys};
 use crate::error::Result;
 
@@ -31,11 +44,12 @@ use crate::error::Result;
 pub struct Store {
     pub pool: PgPool,
     pub authority: Arc<Authority>,
+    pub governance: Arc<Governance>,
 }
 
 impl Store {
     /// Connects, migrates, and makes the keys if this is a new database.
-    pub async fn open(url: &str) -> anyhow::Result<Self> {
+    pub async fn open(url: &str, governance: Governance) -> anyhow::Result<Self> {
         let options: PgConnectOptions = url.parse().context("--database-url is not a Postgres URL")?;
         let options = options.disable_statement_logging();
         let place = format!("{}:{}", options.get_host(), options.get_port());
@@ -58,7 +72,11 @@ impl Store {
         let keys =
             sqlx::query_as("SELECT ca_certificate, ca_key, signing_seed FROM registry").fetch_one(&mut first).await?;
         let pool = PgPoolOptions::new().max_connections(10).acquire_timeout(Duration::from_secs(5));
-        Ok(Self { pool: pool.connect_lazy_with(options), authority: Arc::new(Authority::new(keys)?) })
+        Ok(Self {
+            pool: pool.connect_lazy_with(options),
+            authority: Arc::new(Authority::new(keys)?),
+            governance: governance.into(),
+        })
     }
 }
 
@@ -69,6 +87,14 @@ async fn documents<T: DeserializeOwned>(
 ) -> Result<Vec<T>> {
     let rows = query.fetch_all(executor).await?;
     Ok(rows.iter().map(|row| row.try_get(0).map(|Json(document)| document)).collect::<Result<_, _>>()?)
+}
+
+/// As [`documents`], for a query with at most one row.
+async fn document<T: DeserializeOwned>(
+    executor: impl PgExecutor<'_>,
+    query: Query<'_, Postgres, PgArguments>,
+) -> Result<Option<T>> {
+    Ok(documents(executor, query).await?.pop())
 }
 
 /// Text from a sidecar, cut to a size worth keeping and safe to print.

@@ -4,10 +4,12 @@ use picket_guard::screening::{self, Finding, Verdict};
 use picket_proto::fingerprint::Definition;
 use picket_proto::policy::Access;
 use picket_proto::to_json;
-use sqlx::{PgConnection, PgExecutor, query, query_scalar};
+use sqlx::{PgExecutor, query, query_scalar};
 
-use crate::api::SeenDefinition;
+use super::change::{Change, Reach};
+use crate::api::{PinView, SeenDefinition};
 use crate::error::{Error, Result};
+use crate::registry::gate::{Novelty, Seen};
 
 /// A definition on its way to being pinned.
 pub(super) struct Candidate {
@@ -48,17 +50,60 @@ impl Candidate {
         Verdict::of(&self.findings) == Verdict::Refuse && self.override_reason.is_none()
     }
 
+    pub fn beside(&self, pins: &[PinView]) -> Seen {
+        let (live, verdict) = (&self.definition, Verdict::of(&self.findings));
+        let same = pins.iter().find(|pin| pin.fingerprint == live.fingerprint);
+        let previous = same.or_else(|| pins.iter().rfind(|pin| pin.kind == live.kind && pin.name == live.name));
+        Seen {
+            kind: live.kind,
+            name: live.name.clone(),
+            status: same.map(|_| Novelty::Pinned).or(previous.map(|_| Novelty::Changed)).unwrap_or(Novelty::New),
+            access: self.access.or(same.map(|pin| pin.access)).unwrap_or_else(|| Access::claimed_by(live)),
+            fingerprint: live.fingerprint.clone(),
+            definition: live.text.to_string(),
+            previous: previous.map(|pin| pin.definition.clone()),
+            verdict,
+            findings: self.findings.clone(),
+            flagged: self.is_flagged() && same.is_none_or(|pin| pin.override_by.is_none()),
+            schema_gaps: picket_guard::schemas::gaps(&live.text),
+        }
+    }
+}
+
+impl Change<'_> {
+    /// Pins a change, in place of its name's other pins unless `keep_old`. What it replaces is kept with its
+    /// review, which is made if no sidecar has opened one, so that it can be rolled back.
+    pub(super) async fn repin(&mut self, server: &str, candidate: &Candidate, keep_old: bool) -> Result<()> {
+        let definition = &candidate.definition;
+        query(
+            "WITH gone AS (DELETE FROM pins WHERE NOT $6 AND (server, kind, name) = ($1, $2, $3) RETURNING *)
+             INSERT INTO reviews (server, kind, name, fingerprint, definition, reported_by, replaced, previous)
+             SELECT $1, $2, $3, $4, $5, '{}', (SELECT coalesce(json_agg(gone), '[]') FROM gone), (
+                 SELECT definition FROM pins WHERE (server, kind, name) = ($1, $2, $3) ORDER BY approved_at DESC LIMIT 1)
+             ON CONFLICT (server, fingerprint) WHERE status IN ('open', 'rejected') DO UPDATE SET replaced = excluded.replaced",
+        )
+        .bind(server)
+        .bind(definition.kind.as_str())
+        .bind(&definition.name)
+        .bind(definition.fingerprint.as_str())
+        .bind(&*definition.text)
+        .bind(keep_old)
+        .execute(self.db())
+        .await?;
+        self.pin(server, candidate).await
+    }
+
     /// Adds the pin and closes its review. A pin that exists keeps its approver unless `access` changes it, and
     /// keeps its override.
-    pub async fn pin(&self, db: &mut PgConnection, server: &str, operator: &str) -> Result<()> {
-        if self.override_reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
+    pub(super) async fn pin(&mut self, server: &str, candidate: &Candidate) -> Result<()> {
+        if candidate.override_reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
             return Err(Error::Invalid("an override needs a reason".into()));
         }
-        let (definition, verdict) = (&self.definition, Verdict::of(&self.findings));
-        let override_reason = self.override_reason.as_ref().filter(|_| verdict == Verdict::Refuse);
+        let (definition, verdict, actor) = (&candidate.definition, Verdict::of(&candidate.findings), self.actor);
+        let override_reason = candidate.override_reason.as_ref().filter(|_| verdict == Verdict::Refuse);
         query(
             "WITH closed AS (
-                 UPDATE reviews SET status = 'approved', decided_by = $7, decided_at = now()
+                 UPDATE reviews SET status = 'approved', decided_by = $7, decided_at = now(), reason = $13
                  WHERE server = $1 AND fingerprint = $4 AND status IN ('open', 'rejected'))
              INSERT INTO pins AS p VALUES ($1, $2, $3, $4, $5, $6, $7, now(), $9, $10, $11, $12)
              ON CONFLICT (server, fingerprint) DO UPDATE SET verdict = $9, findings = $10,
@@ -72,15 +117,18 @@ impl Candidate {
         .bind(&definition.name)
         .bind(definition.fingerprint.as_str())
         .bind(&*definition.text)
-        .bind(self.access.unwrap_or_else(|| Access::claimed_by(definition)).as_str())
-        .bind(operator)
-        .bind(self.access.is_some())
+        .bind(candidate.access.unwrap_or_else(|| Access::claimed_by(definition)).as_str())
+        .bind(&actor.name)
+        .bind(candidate.access.is_some())
         .bind(verdict.as_str())
-        .bind(to_json(&self.findings))
-        .bind(override_reason.map(|_| operator))
+        .bind(to_json(&candidate.findings))
+        .bind(override_reason.map(|_| &actor.name))
         .bind(override_reason)
-        .execute(db)
+        .bind(&actor.reason)
+        .execute(self.db())
         .await?;
+        self.is_limited = true;
+        self.reach(Reach::Server(server.into()));
         Ok(())
     }
 }

@@ -1,21 +1,17 @@
-//! Definitions that sidecars have held, waiting for a person.
+//! Held definitions and proposed loosenings, waiting for a person.
 
 use picket_mcp::definition::DefinitionKind;
 use picket_proto::fingerprint::Definition;
-use picket_proto::grpc::Report;
-use sqlx::types::Json;
-use sqlx::{PgExecutor, query, query_scalar};
+use serde_json::json;
+use sqlx::{PgExecutor, query};
 
-use super::change::Reach;
-use super::{Store, documents, pins, tidy};
-use crate::api::{Review, ReviewDecision, ReviewDetail, ReviewStatus, Revision};
-use crate::authority::Sidecar;
+use super::change::{Change, Reach};
+use super::resources::{self, Approval};
+use super::{Store, document, documents, log, pins};
+use crate::actor::Actor;
+use crate::api::{Applied, Page, Paging, Review, ReviewDecision, ReviewDetail, ReviewKind, ReviewStatus, Revision};
 use crate::error::{Error, Result};
-use crate::registry::{ServerSpec, diff};
-
-/// Past this, a server's further changes stay held but open no review until some are decided.
-const MAX_OPEN_PER_SERVER: i64 = 2000;
-const MAX_REPORTERS: i32 = 20;
+use crate::registry::{Kind, Resource, diff, plan};
 
 #[derive(serde::Deserialize)]
 struct Row {
@@ -25,128 +21,186 @@ struct Row {
     previous: Option<String>,
 }
 
-async fn find(db: impl PgExecutor<'_>, id: i64) -> Result<Row> {
-    let mut rows = documents(db, query("SELECT to_json(r) FROM reviews r WHERE id = $1").bind(id)).await?;
-    rows.pop().ok_or_else(|| Error::NotFound(format!("there is no review {id}; see `picket review list`")))
+/// What a review is of.
+enum Subject<'a> {
+    Definition(&'a str, DefinitionKind),
+    Resource(Kind),
 }
 
-impl Store {
-    /// The open ones or, with `all`, the newest thousand.
-    pub async fn reviews(&self, all: bool) -> Result<Vec<Review>> {
-        let reviews = query(
-            "SELECT to_jsonb(r) - 'definition' - 'previous' FROM (
-                 SELECT * FROM reviews WHERE $1 OR status = 'open' ORDER BY id DESC LIMIT CASE WHEN $1 THEN 1000 END) r
-             ORDER BY id",
-        );
-        documents(&self.pool, reviews.bind(all)).await
-    }
-
-    pub async fn review(&self, id: i64) -> Result<ReviewDetail> {
-        let Row { review, definition, previous } = find(&self.pool, id).await?;
-        Ok(ReviewDetail {
-            findings: pins::screen_one(&self.pool, &review.server, &definition).await?,
-            review,
-            diff: diff::lines(previous.as_deref(), &definition),
-            fields: previous.as_ref().map(|previous| diff::fields(previous, &definition)).unwrap_or_default(),
-            definition,
-            previous,
+impl Row {
+    fn subject(&self) -> Result<Subject<'_>> {
+        Ok(match self.review.kind {
+            ReviewKind::Server => Subject::Resource(Kind::Server),
+            ReviewKind::Profile => Subject::Resource(Kind::Profile),
+            kind => Subject::Definition(
+                self.review.server.as_deref().unwrap_or_default(),
+                serde_json::from_value(json!(kind))?,
+            ),
         })
     }
 
-    pub async fn decide_review(&self, id: i64, decision: ReviewDecision, operator: &str) -> Result<Revision> {
-        let mut change = self.change().await?;
-        let Row { review, definition, .. } = find(change.db(), id).await?;
-        if !matches!((review.status, decision.approve), (ReviewStatus::Open, _) | (ReviewStatus::Rejected, true)) {
-            return Err(Error::Conflict(format!("review {id} is already {}", review.status)));
-        }
-        if decision.approve {
-            let candidate = pins::Candidate {
-                findings: pins::screen_one(change.db(), &review.server, &definition).await?,
-                definition: Definition::parse(review.kind, &definition)?,
-                access: decision.access,
-                override_reason: decision.overrides.then(|| decision.reason.clone().unwrap_or_default()),
-            };
-            if candidate.is_flagged() {
-                let advice = format!("see `picket review show {id}`; if it is honest, add --override and --reason");
-                return Err(Error::Conflict(format!("the screen refuses this {}: {advice}", review.kind)));
-            }
-            query("DELETE FROM pins WHERE NOT $4 AND (server, kind, name) = ($1, $2, $3)")
-                .bind(&review.server)
-                .bind(review.kind.as_str())
-                .bind(&review.name)
-                .bind(decision.keep_old)
-                .execute(change.db())
-                .await?;
-            candidate.pin(change.db(), &review.server, operator).await?;
-        }
-        query("UPDATE reviews SET status = $2, decided_by = $3, decided_at = now(), reason = $4 WHERE id = $1")
-            .bind(id)
-            .bind(if decision.approve { ReviewStatus::Approved } else { ReviewStatus::Rejected }.as_str())
-            .bind(operator)
-            .bind(decision.reason)
-            .execute(change.db())
-            .await?;
-        change.within_limits().commit(Reach::Server(&review.server)).await
+    fn resource(&self, kind: Kind, spec: &str) -> Result<Resource> {
+        Ok(Resource::new(kind, &self.review.name, serde_json::from_str(spec)?)?)
     }
 
-    /// Notes a server's health and opens reviews. It changes no policy, so one sidecar's word
-    /// withdraws nothing elsewhere. A report about another profile's server or an older entry is ignored.
-    pub async fn report(&self, sidecar: &Sidecar, report: &Report) -> Result<()> {
-        let spec = "SELECT spec FROM servers JOIN policies ON name = ANY (servers) WHERE name = $1 AND profile = $2";
-        let spec = query_scalar(spec).bind(&report.server).bind(sidecar.profile.as_str());
-        let spec: Option<Json<ServerSpec>> = spec.fetch_optional(&self.pool).await?;
-        if spec.is_none_or(|spec| spec.entry().fingerprint().as_str() != report.entry_fingerprint) {
-            return Ok(());
+    fn logged<'a>(&'a self, action: &'a str) -> log::Entry<'a> {
+        let Review { id, server, kind, name, fingerprint, .. } = &self.review;
+        let about = json!({"review": id, "kind": kind, "name": name, "fingerprint": fingerprint});
+        log::entry(action, server.as_ref().map_or("profile", |_| "server"), server.as_ref().unwrap_or(name))
+            .after(about)
+    }
+}
+
+async fn find(db: impl PgExecutor<'_>, id: &str) -> Result<Row> {
+    let row = query("SELECT to_jsonb(r) - 'replaced' FROM reviews r WHERE id = $1").bind(id.parse::<i64>().ok());
+    document(db, row)
+        .await?
+        .ok_or_else(|| Error::NotFound(format!("there is no review {id:.40}; see `picket review list`")))
+}
+
+impl Store {
+    pub async fn reviews(&self, all: bool, paging: &Paging) -> Result<Page<Review>> {
+        let [before] = paging.numbers()?.unwrap_or([i64::MAX]);
+        let reviews = query(
+            "SELECT to_json(r) FROM (
+                 SELECT id, server, kind, name, fingerprint, status, reported_by, proposed_by, loosened, opened_at, decided_by,
+                     decided_at, reason
+                 FROM reviews WHERE ($1 OR status = 'open') AND id < $2 ORDER BY id DESC LIMIT $3) r",
+        );
+        Ok(paging
+            .page(documents(&self.pool, reviews.bind(all).bind(before).bind(paging.rows())).await?, |it: &Review| {
+                it.id.to_string()
+            }))
+    }
+
+    pub async fn review(&self, id: &str) -> Result<ReviewDetail> {
+        let row = find(&self.pool, id).await?;
+        let findings = match row.subject()? {
+            Subject::Definition(server, _) => pins::screen_one(&self.pool, server, &row.definition).await?,
+            Subject::Resource(_) => Vec::new(),
+        };
+        let Row { review, definition, previous } = row;
+        let differences =
+            previous.as_ref().map(|previous| diff::differences(previous, &definition)).unwrap_or_default();
+        let fields = differences.iter().map(|it| it.field.clone()).filter(|field| !field.is_empty()).collect();
+        let diff = diff::lines(previous.as_deref(), &definition);
+        Ok(ReviewDetail { review, definition, previous, fields, differences, diff, findings })
+    }
+
+    pub async fn decide_review(&self, id: &str, decision: ReviewDecision, actor: &Actor) -> Result<Revision> {
+        let mut change = self.change(actor).await?;
+        let row = find(change.db(), id).await?;
+        match (row.review.status, decision.approve, row.subject()?) {
+            (ReviewStatus::Open, false, _) => change.close(row.review.id, ReviewStatus::Rejected).await?,
+            (ReviewStatus::Open, true, Subject::Resource(kind)) => change.accept_proposal(&row, kind).await?,
+            (ReviewStatus::Open | ReviewStatus::Rejected, true, Subject::Definition(server, kind)) => {
+                let candidate = pins::Candidate {
+                    findings: pins::screen_one(change.db(), server, &row.definition).await?,
+                    definition: Definition::parse(kind, &row.definition)?,
+                    access: decision.access,
+                    override_reason: decision.overrides.then(|| actor.reason.clone().unwrap_or_default()),
+                };
+                if candidate.is_flagged() {
+                    let advice = format!("see `picket review show {id}`; if it is honest, add --override and --reason");
+                    return Err(Error::Conflict(format!("the screen refuses this {kind}: {advice}")));
+                }
+                change.repin(server, &candidate, decision.keep_old).await?;
+            }
+            (status, ..) => return Err(Error::Conflict(format!("review {id} is already {status}"))),
         }
-        query(
-            "INSERT INTO server_health VALUES ($1, $2, $3, nullif($4, ''), nullif($5, ''))
-             ON CONFLICT (server, sidecar) DO UPDATE
-             SET entry_fingerprint = $3, fault = excluded.fault, warning = excluded.warning",
-        )
-        .bind(&report.server)
-        .bind(&sidecar.id)
-        .bind(&report.entry_fingerprint)
-        .bind(tidy(&report.fault))
-        .bind(tidy(&report.warning))
-        .execute(&self.pool)
-        .await?;
-        let held = report.held.iter().take(MAX_OPEN_PER_SERVER as usize).filter_map(|held| {
-            let kind: DefinitionKind = serde_json::from_value(held.kind.as_str().into()).ok()?;
-            Definition::parse(kind, &held.definition).ok()
-        });
-        for definition in held {
-            self.open_review(sidecar, &report.server, &definition).await?;
+        change.log(row.logged(if decision.approve { "approve-review" } else { "reject-review" })).await?;
+        change.commit().await
+    }
+
+    /// Puts back what an approved review replaced. It then stands as rejected.
+    pub async fn roll_back(&self, id: &str, actor: &Actor) -> Result<Applied> {
+        let mut change = self.change(actor).await?;
+        let row = find(change.db(), id).await?;
+        if row.review.status != ReviewStatus::Approved {
+            return Err(Error::Conflict(format!(
+                "review {id} is {}, so there is nothing to roll back",
+                row.review.status
+            )));
         }
+        let overtaken = || {
+            Error::Conflict(format!(
+                "what review {id} approved has been replaced since; roll the later change back first"
+            ))
+        };
+        change.log(row.logged("roll-back")).await?;
+        match row.subject()? {
+            Subject::Definition(server, _) => {
+                let unpin = query("DELETE FROM pins WHERE server = $1 AND fingerprint = $2")
+                    .bind(server)
+                    .bind(&row.review.fingerprint);
+                if unpin.execute(change.db()).await?.rows_affected() == 0 {
+                    return Err(overtaken());
+                }
+                change.restore_pins(server, row.review.id).await?;
+                Ok(Applied { resources: Vec::new(), warnings: Vec::new(), revision: change.commit().await?.revision })
+            }
+            Subject::Resource(kind) => {
+                let stored = resources::require(change.db(), kind, &row.review.name).await?;
+                if stored.resource != row.resource(kind, &row.definition)? {
+                    return Err(overtaken());
+                }
+                change.close(row.review.id, ReviewStatus::Rejected).await?;
+                change.submit_one(row.resource(kind, row.previous.as_deref().unwrap_or_default())?, stored).await
+            }
+        }
+    }
+}
+
+impl Change<'_> {
+    pub(super) async fn close(&mut self, review: i64, status: ReviewStatus) -> Result<()> {
+        let close = "UPDATE reviews SET status = $2, decided_by = $3, decided_at = now(), reason = coalesce($4, reason) WHERE id = $1";
+        let actor = self.actor;
+        query(close)
+            .bind(review)
+            .bind(status.as_str())
+            .bind(&actor.name)
+            .bind(&actor.reason)
+            .execute(self.db())
+            .await?;
         Ok(())
     }
 
-    async fn open_review(&self, sidecar: &Sidecar, server: &str, definition: &Definition) -> Result<()> {
-        // The first statement adds a reporter to a review that exists, without using up an id.
+    async fn accept_proposal(&mut self, row: &Row, kind: Kind) -> Result<()> {
+        let (name, new) = (&row.review.name, row.resource(kind, &row.definition)?);
+        if row.review.proposed_by.as_ref().is_some_and(|by| self.actor.is(by)) && self.store.governance.is_strict() {
+            return Err(Error::Conflict(format!(
+                "{} proposed this, so somebody else must approve it",
+                self.actor.name
+            )));
+        }
+        let stored = resources::require(self.db(), kind, name).await?;
+        if let (Resource::Server(_, old), Resource::Server(_, new)) = (&stored.resource, &new)
+            && plan::needs_intake(old, new)
+        {
+            let advice = format!("run `picket server review {name}`, and then `picket server approve {name}`");
+            return Err(Error::Conflict(format!(
+                "this changes what runs or what it holds, so it goes through intake: {advice}"
+            )));
+        }
+        self.check(&new).await?;
+        self.close(row.review.id, ReviewStatus::Approved).await?;
+        self.is_limited = true;
+        self.write(&new, Some(&stored), Approval::Keep).await.map(drop)
+    }
+
+    async fn restore_pins(&mut self, server: &str, review: i64) -> Result<()> {
         query(
-            "WITH standing AS (
-                 UPDATE reviews SET reported_by = CASE
-                     WHEN $6 = ANY (reported_by) OR cardinality(reported_by) >= $8 THEN reported_by
-                     ELSE reported_by || $6 END
-                 WHERE server = $1 AND fingerprint = $4 AND status IN ('open', 'rejected') RETURNING id)
-             INSERT INTO reviews (server, kind, name, fingerprint, definition, reported_by, previous)
-             SELECT $1, $2, $3, $4, $5, ARRAY[$6], (
-                 SELECT definition FROM pins WHERE (server, kind, name) = ($1, $2, $3) ORDER BY approved_at DESC LIMIT 1)
-             WHERE NOT EXISTS (SELECT FROM standing)
-               AND NOT EXISTS (SELECT FROM pins WHERE server = $1 AND fingerprint = $4)
-               AND (SELECT count(*) FROM reviews WHERE server = $1 AND status = 'open') < $7
-             ON CONFLICT (server, fingerprint) WHERE status IN ('open', 'rejected')
-             DO UPDATE SET reported_by = reviews.reported_by || $6",
+            "WITH back AS (
+                 INSERT INTO pins SELECT p.* FROM reviews r, json_populate_recordset(NULL::pins, r.replaced) p WHERE r.id = $2
+                 ON CONFLICT DO NOTHING RETURNING fingerprint)
+             UPDATE reviews SET status = 'superseded' WHERE server = $1 AND status IN ('open', 'rejected')
+                 AND fingerprint IN (SELECT fingerprint FROM back UNION SELECT fingerprint FROM reviews WHERE id = $2)",
         )
         .bind(server)
-        .bind(definition.kind.as_str())
-        .bind(&definition.name)
-        .bind(definition.fingerprint.as_str())
-        .bind(&*definition.text)
-        .bind(&sidecar.id)
-        .bind(MAX_OPEN_PER_SERVER)
-        .bind(MAX_REPORTERS)
-        .execute(&self.pool)
+        .bind(review)
+        .execute(self.db())
         .await?;
-        Ok(())
+        self.reach(Reach::Server(server.into()));
+        self.close(review, ReviewStatus::Rejected).await
     }
 }

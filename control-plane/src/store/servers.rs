@@ -1,16 +1,17 @@
-//! Shows and approves servers.
+//! Shows servers.
 
 use picket_proto::grpc::Signed;
 use picket_proto::names::ServerName;
 use picket_proto::policy::Entry;
-use sqlx::types::Json;
-use sqlx::{PgExecutor, query};
+use picket_proto::time::Time;
+use sqlx::{PgConnection, PgExecutor, query};
 
-use super::change::Reach;
-use super::{Store, documents, pins};
-use crate::api::{Approval, Health, PinView, Revision, Server, ServerDetail};
-use crate::error::{Error, Result};
-use crate::registry::ServerSpec;
+use super::{Store, document, documents, evidence, resources};
+use crate::api::{Health, Page, Paging, Proposed, Server, ServerDetail};
+use crate::error::Result;
+use crate::registry::listing::{self, Listed};
+use crate::registry::proof::Proof;
+use crate::registry::{Kind, Resource, ServerSpec};
 
 #[derive(serde::Deserialize)]
 struct Row {
@@ -18,7 +19,10 @@ struct Row {
     spec: ServerSpec,
     approved_entry: Option<Entry>,
     approved_by: Option<String>,
-    approved_at: Option<jiff::Timestamp>,
+    approved_at: Option<Time>,
+    lapses: Option<Time>,
+    submitted_by: Vec<String>,
+    proof: Option<Proof>,
     contact: String,
     profiles: Vec<String>,
     tools: u32,
@@ -37,19 +41,22 @@ struct Report {
 }
 
 impl Store {
-    pub async fn servers(&self) -> Result<Vec<Server>> {
-        self.find_servers(&self.pool, None).await
+    pub async fn servers(&self, paging: &Paging) -> Result<Page<Server>> {
+        Ok(paging.page(self.find_servers(&self.pool, None, paging).await?, |it| it.name.to_string()))
     }
 
     pub(super) async fn server_in(&self, db: impl PgExecutor<'_>, name: &str) -> Result<Server> {
-        let missing = || Error::NotFound(format!("there is no server named {name:?}; see `picket server list`"));
-        self.find_servers(db, Some(name)).await?.pop().ok_or_else(missing)
+        self.find_servers(db, Some(name), &Paging::default())
+            .await?
+            .pop()
+            .ok_or_else(|| resources::missing(Kind::Server, name))
     }
 
-    async fn find_servers(&self, db: impl PgExecutor<'_>, name: Option<&str>) -> Result<Vec<Server>> {
+    async fn find_servers(&self, db: impl PgExecutor<'_>, name: Option<&str>, paging: &Paging) -> Result<Vec<Server>> {
         let rows = query(
             "SELECT to_json(r) FROM (
-                 SELECT s.*, b.spec ->> 'contact' AS contact,
+                 SELECT s.name, s.spec, approved_entry, approved_by, approved_at, submitted_by, lapses(excuses),
+                     b.spec ->> 'contact' AS contact, (SELECT proof FROM publisher_proofs WHERE name = b.name),
                      ARRAY(SELECT profile FROM policies WHERE s.name = ANY (servers) ORDER BY 1) AS profiles,
                      (SELECT count(DISTINCT p.name) FROM pins p WHERE server = s.name AND kind = 'tool') AS tools,
                      (SELECT count(*) FROM reviews WHERE server = s.name AND status = 'open') AS open_reviews,
@@ -59,9 +66,13 @@ impl Store {
                            JOIN policies p USING (profile)
                            WHERE server = s.name AND connected AND s.name = ANY (p.servers) ORDER BY sidecar) AS reports
                  FROM servers s JOIN publishers b ON b.name = s.publisher
-                 WHERE $1::text IS NULL OR s.name = $1 ORDER BY s.name) r",
+                 WHERE s.name > $2 AND ($1::text IS NULL OR s.name = $1) ORDER BY s.name LIMIT $3) r",
         );
-        documents(db, rows.bind(name)).await?.into_iter().map(|row| self.view(row)).collect()
+        documents(db, rows.bind(name).bind(paging.after()).bind(paging.rows()))
+            .await?
+            .into_iter()
+            .map(|row| self.view(row))
+            .collect()
     }
 
     fn view(&self, row: Row) -> Result<Server> {
@@ -86,8 +97,11 @@ impl Store {
             name: row.name,
             publisher: row.spec.publisher.to_string(),
             contact: row.contact,
-            sensitive: row.spec.sensitive,
-            purpose: row.spec.purpose,
+            proof: row.proof,
+            purpose: row.spec.purpose.clone(),
+            spec: row.spec,
+            submitted_by: row.submitted_by,
+            lapses: row.lapses,
             entry,
             entry_fingerprint,
             approved_entry: row.approved_entry,
@@ -102,48 +116,45 @@ impl Store {
     }
 
     pub async fn server(&self, name: &str) -> Result<ServerDetail> {
+        self.detail(&mut *self.pool.acquire().await?, name).await
+    }
+
+    pub(super) async fn detail(&self, db: &mut PgConnection, name: &str) -> Result<ServerDetail> {
+        let server = self.server_in(&mut *db, name).await?;
         let pins = query(
             "SELECT to_json(p) FROM (
                  SELECT kind, name, fingerprint, access, approved_by, approved_at, definition, verdict,
                      findings::json, override_by, override_reason
-                 FROM pins WHERE server = $1 ORDER BY kind DESC, name, approved_at) p",
+                 FROM pins WHERE server = $1 ORDER BY kind = 'version', kind DESC, name, approved_at) p",
         );
-        let pins: Vec<PinView> = documents(&self.pool, pins.bind(name)).await?;
-        Ok(ServerDetail { server: self.server_in(&self.pool, name).await?, pins })
+        let pins = documents(&mut *db, pins.bind(name)).await?;
+        let report = document(
+            &mut *db,
+            query("SELECT report::json FROM servers WHERE name = $1 AND report IS NOT NULL").bind(name),
+        )
+        .await?;
+        let proposal =
+            resources::require(&mut *db, Kind::Server, name).await?.proposal.and_then(|it| match it.resource {
+                Resource::Server(_, spec) => Some(Proposed { review: it.review, by: it.by, spec: *spec }),
+                _ => None,
+            });
+        let evidence::OnRecord { signature, scan, exceptions } = evidence::on_record(db, name, &server.spec).await?;
+        let is_stale = |(scan, is_current): &(crate::registry::scan::Scan, bool)| {
+            !is_current || scan.is_stale(self.governance.scan_lifetime, Time::now())
+        };
+        let (scan_is_stale, scan) = (scan.as_ref().is_some_and(is_stale), scan.map(|(scan, _)| scan));
+        Ok(ServerDetail { server, pins, proposal, signature, scan, scan_is_stale, exceptions, report })
     }
 
-    /// Pins exactly what the reviewer saw: the entry by its fingerprint, and these definitions.
-    pub async fn approve_server(&self, name: &str, approval: Approval, operator: &str) -> Result<Revision> {
-        let seen = pins::screen(approval.definitions)?;
-        let mut change = self.change().await?;
-        let server = self.server_in(change.db(), name).await?;
-        if server.entry_fingerprint != approval.entry_fingerprint {
-            return Err(Error::Conflict(format!(
-                "the entry of {name} changed while it was under review; review it again"
-            )));
-        }
-        query("UPDATE servers SET approved_entry = $2, approved_by = $3, approved_at = now() WHERE name = $1")
-            .bind(name)
-            .bind(Json(&server.entry))
-            .bind(operator)
-            .execute(change.db())
-            .await?;
-        // A definition that is still as pinned keeps its other approved variants.
-        query(
-            "DELETE FROM pins WHERE server = $1 AND (kind, name) NOT IN
-                 (SELECT kind, name FROM pins WHERE server = $1 AND fingerprint = ANY ($2))",
-        )
-        .bind(name)
-        .bind(seen.iter().map(|seen| seen.definition.fingerprint.as_str()).collect::<Vec<_>>())
-        .execute(change.db())
-        .await?;
-        for candidate in &seen {
-            candidate.pin(change.db(), name, operator).await?;
-        }
-        if server.approved_entry.as_ref() != Some(&server.entry) {
-            let close = "UPDATE reviews SET status = 'superseded' WHERE server = $1 AND status = 'open'";
-            query(close).bind(name).execute(change.db()).await?;
-        }
-        change.within_limits().commit(Reach::Server(name)).await
+    /// What the MCP registry API lists.
+    pub async fn listing(&self) -> Result<Vec<Listed>> {
+        let rows = query(
+            "SELECT json_build_object(
+                 'name', name, 'spec', spec, 'approved_entry', approved_entry, 'approved_at', approved_at, 'lapses', lapses(excuses),
+                 'updated_at', (SELECT greatest(max(at), s.updated_at) FROM changes c WHERE c.name = s.name AND kind = 'server'),
+                 'is_disconnected', EXISTS (SELECT FROM disconnects WHERE server = name AND reconnect IS NULL))
+             FROM servers s WHERE approved_entry IS NOT NULL",
+        );
+        Ok(listing::list(&documents(&self.pool, rows).await?, &self.sidecar_url().await?, Time::now()))
     }
 }

@@ -1,44 +1,25 @@
-//! The three kinds of token. Each has its own table, so none works in another's place.
+//! The tokens of sidecars and callers. Each kind has its own table, so none works in another's place.
 
 use picket_proto::names::ProfileName;
 use picket_proto::token::{self, JoinToken, Secret};
-use sqlx::{PgExecutor, query, query_scalar};
+use serde_json::json;
+use sqlx::query;
 
 use super::change::Reach;
-use super::{Store, documents};
-use crate::api::{CallerToken, CallerTraits, CallerView, Revision};
+use super::{Store, documents, log, resources};
+use crate::actor::Actor;
+use crate::api::{CallerToken, CallerTraits, CallerView, Page, Paging, Revision, Token};
 use crate::error::{Error, Result};
-use crate::registry::Seconds;
+use crate::registry::{Kind, Seconds};
 
-pub(super) async fn require_profile(db: impl PgExecutor<'_>, name: &str) -> Result<()> {
-    let found = query("SELECT FROM profiles WHERE name = $1").bind(name).fetch_optional(db).await?;
-    found
-        .map(drop)
-        .ok_or_else(|| Error::NotFound(format!("there is no profile named {name:?}; see `picket profile list`")))
+pub(super) fn is_name(name: &str) -> bool {
+    (1..=128).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte))
 }
 
 impl Store {
-    /// Gives an operator this token, in place of any that it had.
-    pub async fn set_operator(&self, name: &str, token: &Secret) -> Result<()> {
-        let mut change = self.change().await?;
-        let digest = token.digest();
-        query("DELETE FROM operators WHERE name = $1 OR token_digest = $2")
-            .bind(name)
-            .bind(&digest)
-            .execute(change.db())
-            .await?;
-        query("INSERT INTO operators VALUES ($1, $2)").bind(name).bind(&digest).execute(change.db()).await?;
-        // Start-up also publishes any policy that this version compiles differently.
-        change.commit(Reach::Everyone).await.map(drop)
-    }
-
-    pub async fn operator(&self, token: &str) -> Result<Option<String>> {
-        let name = query_scalar("SELECT name FROM operators WHERE token_digest = $1").bind(token::digest(token));
-        Ok(name.fetch_optional(&self.pool).await?)
-    }
-
-    pub async fn new_join_token(&self, profile: &str, lifetime: Seconds, operator: &str) -> Result<JoinToken> {
-        require_profile(&self.pool, profile).await?;
+    pub async fn new_join_token(&self, profile: &str, lifetime: Seconds, actor: &Actor) -> Result<Token> {
+        let mut change = self.change(actor).await?;
+        resources::require(change.db(), Kind::Profile, profile).await?;
         let secret = Secret::generate("join");
         query(
             "WITH expired AS (DELETE FROM join_tokens WHERE expires_at < now())
@@ -46,11 +27,13 @@ impl Store {
         )
         .bind(secret.digest())
         .bind(profile)
-        .bind(operator)
+        .bind(&actor.name)
         .bind(f64::from(lifetime.0))
-        .execute(&self.pool)
+        .execute(change.db())
         .await?;
-        Ok(JoinToken { secret, ca_digest: self.authority.ca_digest.clone() })
+        change.log(log::entry("give-join-token", "profile", profile).after(json!({"lifetime": lifetime}))).await?;
+        change.commit().await?;
+        Ok(Token { token: JoinToken { secret, ca_digest: self.authority.ca_digest.clone() }.to_secret() })
     }
 
     pub async fn join_token_profile(&self, secret: &str) -> Result<ProfileName> {
@@ -66,19 +49,18 @@ impl Store {
         profile: &str,
         name: &str,
         traits: CallerTraits,
-        operator: &str,
+        actor: &Actor,
     ) -> Result<CallerToken> {
-        let is_legal = |name: &str| {
-            (1..=128).contains(&name.len())
-                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte))
-        };
-        if !is_legal(name) || !traits.tenant.iter().chain(traits.groups.iter().flatten()).all(|it| is_legal(it)) {
+        if !is_name(name) || !traits.tenant.iter().chain(traits.groups.iter().flatten()).all(|it| is_name(it)) {
             return Err(Error::Invalid(
                 "the name of a caller, tenant or group is 1 to 128 letters, digits and `-_.@`".into(),
             ));
         }
-        let mut change = self.change().await?;
-        require_profile(change.db(), profile).await?;
+        let mut change = self.change(actor).await?;
+        resources::require(change.db(), Kind::Profile, profile).await?;
+        let about = json!({"profile": profile, "tenant": traits.tenant, "groups": traits.groups});
+        change.log(log::entry("give-token", "caller", name).after(about)).await?;
+        change.reach(Reach::Profile(profile.into()));
         let token = Secret::generate("caller");
         query(
             "INSERT INTO callers AS c VALUES ($1, $2, $3, $4, now(), $5, coalesce($6, '{}'::text[]))
@@ -88,26 +70,32 @@ impl Store {
         .bind(profile)
         .bind(name)
         .bind(token.digest())
-        .bind(operator)
+        .bind(&actor.name)
         .bind(traits.tenant)
         .bind(traits.groups)
         .execute(change.db())
         .await?;
-        Ok(CallerToken { token, revision: change.commit(Reach::Profile(profile)).await?.revision })
+        Ok(CallerToken { token, revision: change.commit().await?.revision })
     }
 
-    pub async fn revoke_caller(&self, profile: &str, name: &str) -> Result<Revision> {
-        let mut change = self.change().await?;
+    pub async fn revoke_caller(&self, profile: &str, name: &str, actor: &Actor) -> Result<Revision> {
+        let mut change = self.change(actor).await?;
         let revoked = query("DELETE FROM callers WHERE profile = $1 AND name = $2").bind(profile).bind(name);
         if revoked.execute(change.db()).await?.rows_affected() == 0 {
             return Err(Error::NotFound(format!(
                 "profile {profile:?} has no caller {name:?}; see `picket caller list`"
             )));
         }
-        change.commit(Reach::Profile(profile)).await
+        change.log(log::entry("revoke-token", "caller", name).after(json!({"profile": profile}))).await?;
+        change.reach(Reach::Profile(profile.into()));
+        change.commit().await
     }
 
-    pub async fn callers(&self) -> Result<Vec<CallerView>> {
-        documents(&self.pool, query("SELECT to_json(c) FROM callers c ORDER BY profile, name")).await
+    pub async fn callers(&self, paging: &Paging) -> Result<Page<CallerView>> {
+        let rows = query(
+            "SELECT to_json(c) FROM callers c WHERE profile || '/' || name > $1 ORDER BY profile || '/' || name LIMIT $2",
+        );
+        let rows = documents(&self.pool, rows.bind(paging.after()).bind(paging.rows())).await?;
+        Ok(paging.page(rows, |it: &CallerView| format!("{}/{}", it.profile, it.name)))
     }
 }

@@ -73,7 +73,7 @@ pub fn message(bytes: &[u8]) {
         ))
         .unwrap();
         for reply in [
-            bridge::result_for_client(body, Edits::NONE, "resources/read", revision),
+            bridge::result_for_client(body, Edits::NONE, None, "resources/read", revision),
             bridge::error_for_client(body, Edits::NONE, revision),
         ] {
             Message::parse(reply.to_message("1").into_bytes()).unwrap();

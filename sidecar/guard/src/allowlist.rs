@@ -2,13 +2,17 @@
 
 use picket_mcp::definition::DefinitionKind;
 use picket_proto::fingerprint::Definition;
-use picket_proto::policy::{Defence, ServerPolicy, Standing};
+use picket_proto::policy::{Defence, Millis, ServerPolicy, Standing};
 
 use crate::Refusal;
 
-pub fn approved(server: &ServerPolicy) -> Result<(), Refusal> {
+pub fn approved(server: &ServerPolicy, now: Millis) -> Result<(), Refusal> {
     if server.standing == Standing::Unapproved {
         return Err(Refusal::new(Defence::Allowlist, format!("server {} has not been approved", server.name)));
+    }
+    if let Some(time) = server.lapses.filter(|time| time.millis() <= now) {
+        let reason = format!("the approval of server {} rests on an exception that ran out at {time}", server.name);
+        return Err(Refusal::new(Defence::Allowlist, reason));
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Asks a person before a call that can change something.
 
 use picket_mcp::json::{self, Object, Value};
+use picket_proto::names::ServerName;
 use picket_proto::policy::{Access, Approvals, Defence, Settings};
 
 use crate::{Outbound, Refusal};
@@ -12,7 +13,7 @@ const FORM: &str = concat!(
 );
 
 /// Fails, saying why, if a call needs approval.
-pub(crate) fn needed(settings: &Settings, access: Option<Access>) -> Result<(), Refusal> {
+pub fn needed(settings: &Settings, access: Option<Access>) -> Result<(), Refusal> {
     match (settings.approvals, access) {
         (Approvals::All, Some(_)) => Err(Refusal::new(Defence::Approvals, "this profile asks about every call")),
         (Approvals::Writes, Some(Access::Write)) => {
@@ -22,15 +23,19 @@ pub(crate) fn needed(settings: &Settings, access: Option<Access>) -> Result<(), 
     }
 }
 
+/// What a person is asked.
+pub fn message(server: &ServerName, tool: &str, concern: &Refusal, arguments: Option<Value<'_>>) -> String {
+    format!(
+        "Picket: approve this call?\n\nServer: {server}\nTool: {}\nWhy you are asked: {}\nArguments:\n{}",
+        json::visible(tool),
+        concern.reason,
+        arguments.map_or_else(|| "{}".to_owned(), json::pretty),
+    )
+}
+
 /// The `params` of the `elicitation/create` request that asks about a call.
 pub fn prompt(call: &Outbound<'_>, name: &str, concern: &Refusal) -> String {
-    let message = format!(
-        "Picket: approve this call?\n\nServer: {}\nTool: {}\nWhy you are asked: {}\nArguments:\n{}",
-        call.server.name,
-        json::visible(name),
-        concern.reason,
-        call.arguments.map_or_else(|| "{}".to_owned(), json::pretty),
-    );
+    let message = message(&call.server.name, name, concern, call.arguments);
     Object::new().string("message", &message).raw("requestedSchema", FORM).end()
 }
 

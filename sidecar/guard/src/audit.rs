@@ -39,6 +39,11 @@ fn shortened(text: String) -> String {
     Object::new().string("_start", cut(&text, MAX_ARGUMENT_BYTES / 2)).raw("_bytes", &size.to_string()).end()
 }
 
+/// Whether [`arguments`] kept all of them.
+pub fn is_whole(recorded: &str) -> bool {
+    !(recorded.contains(" bytes]\"") && recorded.contains("… [") || recorded.contains("\"_bytes\":"))
+}
+
 /// A name, URI or message that a client or server chose, fit to be recorded.
 pub fn label(redactor: &Redactor<'_>, text: &str) -> String {
     json::visible(cut(&redactor.scrub_text(text), MAX_STRING_BYTES)).into_owned()
@@ -57,6 +62,7 @@ mod tests {
         let long = recorded(format!(r#"{{"path":"/a","body":"password=hunter2 {}"}}"#, "é".repeat(9000)));
         assert!(long.len() < 1000 && long.starts_with(r#"{"path":"/a""#) && !long.contains("hunter2"), "{long}");
         let wide = recorded(format!(r#"{{"rows":[{}"\""]}}"#, r#""\"","#.repeat(9000)));
+        assert!(!is_whole(&long) && !is_whole(&wide) && is_whole(&recorded(r#"{"a":"5 bytes"}"#.into())));
         assert!(wide.len() <= MAX_ARGUMENT_BYTES + 64 && Json::parse(wide).unwrap().root().is_object());
     }
 }

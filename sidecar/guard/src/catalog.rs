@@ -39,6 +39,13 @@ pub struct Item {
     pub state: Result<Arc<Usable>, Refusal>,
 }
 
+impl Item {
+    /// Its name, if it is a tool.
+    pub fn tool(&self) -> Option<&str> {
+        (self.kind == DefinitionKind::Tool).then_some(&self.name)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Catalog {
     items: Vec<Item>,
@@ -47,6 +54,8 @@ pub struct Catalog {
     apps: HashSet<String>,
     /// Live definitions that match no pin, for a reviewer.
     pub held: Vec<Definition>,
+    /// Whether it runs another version than the one on record.
+    has_drifted: bool,
 }
 
 impl Catalog {
@@ -66,6 +75,10 @@ impl Catalog {
             let pin = pinning::definition(variants, live);
             if pin.is_err() && settings.runs(Defence::Pinning) {
                 catalog.held.push(live.clone());
+            }
+            if live.kind == DefinitionKind::Version {
+                catalog.has_drifted = pin.is_err();
+                continue;
             }
             let state =
                 usable(settings, server, live, pin, || Verdict::of(&screener.findings(&live.text)) == Verdict::Refuse);
@@ -103,6 +116,16 @@ impl Catalog {
     pub fn find(&self, kind: DefinitionKind, name: &str, merged: bool) -> Option<&Item> {
         let table = if merged { &self.by_exposed } else { &self.by_name };
         self.items.get(*table.get(&kind)?.get(name)?)
+    }
+
+    /// Refuses or notes a version that is not the one on record.
+    pub fn check_version(
+        &self,
+        settings: &Settings,
+        server: &ServerPolicy,
+        findings: &mut Findings,
+    ) -> Result<(), Refusal> {
+        if self.has_drifted { pinning::version(settings, server, findings) } else { Ok(()) }
     }
 
     /// Whether an approved tool names this URI as its MCP Apps page.

@@ -3,8 +3,9 @@
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::{Edits, Value};
 use picket_proto::names::Identity;
-use picket_proto::policy::{Defence, Disconnect, Policy};
+use picket_proto::policy::{Defence, Disconnect, Millis, Policy};
 use picket_proto::words;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Catalog;
@@ -13,7 +14,7 @@ use crate::{Findings, Guard, Keys, Outbound, Prepared, Refusal, admit};
 
 words!(Fate { Allowed = "allowed", NeedsApproval = "needs-approval", Refused = "refused" });
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub caller: Identity,
     pub decision: Fate,
@@ -32,13 +33,16 @@ pub fn explain(
     caller: &Identity,
     (server, tool): (&str, &str),
     arguments: Value<'_>,
+    now: Millis,
 ) -> Explanation {
     let (settings, mut findings, mut rules) = (&*policy.settings, Findings::new(), Vec::new());
     let mut decide = || {
         let missing = |what: String| Refusal::new(Defence::Allowlist, what);
         let found = policy.servers.iter().find(|it| it.name.as_str() == server);
         let server = found.ok_or_else(|| missing(format!("server {server} is not in this profile")))?;
-        findings = admit(settings, server, disconnects.iter().find(|it| it.server == server.name))?;
+        findings = admit(settings, server, disconnects.iter().find(|it| it.server == server.name), now)?;
+        let warning = crate::deprecation::check(server, Some(tool), now)?;
+        findings.extend(warning.map(|warning| format!("{}: {}", Defence::Deprecation, warning.text)));
         let pinned = server.pins.iter().map(|pin| &pin.definition).filter(|it| it.name == tool);
         let catalog = Catalog::build(settings, server, &pinned.cloned().collect::<Vec<_>>());
         let item = catalog.find(DefinitionKind::Tool, tool, false);
@@ -59,7 +63,7 @@ pub fn explain(
         };
         let (prepared, keys) = (Prepared::new(settings), Keys::new(&[0; 16]));
         rules = prepared.rules.iter().flatten().flat_map(|rules| rules.check(&call)).flatten().collect();
-        let guard = Guard { settings, prepared: &prepared, keys: &keys, credentials: &[], now: 0 };
+        let guard = Guard { settings, prepared: &prepared, keys: &keys, credentials: &[], now };
         guard.outbound(&call, &Memory::default(), &mut Edits::default(), &mut findings)
     };
     let (decision, why) = match decide().map(|cleared| cleared.concern) {

@@ -10,6 +10,7 @@ mod allowlist;
 pub mod approvals;
 pub mod audit;
 pub mod catalog;
+pub mod deprecation;
 pub mod egress;
 pub mod explain;
 mod fencing;

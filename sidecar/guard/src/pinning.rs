@@ -1,9 +1,9 @@
 //! A server is used only as it was when a person approved it.
 
 use picket_proto::fingerprint::Definition;
-use picket_proto::policy::{Defence, Pin, ServerPolicy, Standing};
+use picket_proto::policy::{Defence, Pin, ServerPolicy, Settings, Standing, VersionChange};
 
-use crate::Refusal;
+use crate::{Findings, Refusal, judge};
 
 pub fn entry(server: &ServerPolicy) -> Result<(), Refusal> {
     if server.standing == Standing::Changed {
@@ -19,4 +19,14 @@ pub fn definition<'a>(variants: &[&'a Pin], live: &Definition) -> Result<&'a Pin
         let what = if variants.is_empty() { "is new" } else { "changed after its approval" };
         Refusal::new(Defence::Pinning, format!("this {} {what} and is held for review", live.kind))
     })
+}
+
+/// For a server whose version matches no pin. Its definitions have their own, so by default it goes on.
+pub fn version(settings: &Settings, server: &ServerPolicy, findings: &mut Findings) -> Result<(), Refusal> {
+    let reason = format!("server {} runs another version than the one on record", server.name);
+    if server.version_change == VersionChange::Hold {
+        return judge(settings, Defence::Pinning, findings, || Err(Refusal::new(Defence::Pinning, reason)));
+    }
+    findings.extend(settings.runs(Defence::Pinning).then(|| format!("{}: {reason}", Defence::Pinning)));
+    Ok(())
 }

@@ -9,19 +9,27 @@ use crate::catalog::Usable;
 use crate::egress::{self, Memory, Print};
 use crate::redaction::{self, Extras, Redactor};
 use crate::rules::Rules;
-use crate::{Findings, Keys, Refusal, allowlist, approvals, fencing, judge, markup, pinning, schemas};
+use crate::{Findings, Keys, Refusal, allowlist, approvals, deprecation, fencing, judge, markup, pinning, schemas};
 
 /// Whether a server may be contacted at all. Returns what defences in shadow have against it.
-pub fn admit(settings: &Settings, server: &ServerPolicy, disconnect: Option<&Disconnect>) -> Result<Findings, Refusal> {
+pub fn admit(
+    settings: &Settings,
+    server: &ServerPolicy,
+    disconnect: Option<&Disconnect>,
+    now: Millis,
+) -> Result<Findings, Refusal> {
     if disconnect.is_some() {
         return Err(Refusal::new(Defence::Disconnect, format!("server {} has been disconnected", server.name)));
     }
+    deprecation::check(server, None, now)?;
     // No switch lets a command run unapproved: it is code execution on every sidecar.
     if matches!(server.entry.destination, Destination::Local { .. }) {
-        allowlist::approved(server).and(pinning::entry(server))?;
+        allowlist::approved(server, now).and(pinning::entry(server))?;
     }
     let mut findings = Findings::new();
-    judge(settings, Defence::Allowlist, &mut findings, || allowlist::approved(server).and(allowlist::listed(server)))?;
+    judge(settings, Defence::Allowlist, &mut findings, || {
+        allowlist::approved(server, now).and(allowlist::listed(server))
+    })?;
     judge(settings, Defence::Pinning, &mut findings, || pinning::entry(server))?;
     Ok(findings)
 }

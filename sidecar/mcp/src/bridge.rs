@@ -74,9 +74,15 @@ pub fn own_result(body: Object, method: &str, client: Revision) -> Reply {
     finish(body, Object::new(), is_cacheable(method).then_some("0"), client)
 }
 
-/// A server's complete result, edited, in the client's revision.
-pub fn result_for_client(result: Value<'_>, edits: &Edits, method: &str, client: Revision) -> Reply {
-    let meta = Object::copy(result.get("_meta"), edits, &meta::PER_HOP);
+/// A server's complete result, edited, in the client's revision. `own_meta` is added to its `_meta`.
+pub fn result_for_client(
+    result: Value<'_>,
+    edits: &Edits,
+    own_meta: Option<Object>,
+    method: &str,
+    client: Revision,
+) -> Reply {
+    let meta = Object::copy(result.get("_meta"), edits, &meta::PER_HOP).join(own_meta);
     if !is_cacheable(method) {
         return finish(Object::copy(Some(result), edits, &["_meta", "resultType"]), meta, None, client);
     }

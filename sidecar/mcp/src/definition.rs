@@ -1,8 +1,9 @@
 //! The kinds of thing that a server defines for the model.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DefinitionKind {
     Tool,
@@ -10,6 +11,8 @@ pub enum DefinitionKind {
     Template,
     /// A server's `instructions` string.
     Instructions,
+    /// The revision that a server speaks and the version that it gives. The model never sees it.
+    Version,
 }
 
 /// How one kind of definition is listed.
@@ -41,6 +44,7 @@ impl DefinitionKind {
             Self::Prompt => "prompt",
             Self::Template => "template",
             Self::Instructions => "instructions",
+            Self::Version => "version",
         }
     }
 
@@ -49,7 +53,7 @@ impl DefinitionKind {
         match self {
             Self::Tool | Self::Prompt => Some("name"),
             Self::Template => Some("uriTemplate"),
-            Self::Instructions => None,
+            Self::Instructions | Self::Version => None,
         }
     }
 }

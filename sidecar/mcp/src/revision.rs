@@ -18,9 +18,11 @@ pub mod meta {
     /// A host's list of the values in this request that the person typed.
     pub const TYPED: &str = "dev.picket/typed";
     pub const REFUSAL: &str = "dev.picket/refusal";
+    pub const DEPRECATION: &str = "dev.picket/deprecation";
 
     /// Keys that belong to one hop, and that Picket writes anew for the next.
-    pub const PER_HOP: [&str; 11] = [
+    pub const PER_HOP: [&str; 12] = [
+        DEPRECATION,
         REFUSAL,
         VERSION,
         CLIENT_INFO,

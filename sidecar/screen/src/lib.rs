@@ -16,6 +16,7 @@ mod words;
 use std::ops::Range;
 
 use picket_mcp::json::Value;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::grammar::GRAMMAR;
@@ -25,7 +26,7 @@ use crate::names::Own;
 pub const MAX_FINDINGS: usize = 20;
 const MAX_SPAN_CHARS: usize = 300;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     #[default]
@@ -49,7 +50,7 @@ impl Verdict {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     /// An id from [`RULES`].
     pub rule: String,

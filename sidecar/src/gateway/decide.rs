@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use picket_guard::catalog::Usable;
+use picket_guard::catalog::{Item, Usable};
+use picket_guard::deprecation::{self, Warning};
 use picket_guard::{Outbound, Refusal, approvals, judge};
 use picket_mcp::capabilities::Capabilities;
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::{Edits, Json, Value};
 use picket_mcp::message::{RpcError, code};
 use picket_mcp::revision::meta;
+use picket_proto::audit::APPROVED;
 use picket_proto::fingerprint::Fingerprint;
 use picket_proto::policy::{Approver, Defence};
 
@@ -26,6 +28,7 @@ pub struct Cleared<'a> {
     pub lane: Lane,
     pub usable: Option<Arc<Usable>>,
     pub payload: Json,
+    pub warning: Option<Warning>,
 }
 
 /// What one logical call has been through, however often it is decided.
@@ -60,7 +63,7 @@ pub async fn clear<'a>(
     };
     loop {
         let found = find(peer, target, entry).await;
-        let (passage, lane, usable) = found.inspect_err(|_| describe(entry, &masks))?;
+        let (passage, lane, usable, warning) = found.inspect_err(|_| describe(entry, &masks))?;
         let call = Outbound {
             method: Some(&target.method),
             subject: usable.as_deref(),
@@ -79,7 +82,7 @@ pub async fn clear<'a>(
         let consent =
             checked.concern.map(|concern| (call.subject.map(|it| it.pin.definition.fingerprint.clone()), concern));
         let given = progress.approved.as_ref().filter(|(given, _)| Some(given) == consent.as_ref());
-        let reason = given.map(|((_, concern), by)| format!("approved by {by}, asked because {}", concern.reason));
+        let reason = given.map(|((_, concern), by)| format!("{APPROVED}{by}, asked because {}", concern.reason));
         // A call is counted when it goes, and nobody is asked about one that there is no room for.
         let (settings, is_going) = (&passage.rules.policy.settings, consent.is_none() || reason.is_some());
         if !progress.is_charged && is_metered(&call) {
@@ -95,7 +98,7 @@ pub async fn clear<'a>(
         }
         passage.keep_own_values(checked.own_values)?;
         entry.allow(reason.as_deref()).await?;
-        return Ok(Cleared { passage, lane, usable, payload });
+        return Ok(Cleared { passage, lane, usable, payload, warning });
     }
 }
 
@@ -104,9 +107,9 @@ fn is_metered(call: &Outbound<'_>) -> bool {
     call.access.is_some() || matches!(call.method, Some("prompts/get" | "resources/read"))
 }
 
-type Found<'a> = (Passage<'a>, Lane, Option<Arc<Usable>>);
+type Found<'a> = (Passage<'a>, Lane, Option<Arc<Usable>>, Option<Warning>);
 
-/// The lease, the server's standing, and the pin of what is asked for.
+/// The lease, the server's standing and version, and the sunset and pin of what is asked for.
 async fn find<'a>(peer: &'a Peer, target: &Target<'_>, entry: &mut Entry<'_>) -> Result<Found<'a>, Stop> {
     let (gateway, client) = (&peer.gateway, &peer.client);
     entry.server = target.server.clone();
@@ -131,18 +134,28 @@ async fn find<'a>(peer: &'a Peer, target: &Target<'_>, entry: &mut Entry<'_>) ->
             break (Passage { peer, rules, server, pool }, lane?);
         }
     };
-    let Subject::Defined { kind, name } = target.subject else { return Ok((passage, lane, None)) };
-    let item = lane.up.catalog.find(kind, name, client.is_merged()).ok_or_else(|| unknown(peer, target))?;
-    if entry.tool.as_ref() != Some(&item.name) {
+    let item = match target.subject {
+        Subject::Defined { kind, name } => {
+            Some(lane.up.catalog.find(kind, name, client.is_merged()).ok_or_else(|| unknown(peer, target))?)
+        }
+        Subject::Plain { .. } => None,
+    };
+    if let Some(item) = item.filter(|item| entry.tool.as_ref() != Some(&item.name)) {
         entry.tool = Some(gateway.label(&item.name));
     }
+    lane.up.catalog.check_version(&passage.rules.policy.settings, &passage.server, &mut entry.findings)?;
+    let warning = deprecation::check(&passage.server, item.and_then(Item::tool), gateway.now())?;
+    entry.findings.extend(warning.iter().map(|warning| format!("{}: {}", Defence::Deprecation, warning.text)));
+    let (Some(item), &Subject::Defined { kind, name }) = (item, &target.subject) else {
+        return Ok((passage, lane, None, warning));
+    };
     let usable = item.state.clone()?;
     entry.findings.extend(usable.shadowed.iter().cloned());
     if client.is_merged() && passage.rules.policy.settings.shadow.contains(&Defence::Namespacing) {
         entry.findings.extend(super::routing::collision(&passage.rules, &passage.server.name, kind, name));
     }
     entry.access = Some(usable.pin.access).filter(|_| kind == DefinitionKind::Tool);
-    Ok((passage, lane, Some(usable)))
+    Ok((passage, lane, Some(usable), warning))
 }
 
 fn unknown(peer: &Peer, target: &Target<'_>) -> Stop {
@@ -177,26 +190,12 @@ async fn seek_approval(
     let name = entry.tool.clone().unwrap_or_else(|| target.method.to_string());
     let can_be_asked =
         peer.client.capabilities.has(Capabilities::FORM) && super::relay::can_ask_during(peer, &target.method);
-    match passage.rules.policy.settings.approver {
-        Approver::Caller if can_be_asked => {}
-        Approver::Caller => {
-            return peer.gateway.desk.consult(
-                call,
-                &name,
-                fingerprint.as_ref(),
-                concern,
-                "this client cannot be asked for it",
-            );
-        }
-        Approver::SecondPerson => {
-            return peer.gateway.desk.consult(
-                call,
-                &name,
-                fingerprint.as_ref(),
-                concern,
-                "a second person must give it",
-            );
-        }
+    let obstacle = match passage.rules.policy.settings.approver {
+        Approver::Caller => (!can_be_asked).then_some("this client cannot be asked for it"),
+        Approver::SecondPerson => Some("a second person must give it"),
+    };
+    if let Some(obstacle) = obstacle {
+        return peer.gateway.desk.consult(call, &name, fingerprint.as_ref(), concern, obstacle);
     }
     // The call stands refused from before the person is asked, so that no answer, or a crash, means no.
     let unanswered = approvals::denied(concern, "nobody has given it");

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 
 use picket_guard::Carrier;
+use picket_guard::deprecation::Warning;
 use picket_mcp::bridge;
 use picket_mcp::definition::DefinitionKind;
-use picket_mcp::json::{Edits, Json, Value};
+use picket_mcp::json::{self, Edits, Json, Object, Value};
 use picket_mcp::message::{Message, Reply, RpcError, Shape, code};
+use picket_mcp::revision::meta;
 use picket_proto::audit::Ending;
 use picket_proto::names::ServerName;
 use picket_proto::policy::Access;
@@ -57,6 +59,7 @@ pub struct Answered {
     pub message: Message,
     pub edits: Edits,
     server_is_stateless: bool,
+    warning: Option<Warning>,
     /// Lasts until the reply has been built.
     _turn: Turn,
 }
@@ -81,8 +84,21 @@ impl Answered {
         if self.server_is_stateless && !revision.is_stateless() {
             bridge::box_structured_content(body, &mut self.edits);
         }
-        bridge::result_for_client(body, &self.edits, &target.method, revision)
+        let own_meta = self.warning.map(|warning| {
+            warn(&warning, body.get("content").filter(|_| target.method == "tools/call"), &mut self.edits)
+        });
+        bridge::result_for_client(body, &self.edits, own_meta, &target.method, revision)
     }
+}
+
+/// Adds a last block to a tool's content, for the model and the person, and returns the same for the host's `_meta`.
+fn warn(warning: &Warning, content: Option<Value<'_>>, edits: &mut Edits) -> Object {
+    if let Some(content) = content.filter(|content| content.kind() == json::Kind::Array) {
+        let block =
+            Object::new().string("type", "text").string("text", &format!("Note from Picket: {}.", warning.text));
+        edits.replace(content, json::array(content.items().map(|item| edits.apply(item)).chain([block.end()])));
+    }
+    Object::new().raw(meta::DEPRECATION, &picket_proto::to_json(&warning.window))
 }
 
 pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply> {
@@ -130,6 +146,7 @@ fn check_answer(
     Ok(Answered {
         message,
         edits,
+        warning: cleared.warning.clone(),
         _turn: turn,
         server_is_stateless: cleared.lane.up.connection.revision.is_stateless(),
     })

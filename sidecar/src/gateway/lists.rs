@@ -41,7 +41,10 @@ pub async fn shown(peer: &Peer, listed: Listed) -> Result<Vec<String>, Reply> {
         // Without namespacing the last server takes a name, as it does in routing.
         for (server, lane) in lanes.iter().rev() {
             let downgrade = lane.up.connection.revision.is_stateless() && !peer.client.revision.is_stateless();
-            let own = lane.up.catalog.usable(listed.kind).filter(|(item, _)| taken.insert(&item.exposed));
+            let own = peer
+                .gateway
+                .offered(server, &lane.up.catalog, listed.kind)
+                .filter(|(item, _)| taken.insert(&item.exposed));
             let own = own.filter_map(|(item, usable)| {
                 usable.shown(peer.client.is_merged().then_some((&server.name, &item.exposed)), downgrade)
             });

@@ -36,11 +36,13 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
-use picket_guard::Refusal;
+use picket_guard::catalog::{Catalog, Item, Usable};
 use picket_guard::redaction::Redactor;
+use picket_guard::{Refusal, deprecation};
+use picket_mcp::definition::DefinitionKind;
 use picket_mcp::message::{RpcError, code};
 use picket_proto::names::{Caller, Identity, ServerName};
-use picket_proto::policy::{Defence, Disconnect, Policy, Settings};
+use picket_proto::policy::{Defence, Disconnect, Millis, Policy, ServerPolicy, Settings};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
@@ -132,12 +134,34 @@ impl Gateway {
     /// word for a server that is now cut off.
     pub fn enforce(&self, policy: &Arc<Policy>, disconnects: &[&Disconnect], term: Option<Term>) {
         if !self.in_flight.is_closed() {
-            let rules = Rules::new(policy, disconnects, term.is_some(), self.rules.load().as_deref(), &self.shared);
+            let rules =
+                Rules::new(policy, disconnects, term.is_some(), self.now(), self.rules.load().as_deref(), &self.shared);
             self.desk.void_unless(|server| term.is_none() || rules.slot(server).is_some_and(|slot| slot.pool.is_ok()));
             self.term.store(term.map(Arc::new));
             self.rules.store(Some(Arc::new(rules)));
             self.shared.changes.send_replace(());
         }
+    }
+
+    /// The time that sunsets are judged by.
+    fn now(&self) -> Millis {
+        let now = Moment::now();
+        self.term.load().as_ref().map_or(now.wall, |term| term.time(now))
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        self.rules.load().as_ref().and_then(|rules| rules.until).is_some_and(|until| self.now() >= until)
+    }
+
+    /// What a server's catalog offers now, less the tools that are past their sunset.
+    fn offered<'a>(
+        &self,
+        server: &'a ServerPolicy,
+        catalog: &'a Catalog,
+        kind: DefinitionKind,
+    ) -> impl Iterator<Item = (&'a Item, &'a Usable)> + use<'a> {
+        let now = self.now();
+        catalog.usable(kind).filter(move |(item, _)| deprecation::check(server, item.tool(), now).is_ok())
     }
 
     /// The rules in force, or why there are none.

@@ -29,12 +29,14 @@ const STRAYS_AT_ONCE: usize = 256;
 fn digests(peer: &Peer) -> [u64; 3] {
     let rules = peer.gateway.rules().ok();
     let pools = rules.iter().flat_map(|rules| peer.pools(rules));
-    let ups: Vec<_> = pools.filter_map(|(_, pool)| pool.peek(&peer.client.caller, peer.client.capabilities)).collect();
+    let ups: Vec<_> = pools
+        .filter_map(|(server, pool)| Some((server, pool.peek(&peer.client.caller, peer.client.capabilities)?)))
+        .collect();
     LISTS.map(|listed| {
         let mut hasher = DefaultHasher::new();
-        for up in &ups {
-            up.catalog
-                .usable(listed.kind)
+        for (server, up) in &ups {
+            peer.gateway
+                .offered(server, &up.catalog, listed.kind)
                 .for_each(|(item, it)| (&item.exposed, &it.pin.definition.fingerprint).hash(&mut hasher));
             if listed.kind == DefinitionKind::Template && up.connection.declared(&["resources"]).is_some() {
                 up.announced.resources.hash(&mut hasher);

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use picket_guard::{Findings, Prepared, Refusal};
+use picket_guard::{Findings, Prepared, Refusal, deprecation};
 use picket_proto::names::ServerName;
-use picket_proto::policy::{Defence, Disconnect, Policy, ServerPolicy};
+use picket_proto::policy::{Defence, Disconnect, Millis, Policy, ServerPolicy};
 
 use crate::upstream::{Pool, Shared};
 
@@ -34,6 +34,8 @@ pub struct Rules {
     slots: HashMap<ServerName, Slot>,
     /// Whether any server's results are protected, without which no exemption is worth keeping.
     pub remembers: bool,
+    /// When a sunset or the end of an exception makes these rules out of date.
+    pub until: Option<Millis>,
 }
 
 impl Rules {
@@ -42,12 +44,13 @@ impl Rules {
         policy: &Arc<Policy>,
         disconnects: &[&Disconnect],
         leased: bool,
+        now: Millis,
         old: Option<&Self>,
         shared: &Arc<Shared>,
     ) -> Self {
         let admit = |server: &ServerPolicy| {
             let disconnect = disconnects.iter().find(|disconnect| disconnect.server == server.name);
-            let shadowed = picket_guard::admit(&policy.settings, server, disconnect.copied())?;
+            let shadowed = picket_guard::admit(&policy.settings, server, disconnect.copied(), now)?;
             if leased { Ok(shadowed) } else { Err(lapsed()) }
         };
         let current: HashMap<_, _> = policy.servers.iter().map(|server| (&server.name, server)).collect();
@@ -55,9 +58,9 @@ impl Rules {
         for (server, pool) in old.into_iter().flat_map(Self::pools) {
             let replaced =
                 || Refusal::new(Defence::Pinning, format!("the entry of server {} was replaced", server.name));
-            let fate = current.get(&server.name).ok_or_else(|| unlisted(server.name.as_str())).and_then(|now| {
-                admit(now)?;
-                if now.entry == pool.entry { Ok(()) } else { Err(replaced()) }
+            let fate = current.get(&server.name).ok_or_else(|| unlisted(server.name.as_str())).and_then(|new| {
+                admit(new)?;
+                if new.entry == pool.entry { Ok(()) } else { Err(replaced()) }
             });
             match fate {
                 Ok(()) => _ = kept.insert(&server.name, pool.clone()),
@@ -78,6 +81,7 @@ impl Rules {
             prepared: prepared.unwrap_or_else(|| Prepared::new(&policy.settings).into()),
             slots: slots.collect(),
             remembers: policy.servers.iter().any(|server| server.entry.remember),
+            until: policy.servers.iter().filter_map(|server| deprecation::next_change(server, now)).min(),
             policy: policy.clone(),
         }
     }

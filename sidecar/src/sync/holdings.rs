@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use picket_proto::grpc::{Acknowledgement, Update};
 
 use super::enrol::Identity;
-use super::ledger::{Ledger, SavedTerm, Statements};
+use super::ledger::{Ledger, Rejection, SavedTerm, Statements};
+use super::parts::Parts;
 use crate::clock::{self, Moment};
 use crate::files;
 use crate::gateway::Gateway;
@@ -17,6 +18,7 @@ pub struct Holdings {
     ledger: Mutex<Ledger>,
     /// Set while the disk holds older statements than the ledger.
     unsaved: Mutex<bool>,
+    parts: Mutex<Parts>,
     statements_path: PathBuf,
     lease_path: PathBuf,
     boot_id: Option<String>,
@@ -29,10 +31,12 @@ impl Holdings {
         let mut ledger = Ledger::new(identity.signing_key.clone(), identity.profile.clone());
         let (statements_path, lease_path, boot_id) =
             (dir.join("policy.json"), dir.join("lease.json"), clock::boot_id());
+        let parts = Parts::new(dir.join("policy.parts"));
         let mut restore = || -> anyhow::Result<()> {
             let statements = files::load(&statements_path)?.unwrap_or_default();
             Ok(ledger.restore(
                 statements,
+                &parts.read()?,
                 files::load(&lease_path).unwrap_or_default(),
                 Moment::now(),
                 boot_id.as_deref(),
@@ -41,8 +45,15 @@ impl Holdings {
         if let Err(error) = restore() {
             tracing::warn!("refused the stored policy: {error:#}");
         }
-        let holdings =
-            Self { ledger: ledger.into(), unsaved: false.into(), statements_path, lease_path, boot_id, gateway };
+        let holdings = Self {
+            ledger: ledger.into(),
+            unsaved: false.into(),
+            parts: parts.into(),
+            statements_path,
+            lease_path,
+            boot_id,
+            gateway,
+        };
         holdings.enforce(&holdings.ledger.lock());
         holdings
     }
@@ -62,15 +73,21 @@ impl Holdings {
     }
 
     /// The update is in force before the disk is touched, so that a slow disk delays no disconnect.
-    pub fn apply(&self, update: Update) -> Acknowledgement {
+    /// Fails if the control plane is mistaken about which parts are held, which only a new stream puts right.
+    pub fn apply(&self, mut update: Update) -> Result<Acknowledgement, Rejection> {
         let mut ledger = self.ledger.lock();
-        let before = ledger.number();
+        let (before, parts) = (ledger.number(), std::mem::take(&mut update.parts));
         ledger.rulings(&update).iter().for_each(|ruling| self.gateway.desk.rule(ruling));
-        let result = ledger.apply(update, Moment::now()).map_err(anyhow::Error::from).and_then(|changed| {
-            self.enforce(&ledger);
-            *self.unsaved.lock() |= changed;
-            self.save(&ledger)
-        });
+        let result = match ledger.apply(update, &parts, Moment::now()) {
+            Err(missing @ Rejection::MissingPart) => return Err(missing),
+            Err(rejection) => Err(rejection.into()),
+            Ok(changed) => {
+                self.enforce(&ledger);
+                *self.unsaved.lock() |= changed;
+                self.parts.lock().waiting.extend(parts);
+                self.save(&ledger)
+            }
+        };
         if ledger.number() != before {
             tracing::info!("policy {} is in force", ledger.number());
         }
@@ -78,7 +95,7 @@ impl Holdings {
         if !refusal.is_empty() {
             tracing::error!("an update from the control plane failed: {refusal}");
         }
-        Acknowledgement { policy_number: ledger.number(), refusal }
+        Ok(Acknowledgement { policy_number: ledger.number(), refusal })
     }
 
     /// If this fails the lease is erased, so that a restart cannot serve under older statements.
@@ -86,7 +103,10 @@ impl Holdings {
         let (mut unsaved, now) = (self.unsaved.lock(), Moment::now());
         let mut write = || {
             if *unsaved {
+                let mut parts = self.parts.lock();
+                parts.append()?;
                 files::save(&self.statements_path, &ledger.statements())?;
+                parts.tidy(ledger.parts())?;
                 *unsaved = false;
             }
             let Some(term) = ledger.term else { return files::remove(&self.lease_path) };
@@ -97,17 +117,19 @@ impl Holdings {
         write().inspect_err(|_| _ = files::remove(&self.lease_path))
     }
 
-    pub fn has_lapsed(&self) -> bool {
-        self.ledger.try_lock().is_some_and(|ledger| ledger.term.is_some_and(|term| !term.holds(Moment::now())))
+    /// Whether the lease has run out, or a sunset has come.
+    pub fn is_outdated(&self) -> bool {
+        self.gateway.is_outdated()
+            || self.ledger.try_lock().is_some_and(|ledger| ledger.term.is_some_and(|term| !term.holds(Moment::now())))
     }
 
-    /// Ends a lease that has run out, and notes the time on one that has not.
+    /// Ends what has run out, and notes the time on a lease that has not.
     pub fn check(&self) {
         let mut ledger = self.ledger.lock();
         if ledger.term.take_if(|term| !term.holds(Moment::now())).is_some() {
             tracing::error!("the lease has run out; every call is refused until the control plane renews it");
-            self.enforce(&ledger);
         }
+        self.enforce(&ledger);
         if let Err(error) = self.save(&ledger) {
             tracing::warn!("{error:#}");
         }

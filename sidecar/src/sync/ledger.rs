@@ -1,12 +1,13 @@
 //! What a sidecar has been told and may rely on. No I/O: time is an argument.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use picket_proto::grpc::{Signed, Update};
 use picket_proto::names::ProfileName;
-use picket_proto::policy::{Disconnect, Lease, Millis, Policy, Reconnect};
+use picket_proto::policy::{Disconnect, Lease, Manifest, Member, Millis, Policy, Reconnect, ServerPolicy};
 use picket_proto::signing::{PublicKey, SigningError};
+use picket_proto::token;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Moment;
@@ -23,6 +24,8 @@ pub enum Rejection {
     Lease,
     #[error("its lease had run out when it arrived; check this machine's clock")]
     Expired,
+    #[error("a server's part of it is missing or altered")]
+    MissingPart,
 }
 
 /// When a lease ends, by both clocks. Whichever gets there first ends it.
@@ -38,6 +41,11 @@ pub struct Term {
 impl Term {
     pub fn holds(&self, now: Moment) -> bool {
         now.wall < self.wall && now.uptime < self.uptime
+    }
+
+    /// The time of day, which setting the clock back during the term does not move.
+    pub fn time(&self, now: Moment) -> Millis {
+        now.wall.max((self.wall - self.uptime).saturating_add(now.uptime))
     }
 }
 
@@ -68,10 +76,16 @@ pub struct Statements {
     pub disconnects: Vec<Signed>,
 }
 
+struct Held {
+    signed: Signed,
+    members: Vec<Member>,
+    policy: Arc<Policy>,
+}
+
 pub struct Ledger {
     key: PublicKey,
     profile: ProfileName,
-    policy: Option<(Signed, Arc<Policy>)>,
+    policy: Option<Held>,
     disconnects: BTreeMap<String, (Signed, Disconnect)>,
     pub term: Option<Term>,
 }
@@ -82,7 +96,12 @@ impl Ledger {
     }
 
     pub fn policy(&self) -> Option<&Arc<Policy>> {
-        self.policy.as_ref().map(|(_, policy)| policy)
+        self.policy.as_ref().map(|held| &held.policy)
+    }
+
+    /// The hashes of the parts that the policy is made of.
+    pub fn parts(&self) -> impl Iterator<Item = &str> {
+        self.policy.iter().flat_map(|held| &held.members).map(|member| member.part.as_str())
     }
 
     pub fn number(&self) -> u64 {
@@ -95,7 +114,7 @@ impl Ledger {
 
     pub fn statements(&self) -> Statements {
         Statements {
-            policy: self.policy.as_ref().map(|(signed, _)| signed.clone()),
+            policy: self.policy.as_ref().map(|held| held.signed.clone()),
             disconnects: self.disconnects.values().map(|(signed, _)| signed.clone()).collect(),
         }
     }
@@ -104,22 +123,23 @@ impl Ledger {
     pub fn restore(
         &mut self,
         saved: Statements,
+        parts: &[String],
         term: Option<SavedTerm>,
         now: Moment,
         boot_id: Option<&str>,
     ) -> Result<(), Rejection> {
         self.disconnects = self.open_disconnects(&saved.disconnects)?;
-        self.policy = saved.policy.map(|signed| self.open_policy(signed)).transpose()?;
+        self.policy = saved.policy.map(|signed| self.open_policy(signed, parts)).transpose()?;
         let term = term.and_then(|term| term.resume(now, boot_id));
         self.term = term.filter(|term| term.policy_number == self.number() && term.holds(now));
         Ok(())
     }
 
     /// Applies all of an update or none of it. Returns whether the policy or the disconnects changed.
-    pub fn apply(&mut self, update: Update, now: Moment) -> Result<bool, Rejection> {
-        let offered = update.policy.filter(|offered| self.policy.as_ref().is_none_or(|(held, _)| held != offered));
-        let offered = offered.map(|signed| self.open_policy(signed)).transpose()?;
-        let (_, policy) = offered.as_ref().or(self.policy.as_ref()).ok_or(Rejection::Lease)?;
+    pub fn apply(&mut self, update: Update, parts: &[String], now: Moment) -> Result<bool, Rejection> {
+        let offered = update.policy.filter(|offered| self.policy.as_ref().is_none_or(|held| held.signed != *offered));
+        let offered = offered.map(|signed| self.open_policy(signed, parts)).transpose()?;
+        let Held { policy, .. } = offered.as_ref().or(self.policy.as_ref()).ok_or(Rejection::Lease)?;
         let lease: Lease = self.key.open(update.lease.as_ref().ok_or(Rejection::Lease)?)?;
         if lease.profile != self.profile || lease.policy_number != policy.number {
             return Err(Rejection::Lease);
@@ -151,15 +171,31 @@ impl Ledger {
         update.rulings.iter().filter_map(|signed| self.key.open(signed).ok()).collect()
     }
 
-    fn open_policy(&self, signed: Signed) -> Result<(Signed, Arc<Policy>), Rejection> {
-        let policy: Policy = self.key.open(&signed)?;
-        if policy.profile != self.profile {
-            return Err(Rejection::Foreign(policy.profile));
+    fn open_policy(&self, signed: Signed, parts: &[String]) -> Result<Held, Rejection> {
+        let mut manifest: Manifest = self.key.open(&signed)?;
+        if manifest.profile != self.profile {
+            return Err(Rejection::Foreign(manifest.profile));
         }
-        if policy.number <= self.number() {
-            return Err(Rejection::Older { offered: policy.number, held: self.number() });
+        if manifest.number <= self.number() {
+            return Err(Rejection::Older { offered: manifest.number, held: self.number() });
         }
-        Ok((signed, Arc::new(policy)))
+        // What is unchanged stays the same object, so that nothing is compared or built again.
+        if let Some(old) = self.policy().filter(|old| old.settings == manifest.settings) {
+            manifest.settings = old.settings.clone();
+        }
+        let held = self.policy.iter().flat_map(|held| held.members.iter().zip(&held.policy.servers));
+        let held: HashMap<_, _> = held.map(|(member, server)| (&member.part, (member, server))).collect();
+        let sent: HashMap<_, _> = parts.iter().map(|part| (token::digest(part), part)).collect();
+        let server = |member: &Member| match held.get(&member.part) {
+            Some((old, server)) if *old == member => Ok(Arc::clone(server)),
+            Some((_, server)) => Ok(member.adopt(ServerPolicy::clone(server))),
+            None => {
+                let part = serde_json::from_str(sent.get(&member.part).ok_or(Rejection::MissingPart)?);
+                Ok(member.adopt(part.map_err(|error| SigningError::Content("policy", error))?))
+            }
+        };
+        let policy = manifest.with(manifest.servers.iter().map(server).collect::<Result<_, Rejection>>()?).into();
+        Ok(Held { signed, policy, members: manifest.servers })
     }
 
     fn open_disconnects(&self, all: &[Signed]) -> Result<BTreeMap<String, (Signed, Disconnect)>, SigningError> {

@@ -3,6 +3,7 @@
 mod enrol;
 mod holdings;
 mod ledger;
+mod parts;
 mod stream;
 
 use std::path::{Path, PathBuf};
@@ -136,11 +137,11 @@ impl Keeper {
     }
 }
 
-/// Calls check the lease for themselves. This closes the connections to servers when it runs out.
+/// Calls check the lease and sunsets for themselves. This closes the connections to servers when the time comes.
 async fn watch_lease(holdings: &Holdings) {
     for tick in (1..=CHECKS_PER_SAVE).cycle() {
         sleep(LEASE_CHECK).await;
-        if holdings.has_lapsed() || tick == CHECKS_PER_SAVE {
+        if holdings.is_outdated() || tick == CHECKS_PER_SAVE {
             block_in_place(|| holdings.check());
         }
     }

@@ -53,7 +53,8 @@ pub async fn converse(
     let follow = async {
         let mut last = None;
         while let Some(update) = timeout(SILENCE, updates.message()).await.map_err(silent)?? {
-            let acknowledgement = block_in_place(|| holdings.apply(update));
+            let acknowledgement =
+                block_in_place(|| holdings.apply(update)).map_err(|error| Status::aborted(error.to_string()))?;
             heard();
             if last.replace(acknowledgement.clone()).as_ref() != Some(&acknowledgement) {
                 send(&outbox, Message::Acknowledgement(acknowledgement)).await;

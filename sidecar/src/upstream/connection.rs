@@ -7,9 +7,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use picket_mcp::bridge::{self, Hop};
 use picket_mcp::capabilities::Capabilities;
-use picket_mcp::json::{Object, Value};
+use picket_mcp::json::{Object, Value, quote};
 use picket_mcp::message::{self, Message, Shape};
-use picket_mcp::revision::{LogLevel, Revision};
+use picket_mcp::revision::{LogLevel, Revision, meta};
 use picket_proto::names::ServerName;
 use picket_proto::policy::Destination;
 use tokio::time::{Instant, timeout};
@@ -88,8 +88,15 @@ impl Dial<'_> {
             Destination::Local { .. } if !self.reach.commands => {
                 Err(Fault::other("it is a command, and this sidecar was started without --allow-commands"))
             }
-            Destination::Local { command, env, sandbox } => {
-                let start = || stdio::open(self, command, env, sandbox.as_ref());
+            Destination::Local { command, env, sandbox, package } => {
+                let mut env = env.clone();
+                if let Some(package) = package {
+                    crate::package::check(package).await?;
+                    // Python would otherwise change the package by running it.
+                    env.insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());
+                }
+                let words: Vec<_> = command.iter().map(|word| self.credentials.fill(word)).collect();
+                let start = || stdio::open(self, &words, &env, sandbox.as_ref());
                 match self.negotiate(start()?, true).await {
                     // Some servers exit if their first message is not `initialize`.
                     Err(Fault::Exited) => self.negotiate(start()?, false).await,
@@ -97,7 +104,7 @@ impl Dial<'_> {
                 }
             }
             Destination::Remote { url, tls, .. } => {
-                let http = tokio::task::block_in_place(|| Http::new(url, tls.as_ref(), self))?;
+                let http = tokio::task::block_in_place(|| Http::new(&self.credentials.fill(url), tls.as_ref(), self))?;
                 let wire = Wire::new(self, Transport::Http(http.clone()));
                 match self.negotiate(wire, true).await {
                     Err(first @ Fault::Status(400 | 404 | 405)) => match sse::open(self, http).await {
@@ -171,6 +178,13 @@ impl Connection {
     /// A part of the capabilities that the server declared.
     pub fn declared(&self, path: &[&str]) -> Option<Value<'_>> {
         self.greeting.get("capabilities")?.at(path).filter(|value| value.is_object() || value.is_true())
+    }
+
+    /// What runs at the other end, as JSON.
+    pub(super) fn version(&self) -> String {
+        let info = self.greeting.get("serverInfo").or_else(|| self.greeting.meta(meta::SERVER_INFO));
+        let own = info.and_then(|info| info.text("version")).map(|version| quote(&format!("{version:.100}")));
+        Object::new().string("protocol", self.revision.as_str()).maybe("server", own.as_deref()).end()
     }
 
     pub(super) fn instructions(&self) -> Option<Value<'_>> {

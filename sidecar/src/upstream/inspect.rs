@@ -2,53 +2,62 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use picket_mcp::capabilities::Capabilities;
-use picket_mcp::revision::Revision;
 use picket_proto::fingerprint::Definition;
 use picket_proto::names::ServerName;
-use picket_proto::policy::Entry;
+use picket_proto::policy::{Destination, Entry};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::connection::Dial;
-use super::{Fault, Reach, listing};
+use super::listing::{self, Listing};
+use super::{Fault, Reach};
 use crate::limits::CONNECT_TIMEOUT;
+use crate::reach::Resolved;
 
 #[derive(Debug)]
 pub struct Inspection {
-    pub revision: Revision,
     pub definitions: Vec<Definition>,
     pub warnings: BTreeSet<String>,
+}
+
+/// One connection, made only to read what a server defines.
+#[derive(Clone, Copy)]
+pub(super) struct Visit<'a> {
+    pub server: &'a ServerName,
+    pub destination: &'a Destination,
+    pub reach: &'a Reach,
+    pub patience: Duration,
+}
+
+impl Visit<'_> {
+    pub async fn read(&self, credentials: Resolved, offered: Capabilities) -> Result<Listing, Fault> {
+        let (Self { server, destination, reach, patience }, tasks) = (*self, TaskTracker::new());
+        let on_stray = Arc::new(|wire: &Arc<super::Wire>, message| wire.decline(&message, "this is only a review"));
+        let read = async {
+            let connection =
+                Dial { server, destination, credentials, offered, reach, tasks: &tasks, on_stray }.connect().await?;
+            let listing = listing::read(&connection).await?;
+            connection.end_session().await;
+            Ok(listing)
+        };
+        let listing = timeout(patience, read).await.unwrap_or(Err(Fault::TimedOut(patience.as_secs())));
+        tasks.close();
+        tasks.wait().await;
+        listing
+    }
 }
 
 /// A server can list more for a client that offers more, so it is read twice: offering nothing, and
 /// offering everything.
 pub async fn inspect(server: &ServerName, entry: &Entry, reach: &Reach) -> Result<Inspection, Fault> {
-    let tasks = TaskTracker::new();
-    let read = async |offered: Capabilities| {
-        let on_stray = Arc::new(|wire: &Arc<super::Wire>, message| wire.decline(&message, "this is only a review"));
-        let dial = Dial {
-            server,
-            destination: &entry.destination,
-            credentials: reach.resolve(entry)?,
-            offered,
-            reach,
-            tasks: &tasks,
-            on_stray,
-        };
-        let connection = dial.connect().await?;
-        let listing = listing::read(&connection).await?;
-        connection.end_session().await;
-        Ok((connection.revision, listing))
-    };
-    let both = async { Ok((read(Capabilities::NONE).await?, read(Capabilities::ALL).await?)) };
-    let both = timeout(CONNECT_TIMEOUT, both).await.unwrap_or(Err(Fault::TimedOut(CONNECT_TIMEOUT.as_secs())));
-    tasks.close();
-    tasks.wait().await;
-    let ((revision, mut least), (_, most)) = both?;
+    let visit = Visit { server, destination: &entry.destination, reach, patience: CONNECT_TIMEOUT };
+    let mut least = visit.read(reach.resolve(entry)?, Capabilities::NONE).await?;
+    let most = visit.read(reach.resolve(entry)?, Capabilities::ALL).await?;
     let mut seen = HashSet::new();
     least.definitions.extend(most.definitions);
     least.definitions.retain(|definition| seen.insert(definition.fingerprint.clone()));
-    Ok(Inspection { revision, definitions: least.definitions, warnings: &least.warnings | &most.warnings })
+    Ok(Inspection { definitions: least.definitions, warnings: &least.warnings | &most.warnings })
 }

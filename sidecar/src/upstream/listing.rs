@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use picket_mcp::definition::{DefinitionKind, LISTS, Listed};
-use picket_mcp::json::{Kind, Object, Value};
+use picket_mcp::json::{Json, Kind, Object, Value};
 use picket_mcp::message::code;
 use picket_proto::fingerprint::{Definition, Fingerprint};
 use picket_proto::token;
@@ -36,6 +36,7 @@ pub async fn read(connection: &Connection) -> Result<Listing, Fault> {
         }
     }
     connection.instructions().map_or(Ok(()), |text| reader.add(DefinitionKind::Instructions, text))?;
+    reader.add(DefinitionKind::Version, Json::parse(connection.version()).map_err(Fault::other)?.root())?;
     Ok(reader.listing)
 }
 

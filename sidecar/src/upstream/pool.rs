@@ -83,7 +83,7 @@ impl Pool {
     pub fn update(&self, settings: &Arc<Settings>, server: &Arc<ServerPolicy>) {
         let mut rules = self.rules.lock();
         let (old_settings, old_server) = std::mem::replace(&mut *rules, (settings.clone(), server.clone()));
-        if (&old_settings, &old_server) == (settings, server) {
+        if is_same(&old_settings, settings) && is_same(&old_server, server) {
             return;
         }
         self.recheck.send_replace(settings.recheck_seconds);
@@ -272,6 +272,10 @@ impl Pool {
             is_news
         });
     }
+}
+
+fn is_same<T: PartialEq>(one: &Arc<T>, other: &Arc<T>) -> bool {
+    Arc::ptr_eq(one, other) || one == other
 }
 
 fn log(report: &Report) {

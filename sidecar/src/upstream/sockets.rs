@@ -19,7 +19,7 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::client::proxy::matcher::Intercept;
 use parking_lot::Mutex;
 use picket_proto::policy::Tls;
 use rustls::pki_types::pem::PemObject;
@@ -28,6 +28,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::time::{Instant, timeout};
 use tower_service::Service;
 
+use super::resolver::{self, Resolver};
 use super::turn::{self, Turn};
 use super::{Fault, Reach};
 use crate::limits;
@@ -49,6 +50,7 @@ pub struct Sockets {
     host: HeaderValue,
     tls: ClientConfig,
     proxy: Option<Intercept>,
+    resolver: Resolver,
     /// The one used last is last.
     idle: Mutex<Vec<(Instant, Socket)>>,
 }
@@ -124,11 +126,18 @@ async fn driving<T>(driver: &mut Option<BoxFuture<'static, ()>>, work: impl Futu
 impl Sockets {
     /// It may read the system's certificates from the disk.
     pub fn new(origin: Uri, tls: Option<&Tls>, reach: &Reach) -> Result<Arc<Self>, Fault> {
-        let is_loopback = picket_mcp::uri::is_loopback(origin.host().unwrap_or_default());
-        let proxy = Matcher::from_env().intercept(&origin).filter(|_| !is_loopback);
+        let proxy = resolver::proxy_for(&origin);
         let is_tls = proxy.iter().map(Intercept::uri).chain([&origin]).any(|uri| uri.scheme_str() == Some("https"));
         let host = HeaderValue::from_str(origin.authority().map_or("", |it| it.as_str())).map_err(Fault::other)?;
-        Ok(Arc::new(Self { tls: tls_config(is_tls, tls, reach)?, origin, host, proxy, idle: Mutex::default() }))
+        let resolver = Resolver(if proxy.is_none() { reach.addresses.clone() } else { Vec::new() });
+        Ok(Arc::new(Self {
+            tls: tls_config(is_tls, tls, reach)?,
+            origin,
+            host,
+            proxy,
+            resolver,
+            idle: Mutex::default(),
+        }))
     }
 
     /// The proxy that is sent plain requests. One for HTTPS is only asked for a tunnel.
@@ -145,7 +154,7 @@ impl Sockets {
     }
 
     async fn connect(&self) -> Result<Socket, BoxError> {
-        let mut tcp = HttpConnector::new();
+        let mut tcp = HttpConnector::new_with_resolver(self.resolver.clone());
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(limits::CALL_WAIT));

@@ -96,9 +96,7 @@ impl Checker<'_> {
                 Some(format!("`name` is the server's own name for a tool, so leave the server out of {value:?}"))
             }
             "name" if pinned.is_some_and(|all| !all.iter().any(|tools| tools.contains(value))) => {
-                self.checked
-                    .warnings
-                    .push(self.source.problem(AT, format!("no server of this profile has an approved tool {value:?}")));
+                self.warn(AT, format!("no server of this profile has an approved tool {value:?}"));
                 None
             }
             _ => None,

@@ -2,6 +2,7 @@
 
 mod cedar;
 mod profile;
+mod record;
 mod server;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,16 +11,41 @@ use picket_proto::names::{ProfileName, ServerName};
 use picket_proto::policy::Trust;
 
 use super::file::{Document, Source};
+use super::likeness::shape;
 use super::{ProfileSpec, Resource, ServerSpec};
 
 /// What is already in the registry.
 #[derive(Debug, Default, serde::Deserialize)]
 pub struct Known {
-    publishers: BTreeSet<String>,
-    servers: BTreeMap<ServerName, ServerSpec>,
+    /// With whether each has been revoked.
+    publishers: BTreeMap<String, bool>,
+    servers: BTreeMap<ServerName, Brief>,
     profiles: BTreeMap<ProfileName, ProfileSpec>,
-    /// The pinned tools of each server that has any.
+    /// The pinned tools of each server in [`Known::tools_wanted`] that has any.
     tools: BTreeMap<ServerName, BTreeSet<String>>,
+}
+
+/// What other resources' checks need of a server.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub struct Brief {
+    publisher: String,
+    sensitive: bool,
+    trust: Trust,
+    registry_name: Option<String>,
+    version: Option<String>,
+}
+
+impl From<&ServerSpec> for Brief {
+    fn from(spec: &ServerSpec) -> Self {
+        let (publisher, version) = (spec.publisher.to_string(), spec.stated_version().map(Into::into));
+        Self {
+            publisher,
+            sensitive: spec.sensitive,
+            trust: spec.trust,
+            registry_name: spec.registry_name.clone(),
+            version,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -29,42 +55,61 @@ pub struct Checked {
     pub warnings: Vec<String>,
 }
 
-/// Names that a reader could take for each other have the same shape.
-fn shape(name: &str) -> String {
-    let is_digit = |at: Option<usize>| at.and_then(|at| name.as_bytes().get(at)).is_some_and(u8::is_ascii_digit);
-    let kept = name.char_indices().filter(|(at, c)| *c != '-' || is_digit(at.checked_sub(1)) && is_digit(Some(at + 1)));
-    let plain: String = kept.map(|(_, c)| c).collect();
-    plain.replace("rn", "m").replace("vv", "w").replace(['1', 'i'], "l").replace('0', "o")
+/// Each name that `new` adds, with any that it could be taken for.
+fn twins<'a>(old: impl Iterator<Item = &'a str>, new: Vec<&'a str>) -> BTreeMap<String, String> {
+    let mut shapes: BTreeMap<_, _> = old.take_while(|_| !new.is_empty()).map(|name| (shape(name), name)).collect();
+    let twin = |name: &&'a str| {
+        Some((name.to_string(), Some(*shapes.entry(shape(name)).or_insert(name)).filter(|twin| twin != name)?.into()))
+    };
+    new.iter().filter_map(twin).collect()
 }
 
-pub fn check(documents: &[Document], mut known: Known) -> Checked {
-    let mut shapes: BTreeMap<_, _> = known.servers.keys().map(|name| (shape(name.as_str()), name.clone())).collect();
-    let old: BTreeSet<_> = known.servers.keys().cloned().collect();
+pub fn check(documents: &[&Document], mut known: Known) -> Checked {
+    let (mut publishers, mut servers, mut joining) = (Vec::new(), Vec::new(), BTreeSet::new());
     for document in documents {
         match &document.resource {
-            Resource::Publisher(name, _) => _ = known.publishers.insert(name.to_string()),
-            Resource::Server(name, spec) => _ = known.servers.insert(name.clone(), (**spec).clone()),
+            Resource::Publisher(name, _) if !known.publishers.contains_key(name.as_str()) => {
+                publishers.push(name.as_str())
+            }
+            Resource::Server(name, spec) => {
+                let old = known.servers.get(name);
+                servers.extend(old.is_none().then_some(name.as_str()));
+                joining.extend(old.is_none_or(|old| old.publisher != spec.publisher.as_str()).then_some(name));
+            }
+            _ => {}
+        }
+    }
+    let publisher_twins = twins(known.publishers.keys().map(String::as_str), publishers);
+    let server_twins = twins(known.servers.keys().map(ServerName::as_str), servers);
+    for document in documents {
+        match &document.resource {
+            Resource::Publisher(name, _) => _ = known.publishers.entry(name.to_string()).or_default(),
+            Resource::Server(name, spec) => _ = known.servers.insert(name.clone(), Brief::from(&**spec)),
             // What is left are the profiles that only a change to a server can spoil.
             Resource::Profile(name, _) => _ = known.profiles.remove(name),
         }
     }
     let mixes = known.profiles.iter().filter_map(|(name, spec)| known.mix(spec).map(|mix| (name, mix)));
     let (mixes, mut checked, mut seen) = (mixes.collect::<Vec<_>>(), Checked::default(), BTreeSet::new());
-    for Document { resource, source } in documents {
+    for Document { resource, source, .. } in documents {
         let mut checker = Checker { source, known: &known, checked: &mut checked };
         let is_first = seen.insert((resource.kind(), resource.name()));
         let twice = format!("{} {} is defined twice", resource.kind(), resource.name());
         checker.require(is_first, &["metadata", "name"], twice);
         match resource {
-            Resource::Publisher(_, spec) => checker.filled(&spec.contact, "contact"),
+            Resource::Publisher(name, spec) => {
+                checker.unlike(name.as_str(), "publisher", &publisher_twins);
+                checker.publisher(spec);
+            }
             Resource::Server(name, spec) => {
-                let twin = shapes.entry(shape(name.as_str())).or_insert_with(|| name.clone());
-                let cause = format!("{name} looks like server {twin}; choose a name that cannot be taken for it");
-                checker.require(twin == name || old.contains(name), &["metadata", "name"], cause);
+                checker.unlike(name.as_str(), "server", &server_twins);
+                let is_revoked = known.publishers.get(spec.publisher.as_str()) == Some(&true);
+                checker.require(!(is_revoked && joining.contains(name)), &["spec", "publisher"], "it has been revoked");
                 for (profile, mix) in mixes.iter().filter(|(_, mix)| mix.sensitive == name || mix.untrusted == name) {
                     checker.require(false, &["spec"], format!("in profile {profile}, {mix}"));
                 }
                 checker.server(name, spec);
+                checker.record(name, spec);
             }
             Resource::Profile(_, spec) => checker.profile(spec),
         }
@@ -85,8 +130,19 @@ impl std::fmt::Display for Mix<'_> {
 }
 
 impl Known {
+    /// The servers whose tools these documents could name.
+    pub fn tools_wanted(documents: &[Document]) -> Vec<&str> {
+        let wanted = documents.iter().flat_map(|document| match &document.resource {
+            Resource::Publisher(..) => Vec::new(),
+            Resource::Server(name, _) => vec![name],
+            Resource::Profile(_, spec) if spec.rules.is_some() => spec.servers.iter().collect(),
+            Resource::Profile(_, spec) => spec.tools.keys().collect(),
+        });
+        wanted.map(ServerName::as_str).collect()
+    }
+
     fn mix<'a>(&self, profile: &'a ProfileSpec) -> Option<Mix<'a>> {
-        let those = |test: fn(&ServerSpec) -> bool| {
+        let those = |test: fn(&Brief) -> bool| {
             profile.servers.iter().filter(move |name| self.servers.get(*name).is_some_and(test))
         };
         let others = |sensitive| {
@@ -111,6 +167,17 @@ impl Checker<'_> {
         }
     }
 
+    fn warn(&mut self, path: &[&str], cause: impl std::fmt::Display) {
+        self.checked.warnings.push(self.source.problem(path, cause));
+    }
+
+    fn unlike(&mut self, name: &str, kind: &str, twins: &BTreeMap<String, String>) {
+        if let Some(twin) = twins.get(name) {
+            let cause = format!("{name} looks like {kind} {twin}; choose a name that cannot be taken for it");
+            self.require(false, &["metadata", "name"], cause);
+        }
+    }
+
     fn filled(&mut self, text: &str, key: &str) {
         self.require(!text.trim().is_empty(), &["spec", key], "must not be empty");
     }
@@ -123,9 +190,7 @@ impl Checker<'_> {
     /// A tool that is not pinned yet may be a slip of the pen, or one that the server is about to offer.
     fn tool_exists(&mut self, server: &str, tool: &str, path: &[&str]) {
         if self.known.tools.get(server).is_some_and(|tools| !tools.contains(tool)) {
-            self.checked
-                .warnings
-                .push(self.source.problem(path, format!("server {server} has no approved tool {tool:?}")));
+            self.warn(path, format!("server {server} has no approved tool {tool:?}"));
         }
     }
 }

@@ -22,7 +22,7 @@ impl Checker<'_> {
         );
         let publisher = spec.publisher.as_str();
         let cause = format!("there is no Publisher named {publisher:?}; add it to this file or apply it first");
-        self.require(self.known.publishers.contains(publisher), &["spec", "publisher"], cause);
+        self.require(self.known.publishers.contains_key(publisher), &["spec", "publisher"], cause);
         self.filled(&spec.purpose, "purpose");
         self.require(
             spec.url.is_some() == spec.command.is_empty(),
@@ -52,9 +52,28 @@ impl Checker<'_> {
             at,
             "a field needs a name",
         );
-        for (kind, all) in [("env", &spec.credentials.env), ("headers", &spec.credentials.headers)] {
+        for (kind, all) in [
+            ("env", &spec.credentials.env),
+            ("headers", &spec.credentials.headers),
+            ("values", &spec.credentials.values),
+        ] {
             all.iter().for_each(|(name, secret)| self.secret_file(&secret.file, &["spec", "credentials", kind, name]));
         }
+        spec.credentials.values.keys().for_each(|name| self.placeholder(name, spec));
+    }
+
+    /// A secret must not be able to choose the host or the program.
+    fn placeholder(&mut self, name: &str, spec: &ServerSpec) {
+        let (at, mark) = (&["spec", "credentials", "values", name], format!("${{{name}}}"));
+        let url = spec.url.as_deref().unwrap_or_default();
+        let path = url.find("://").and_then(|start| Some(start + 3 + url.get(start + 3..)?.find(['/', '?'])?));
+        let (origin, path) = url.split_at(path.unwrap_or(url.len()));
+        let is_used = path.contains(&mark) || spec.command.iter().skip(1).any(|word| word.contains(&mark));
+        let is_misplaced =
+            origin.contains(&mark) || spec.command.first().is_some_and(|program| program.contains(&mark));
+        let cause =
+            format!("{mark} must stand in the command's arguments, or in the URL's path or query, and nowhere else");
+        self.require(is_used && !is_misplaced, at, cause);
     }
 
     fn local(&mut self, spec: &ServerSpec) {
@@ -82,6 +101,7 @@ impl Checker<'_> {
         const AT: &[&str] = &["spec", "url"];
         self.require(spec.env.is_empty(), &["spec", "env"], "applies only to a `command`");
         self.require(spec.sandbox.is_none(), &["spec", "sandbox"], "applies only to a `command`");
+        self.require(spec.package.is_none(), &["spec", "package"], "applies only to a `command`");
         self.require(spec.credentials.env.is_empty(), &["spec", "credentials", "env"], "applies only to a `command`");
         for name in spec.credentials.headers.keys() {
             let own = ["host", "accept", "connection", "content-", "transfer-", "mcp-", "last-event-id"];

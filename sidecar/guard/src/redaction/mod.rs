@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-pub use credentials::written_in;
+pub use credentials::{has_secret_shape, is_secret_name, written_in};
 pub use extras::Extras;
 use picket_mcp::json::{Edits, Json, Kind, Value, quote};
 use regex::bytes::{Regex, RegexBuilder};

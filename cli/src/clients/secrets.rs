@@ -1,0 +1,82 @@
+//! Judges what in a client's settings is secret. A harmless value that is taken for one still works; a secret that is
+//! missed ends up in git. So it errs toward secret.
+
+use picket_guard::redaction::{has_secret_shape, is_secret_name};
+
+const MARKS: [&str; 12] = [
+    "secret",
+    "token",
+    "passw",
+    "apikey",
+    "api_key",
+    "api-key",
+    "credential",
+    "authorization",
+    "cookie",
+    "dsn",
+    "webhook",
+    "signature",
+];
+const LEAST_OPAQUE: usize = 20;
+
+/// Whether it has a run that no person would have typed.
+fn is_opaque(value: &str) -> bool {
+    let is_random = |run: &str| {
+        let changes = run.bytes().zip(run.bytes().skip(1)).filter(|(a, b)| {
+            a.is_ascii_digit() != b.is_ascii_digit() || a.is_ascii_lowercase() && b.is_ascii_uppercase()
+        });
+        run.len() >= LEAST_OPAQUE && run.contains(|c: char| c.is_ascii_digit()) && changes.count() * 5 >= run.len()
+    };
+    !value.contains("sha256:") && value.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c)).any(is_random)
+}
+
+/// `name` is the variable, flag or parameter that it is the value of, if any.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    let is_plain = matches!(value, "" | "true" | "false")
+        || value.len() < 7 && value.parse::<u32>().is_ok() && !is_secret_name(name);
+    let (lower, is_path) = (name.to_lowercase(), ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start)));
+    let is_named = is_secret_name(name) || MARKS.iter().any(|mark| lower.contains(mark));
+    let is_nested = || {
+        value
+            .split_once([':', '='])
+            .is_some_and(|(inner, rest)| !rest.starts_with("//") && is_secret(inner, rest.trim()))
+    };
+    value.contains("${")
+        || has_secret_shape(value)
+        || !is_plain
+            && !is_path
+            && (is_named || is_opaque(value) || value.matches([':', '=']).count() < 64 && is_nested())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_found_by_name_shape_or_look_and_settings_are_left() {
+        for (name, value) in [
+            ("PGPASSWORD", "hunter"),
+            ("SECRET_KEY_BASE", "made up"),
+            ("DATABASE_URL", "postgres://app:made-up-word@db/app"),
+            ("--header", "X-Api-Key: made-up"),
+            ("HEADERS", r#"{"Version": "1", "Authorization": "made up"}"#),
+            ("", "q7Zk2Lm9Xw4Rt8Vb1Nc6"),
+            ("", "3f2b8c1e-9a4d-4e7b-b6c2-5d8e1f0a7c93"),
+            ("REGION", "${AWS_REGION}"),
+        ] {
+            assert!(is_secret(name, value), "{name} {value}");
+        }
+        for (name, value) in [
+            ("MAX_TOKENS", "4096"),
+            ("TOKEN_FILE", "/run/token"),
+            ("USE_AUTH", "true"),
+            ("API_URL", "https://api.example.com/v2"),
+            ("", "@modelcontextprotocol/server-sequential-thinking@2026.10.19"),
+            ("", "mcp-server-time==2026.10.19"),
+            ("-e", "GITHUB_TOKEN"),
+            ("", "a/b@sha256:3f2b8c1e9a4d4e7bb6c25d8e1f0a7c93"),
+        ] {
+            assert!(!is_secret(name, value), "{name} {value}");
+        }
+    }
+}

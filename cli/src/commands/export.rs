@@ -1,0 +1,54 @@
+//! `picket export`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use picket_control_plane::api::Exported;
+use picket_control_plane::registry::Resource;
+use serde_json::Value;
+
+use crate::api::Api;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Write one file for each resource in this folder [default: all to standard output]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Leave out each resource's version, so that applying it overwrites whatever has changed since
+    #[arg(long)]
+    plain: bool,
+}
+
+/// A registry file that is safe to print: a document with a hidden character is written as JSON, which can escape it.
+pub fn yaml(documents: &[Value]) -> anyhow::Result<String> {
+    let one = |document: &Value| {
+        let text = serde_saphyr::to_string(document)?;
+        if text.split('\n').all(|line| picket_mcp::json::visible(line) == line) {
+            return Ok(text);
+        }
+        Ok(picket_mcp::json::pretty(picket_mcp::json::Json::parse(document.to_string())?.root()) + "\n")
+    };
+    Ok(documents.iter().map(one).collect::<anyhow::Result<Vec<_>>>()?.join("---\n"))
+}
+
+pub async fn run(api: &Api, Options { out, plain }: Options) -> anyhow::Result<()> {
+    let (all, mut documents): (Vec<Exported>, _) = (api.list(&["resources"]).await?, Vec::new());
+    for Exported { kind, name, version, spec } in all {
+        let document = Resource::new(kind, &name, spec)?.document((!plain).then_some(version));
+        if let Some(dir) = &out {
+            let path = dir.join(format!("{}-{name}.yaml", kind.as_str().to_lowercase()));
+            let text = yaml(std::slice::from_ref(&document))?;
+            std::fs::create_dir_all(dir)
+                .and_then(|()| std::fs::write(&path, text))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        documents.push(document);
+    }
+    match out {
+        Some(dir) => output::note(format!("Wrote {} files in {}.", documents.len(), dir.display())),
+        None => std::io::stdout().write_all(yaml(&documents)?.as_bytes())?,
+    }
+    Ok(())
+}

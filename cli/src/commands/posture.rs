@@ -1,0 +1,68 @@
+//! `picket posture`.
+
+use std::io;
+
+use picket_control_plane::registry::posture::{Control, Measure, Owner, Posture, Score};
+
+use crate::api::Api;
+use crate::markdown;
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only the controls that this party owns
+    #[arg(long, value_name = "server|identity|host|gateway")]
+    owner: Option<Owner>,
+    /// Print a checklist in Markdown
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+const MEASURES: [&str; 3] = ["Surface", "Measure", "Now"];
+
+fn measure(it: &Measure) -> [String; 3] {
+    let known =
+        it.count.zip(it.total).map(|(count, total)| format!("{count} of {total} ({}%)", count * 100 / total.max(1)));
+    let more = if known.is_some() && it.unknown > 0 { format!(", and {} unknown", it.unknown) } else { String::new() };
+    [it.surface.clone(), it.measure.clone(), known.unwrap_or_else(|| "unknown".into()) + &more]
+}
+
+fn totals(controls: &[Control]) -> String {
+    let scores = [Score::Pass, Score::Partial, Score::Fail, Score::Unknown, Score::NotApplicable];
+    let counts = scores.map(|score| format!("{} {score}", controls.iter().filter(|it| it.score == score).count()));
+    format!("Of {} controls: {}.", controls.len(), counts.join(", "))
+}
+
+fn show(Posture { measures, controls, .. }: &Posture) -> io::Result<()> {
+    for surface in controls.chunk_by(|a, b| a.surface == b.surface) {
+        surface.iter().take(1).try_for_each(|it| output::line(&it.surface))?;
+        for Control { number, name, owner, standing, score, evidence, .. } in surface {
+            output::line(format!("  {number:>2}  {:<8} {name} (owner: {owner}; spec: {standing})", score.as_str()))?;
+            output::line(format!("{:15}{evidence}", ""))?;
+        }
+    }
+    output::lines(&format!("\n{}\n\n", totals(controls)))?;
+    output::table(MEASURES.map(str::to_uppercase).each_ref().map(String::as_str), measures.iter().map(measure))
+}
+
+fn checklist(Posture { at, measures, controls }: &Posture) -> String {
+    let table = markdown::table(MEASURES, measures.iter().map(measure));
+    let mut page = format!("# MCP security posture\n\nScored at {at}. {}\n\n{table}", totals(controls));
+    for surface in controls.chunk_by(|a, b| a.surface == b.surface) {
+        page.extend(surface.first().map(|it| format!("\n## {}\n\n", it.surface)));
+        for Control { number, name, owner, standing, score, evidence, .. } in surface {
+            let (mark, evidence) = (if *score == Score::Pass { 'x' } else { ' ' }, markdown::text(evidence));
+            page +=
+                &format!("- [{mark}] **{number}. {name}**: {score} (owner: {owner}; spec: {standing}). {evidence}\n");
+        }
+    }
+    page
+}
+
+pub async fn run(api: &Api, Options { owner, markdown, format }: Options) -> anyhow::Result<()> {
+    let mut posture: Posture = api.get(&["posture"]).await?;
+    posture.controls.retain(|control| owner.is_none_or(|owner| control.owner == owner));
+    format.one(&posture, |posture| if markdown { output::lines(&checklist(posture)) } else { show(posture) })
+}

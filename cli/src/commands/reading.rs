@@ -1,0 +1,105 @@
+//! Reads and probes a server from this machine, for a reviewer.
+
+use std::path::PathBuf;
+
+use anyhow::{anyhow, bail};
+use ipnet::IpNet;
+use picket_control_plane::api::{ServerDetail, Settings};
+use picket_proto::fingerprint::Definition;
+use picket_proto::policy::{Destination, Entry, Standing};
+use picket_proto::probe::{self, Probes};
+use picket_proto::to_json;
+use picket_sidecar::{Fault, Reach};
+use url::Url;
+
+use crate::api::Api;
+use crate::home::SECRETS;
+use crate::output;
+
+#[derive(Default, clap::Args)]
+pub struct Leave {
+    /// Do not ask before running the server's command, or before approving
+    #[arg(long, short)]
+    pub yes: bool,
+    /// The folder that holds the credentials that the entry names [default: DIR/secrets]
+    #[arg(long, value_name = "DIR")]
+    secrets_dir: Option<PathBuf>,
+    /// A private network that this review may reach, besides those that the control plane allows
+    #[arg(long, value_name = "CIDR")]
+    allow_private: Vec<IpNet>,
+}
+
+pub struct Live {
+    pub definitions: Vec<Definition>,
+    pub probes: Option<Probes>,
+}
+
+/// Nothing that is not approved runs, or is sent a credential, until its exact words have been shown.
+pub fn ask(detail: &ServerDetail, leave: &Leave) -> anyhow::Result<()> {
+    let (server, spec) = (&detail.server, detail.candidate());
+    let (name, entry) = (&server.name, spec.entry());
+    if spec.standing(server.approved_entry.as_ref()) == Standing::Approved && server.disconnect.is_none() {
+        return Ok(());
+    }
+    let credentials = to_json(&entry.credentials);
+    match &entry.destination {
+        Destination::Local { command, env, sandbox, .. } => {
+            let how = sandbox.as_ref().map_or("as you, with no sandbox", |_| "in its sandbox");
+            output::note(format!("Reading {name} runs this on this machine, {how}: {}", to_json(command)));
+            if spec.has_credentials() {
+                output::note(format!("With these credentials: {credentials}"));
+            }
+            if !env.is_empty() {
+                output::note(format!("With these variables: {}", to_json(env)));
+            }
+            output::confirm("Run it?", leave.yes)
+        }
+        Destination::Remote { url, tls, .. } if spec.has_credentials() => {
+            let identity =
+                tls.iter().flat_map(|tls| &tls.client_identity).map(|file| format!(", and the certificate {file}"));
+            output::note(format!("Reading {name} sends these to {url}: {credentials}{}", identity.collect::<String>()));
+            output::confirm("Send them?", leave.yes)
+        }
+        Destination::Remote { .. } => Ok(()),
+    }
+}
+
+async fn reach(api: &Api, entry: &Entry, settings: &Settings, leave: &Leave) -> anyhow::Result<Reach> {
+    let mut addresses = Vec::new();
+    if let Destination::Remote { url, .. } = &entry.destination {
+        addresses = picket_sidecar::locate(&Url::parse(url)?.origin().ascii_serialization())
+            .await
+            .map_err(|fault| anyhow!("{fault}"))?;
+    }
+    let allowed: Vec<_> =
+        settings.allow_private.iter().flat_map(|network| network.parse()).chain(leave.allow_private.clone()).collect();
+    if let Some(address) =
+        addresses.iter().map(|address| address.ip()).find(|address| !probe::is_allowed(*address, &allowed))
+    {
+        bail!(
+            "its address, {address}, is private; if you mean to reach it, add --allow-private {}",
+            IpNet::from(address)
+        );
+    }
+    Ok(Reach {
+        commands: true,
+        secrets_dir: Some(leave.secrets_dir.clone().unwrap_or_else(|| api.home.join(SECRETS))),
+        own_folders: vec![api.home.path().into()],
+        own_addresses: api.addresses(),
+        scratch: api.home.join("sandboxes"),
+        addresses,
+    })
+}
+
+pub async fn read(api: &Api, detail: &ServerDetail, settings: &Settings, leave: &Leave) -> anyhow::Result<Live> {
+    let (name, entry) = (&detail.server.name, detail.candidate().entry());
+    let failed = |fault: Fault| anyhow!("cannot read server {name}: {fault}");
+    let reach =
+        reach(api, &entry, settings, leave).await.map_err(|error| anyhow!("cannot read server {name}: {error}"))?;
+    let inspection = picket_sidecar::inspect(name, &entry, &reach).await.map_err(failed)?;
+    inspection.warnings.iter().for_each(|warning| output::note(format!("Warning: {warning}")));
+    Ok(Live {
+        definitions: inspection.definitions,
+        probes: picket_sidecar::probe(name, &entry, &reach).await.map_err(failed)?,
+    })
+}

@@ -1,0 +1,56 @@
+//! Who is acting, and why.
+
+use std::collections::BTreeSet;
+
+use picket_proto::time::Time;
+
+use crate::api::{Act, Role};
+use crate::error::{Error, Result};
+
+pub const MAX_REASON_BYTES: usize = 2000;
+/// Besides an administrator, who may see what callers sent.
+pub const SEE_ARGUMENTS: &[Role] = &[Role::Reviewer, Role::Responder];
+
+#[derive(Debug, Clone, Default, serde::Deserialize)]
+pub struct Actor {
+    pub name: String,
+    pub roles: BTreeSet<Role>,
+    pub reason: Option<String>,
+}
+
+impl Actor {
+    /// The control plane itself. No operator's name can hold a bracket.
+    pub fn system(reason: &str) -> Self {
+        Self { name: "(control plane)".into(), roles: BTreeSet::new(), reason: Some(reason.into()) }
+    }
+
+    pub fn has_any(&self, roles: &[Role]) -> bool {
+        roles
+            .iter()
+            .chain([&Role::Administrator])
+            .any(|role| self.roles.contains(role) || *role == Role::Viewer && !self.roles.is_empty())
+    }
+
+    pub fn require(&self, roles: &[Role]) -> Result<()> {
+        if self.has_any(roles) {
+            return Ok(());
+        }
+        let needed: BTreeSet<_> = roles.iter().chain([&Role::Administrator]).collect();
+        let names = |roles: BTreeSet<&Role>, between: &str| {
+            roles.iter().map(|role| role.as_str()).collect::<Vec<_>>().join(between)
+        };
+        let (needed, own) = (names(needed, " or "), names(self.roles.iter().collect(), ", "));
+        Err(Error::Forbidden(format!("this needs the role {needed}, and the token of {} has: {own}", self.name)))
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name)
+    }
+
+    /// For what may not be done without a reason.
+    pub fn act(&self) -> Result<Act> {
+        let reason =
+            self.reason.clone().ok_or_else(|| Error::Invalid("give a reason for this, for the record".into()))?;
+        Ok(Act { by: self.name.clone(), at: Time::now(), reason })
+    }
+}

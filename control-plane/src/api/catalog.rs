@@ -1,0 +1,100 @@
+//! The MCP registry API v0.1, by which an IDE can use Picket as its registry.
+
+use axum::extract::Request;
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use picket_proto::time::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Page;
+use super::table::Call;
+use crate::error::{Error, Result};
+use crate::registry::listing::Listed;
+
+pub fn is_path(path: &str) -> bool {
+    path.starts_with("/v0.1/")
+}
+
+/// Other parameters are ignored, since clients of the public registry send them.
+#[derive(Deserialize, JsonSchema)]
+pub struct Filter {
+    /// A part of the name, in any case.
+    search: Option<String>,
+    /// This also lists servers that have been withdrawn since.
+    updated_since: Option<Time>,
+    /// A version, or `latest`.
+    version: Option<String>,
+    #[serde(default)]
+    include_deleted: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ServerList {
+    servers: Vec<Listed>,
+    metadata: Metadata,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    count: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+impl From<Page<Listed>> for ServerList {
+    fn from(Page { items, next_cursor }: Page<Listed>) -> Self {
+        Self { metadata: Metadata { count: items.len(), next_cursor }, servers: items }
+    }
+}
+
+impl Filter {
+    fn admits(&self, it: &Listed) -> bool {
+        (!it.is_deleted || self.include_deleted || self.updated_since.is_some())
+            && self.search.as_ref().is_none_or(|part| it.name.to_lowercase().contains(&part.to_lowercase()))
+            && self.updated_since.is_none_or(|since| it.updated_at >= since)
+            && self.version.as_ref().is_none_or(|version| *version == it.version || version == "latest" && it.is_latest)
+    }
+}
+
+pub async fn servers(call: Call<Filter>) -> Result<ServerList> {
+    let mut all = call.store.listing().await?;
+    all.retain(|it| call.input.admits(it) && *it.cursor() > *call.paging.after());
+    Ok(call.paging.page(all, Listed::cursor).into())
+}
+
+pub async fn versions(call: Call<Filter>) -> Result<ServerList> {
+    let mut items = call.store.listing().await?;
+    items.retain(|it| it.name == call.name && call.input.admits(it));
+    items.sort_by_key(|it| !it.is_latest);
+    if items.is_empty() {
+        return Err(Error::NotFound("no approved server has that name and version".into()));
+    }
+    Ok(Page { items, next_cursor: None }.into())
+}
+
+pub async fn version(mut call: Call<Filter>) -> Result<Listed> {
+    call.input.version = Some(call.part.clone());
+    versions(call).await.map(|mut list| list.servers.swap_remove(0))
+}
+
+/// IDEs ask from a web view. No cookie is ever taken here, so a page learns nothing that its author could not.
+pub async fn allow_any_origin(request: Request, next: Next) -> Response {
+    if !is_path(request.uri().path()) {
+        return next.run(request).await;
+    }
+    let mut response = if request.method() == Method::OPTIONS {
+        StatusCode::NO_CONTENT.into_response()
+    } else {
+        next.run(request).await
+    };
+    let allowed = [
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, OPTIONS"),
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, "Authorization, Content-Type"),
+    ];
+    response.headers_mut().extend(allowed.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}

@@ -1,0 +1,105 @@
+//! The OpenAPI document, from the routes' own types.
+
+use axum::http::Method;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use super::{Paging, Problem, Role, problem};
+use crate::actor::MAX_REASON_BYTES;
+
+#[derive(Clone)]
+pub struct Route {
+    pub method: Method,
+    pub path: &'static str,
+    pub summary: &'static str,
+    /// Who may use it, besides an administrator.
+    pub roles: &'static [Role],
+    pub is_paged: bool,
+}
+
+pub struct Document {
+    paths: Map<String, Value>,
+    schemas: SchemaGenerator,
+}
+
+impl Default for Document {
+    fn default() -> Self {
+        let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+        Self { paths: Map::new(), schemas: settings.into_generator() }
+    }
+}
+
+/// Each member of an object's schema, as a parameter of the query. There, a value is left out rather than null.
+fn query_parameters(object: Value) -> Vec<Value> {
+    let members = object.get("properties").and_then(Value::as_object).into_iter().flatten();
+    let parameter = |(name, schema): (&String, &Value)| {
+        let mut plain = schema.pointer("/anyOf/0").unwrap_or(schema).clone();
+        if let Some(plain) = plain.as_object_mut() {
+            plain.retain(|_, value| !value.is_null());
+            plain.extend(schema.pointer("/type/0").map(|kind| ("type".into(), kind.clone())));
+        }
+        json!({"name": name, "in": "query", "schema": plain})
+    };
+    members.map(parameter).collect()
+}
+
+impl Document {
+    pub fn add<Input: JsonSchema, Output: JsonSchema>(&mut self, route: &Route) {
+        let (input, output) = (Input::json_schema(&mut self.schemas), self.schemas.subschema_for::<Output>());
+        self.describe(route, input.into(), output.into());
+    }
+
+    fn describe(&mut self, route: &Route, mut input: Value, output: Value) {
+        let in_path = route.path.split('/').filter_map(|step| step.strip_prefix('{')?.strip_suffix('}'));
+        let mut parameters: Vec<_> = in_path
+            .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}))
+            .collect();
+        if route.is_paged {
+            parameters.extend(query_parameters(Paging::json_schema(&mut self.schemas).into()));
+        }
+        let mut operation = Map::new();
+        if route.method == Method::GET {
+            parameters.extend(query_parameters(input));
+        } else {
+            let reason = json!({"type": ["string", "null"], "minLength": 1, "maxLength": MAX_REASON_BYTES, "description": "Why, for the log"});
+            let members =
+                input.as_object_mut().and_then(|input| input.entry("properties").or_insert(json!({})).as_object_mut());
+            members.map(|members| members.insert("reason".into(), reason));
+            operation.insert("requestBody".into(), json!({"content": {"application/json": {"schema": input}}}));
+        }
+        let (method, problem) = (route.method.as_str().to_lowercase(), self.schemas.subschema_for::<Problem>());
+        let steps: Vec<_> =
+            route.path.split('/').skip(1).map(|step| step.replace(['{', '}', '.'], "").replace('-', "_")).collect();
+        let roles: std::collections::BTreeSet<_> = route.roles.iter().chain([&Role::Administrator]).collect();
+        let responses = json!({
+            "200": {"description": "It was done", "content": {"application/json": {"schema": output}}},
+            "default": {"description": "Why it was not", "content": {problem::MEDIA_TYPE: {"schema": problem}}},
+        });
+        operation.extend([
+            ("operationId".into(), format!("{method}_{}", steps.join("_")).into()),
+            ("summary".into(), route.summary.into()),
+            ("x-roles".into(), json!(roles)),
+            ("parameters".into(), parameters.into()),
+            ("responses".into(), responses),
+        ]);
+        self.paths
+            .entry(route.path)
+            .or_insert(json!({}))
+            .as_object_mut()
+            .map(|path| path.insert(method, operation.into()));
+    }
+
+    pub fn finish(mut self) -> Value {
+        json!({
+            "openapi": "3.1.0",
+            "info": {"title": "Picket", "version": env!("CARGO_PKG_VERSION")},
+            "security": [{"token": []}],
+            "paths": self.paths,
+            "components": {
+                "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+                "schemas": self.schemas.take_definitions(true),
+            },
+        })
+    }
+}

@@ -1,0 +1,209 @@
+//! Every route, with who may use it.
+
+use axum::http::Method;
+
+use super::openapi::Route;
+use super::table::{Call, Table};
+use super::*;
+use crate::api::Role::{Responder, Reviewer, Submitter, Viewer};
+
+const VIEW: &[Role] = &[Viewer];
+const SUBMIT: &[Role] = &[Submitter];
+const REVIEW: &[Role] = &[Reviewer];
+const RESPOND: &[Role] = &[Responder];
+const PREPARE: &[Role] = &[Submitter, Reviewer];
+const DECIDE: &[Role] = &[Reviewer, Responder];
+const ADMINISTER: &[Role] = &[];
+
+pub fn table() -> Table {
+    let mut table = Table::default();
+    [resources, servers, publishers, reviews, calls, fleet, operators, mcp_registry]
+        .iter()
+        .for_each(|add| add(&mut table));
+    table
+}
+
+fn resources(table: &mut Table) {
+    table.post("/v1/apply", SUBMIT, "Add or update resources", async |c: Call<Apply>| {
+        c.store.apply(c.input, &c.actor).await
+    });
+    table
+        .list("/v1/resources", VIEW, "Export every resource", async |c: Call<Nothing>| c.store.export(&c.paging).await);
+    table.list("/v1/profiles", VIEW, "List profiles", async |c: Call<Nothing>| c.store.profiles(&c.paging).await);
+    table.get("/v1/profiles/{name}", "Show a profile", async |c: Call<Nothing>| c.store.profile(&c.name).await);
+    table.list("/v1/changes", VIEW, "Read the log of changes, newest first", async |c: Call<LogQuery>| {
+        c.store.changes(&c.input, &c.paging).await
+    });
+    table.get("/v1/posture", "Score the controls", async |c: Call<Nothing>| c.store.posture().await);
+}
+
+fn servers(table: &mut Table) {
+    table.list("/v1/servers", VIEW, "List servers", async |c: Call<Nothing>| c.store.servers(&c.paging).await);
+    table.get("/v1/servers/{name}", "Show a server, its pins and its evidence", async |c: Call<Nothing>| {
+        c.store.server(&c.name).await
+    });
+    table.post(
+        "/v1/servers/{name}/examine",
+        PREPARE,
+        "Put a reading through the intake gate",
+        async |c: Call<Examine>| c.store.examine(&c.name, c.input, &c.actor).await,
+    );
+    table.post("/v1/servers/{name}/approve", REVIEW, "Pin exactly this reading", async |c: Call<Reading>| {
+        c.store.approve_server(&c.name, c.input, &c.actor).await
+    });
+    table.post("/v1/servers/{name}/scans", PREPARE, "Attach a dependency scan", async |c: Call<NewScan>| {
+        c.store.attach_scan(&c.name, c.input, &c.actor).await
+    });
+    table.post(
+        "/v1/servers/{name}/exceptions",
+        REVIEW,
+        "Grant or withdraw exceptions; needs a reason",
+        async |c: Call<NewException>| c.store.except(&c.name, c.input, &c.actor).await,
+    );
+    table.post("/v1/servers/{name}/deprecate", PREPARE, "Set or lift a window", async |c: Call<Deprecate>| {
+        c.store.deprecate(&c.name, c.input, &c.actor).await
+    });
+    table.list("/v1/deprecations", VIEW, "List windows, and who still calls", async |c: Call<Nothing>| {
+        c.store.deprecations(&c.paging).await
+    });
+    table.post(
+        "/v1/servers/{name}/disconnect",
+        RESPOND,
+        "Cut a server off; needs a reason",
+        async |c: Call<Nothing>| c.store.disconnect(&c.name, &c.actor).await,
+    );
+    table.post("/v1/servers/{name}/reconnect", DECIDE, "Lift a disconnect", async |c: Call<Nothing>| {
+        c.store.reconnect(&c.name, &c.actor).await
+    });
+}
+
+fn publishers(table: &mut Table) {
+    table.list("/v1/publishers", VIEW, "List publishers", async |c: Call<Nothing>| c.store.publishers(&c.paging).await);
+    table.get("/v1/publishers/{name}", "Show a publisher", async |c: Call<Nothing>| c.store.publisher(&c.name).await);
+    table.post(
+        "/v1/publishers/{name}/challenges",
+        PREPARE,
+        "Make a statement to be signed",
+        async |c: Call<NewChallenge>| c.store.challenge(&c.name, c.input).await,
+    );
+    table.post(
+        "/v1/publishers/{name}/prove",
+        PREPARE,
+        "Check a signature against its domain",
+        async |c: Call<Prove>| c.store.prove(&c.name, c.input, &c.actor).await,
+    );
+    table.post(
+        "/v1/publishers/{name}/refresh",
+        PREPARE,
+        "Retire the keys that its domain has dropped",
+        async |c: Call<Nothing>| c.store.refresh_keys(&c.name, &c.actor).await,
+    );
+    table.post("/v1/publishers/{name}/attest", ADMINISTER, "Vouch for it; needs a reason", async |c: Call<Nothing>| {
+        c.store.attest(&c.name, &c.actor).await
+    });
+    table.post(
+        "/v1/publishers/{name}/keys/{key}/revoke",
+        DECIDE,
+        "Revoke a key; needs a reason",
+        async |c: Call<Nothing>| c.store.revoke_key(&c.name, &c.part, &c.actor).await,
+    );
+    table.post(
+        "/v1/publishers/{name}/revoke",
+        RESPOND,
+        "Revoke it and disconnect its servers; needs a reason",
+        async |c: Call<Nothing>| c.store.revoke_publisher(&c.name, &c.actor).await,
+    );
+    table.post(
+        "/v1/publishers/{name}/reinstate",
+        ADMINISTER,
+        "Lift a revocation; needs a reason",
+        async |c: Call<Nothing>| c.store.reinstate(&c.name, &c.actor).await,
+    );
+}
+
+fn reviews(table: &mut Table) {
+    table.list("/v1/reviews", VIEW, "List reviews, newest first", async |c: Call<ListQuery>| {
+        c.store.reviews(c.input.all, &c.paging).await
+    });
+    table.get("/v1/reviews/{id}", "Show what changed", async |c: Call<Nothing>| c.store.review(&c.name).await);
+    table.post("/v1/reviews/{id}/decide", REVIEW, "Approve or reject", async |c: Call<ReviewDecision>| {
+        c.store.decide_review(&c.name, c.input, &c.actor).await
+    });
+    table.post("/v1/reviews/{id}/rollback", REVIEW, "Undo an approval", async |c: Call<Nothing>| {
+        c.store.roll_back(&c.name, &c.actor).await
+    });
+}
+
+fn calls(table: &mut Table) {
+    table.list("/v1/approvals", VIEW, "List calls that wait, newest first", async |c: Call<ListQuery>| {
+        c.store.approvals(c.input.all, &c.paging, &c.actor).await
+    });
+    table.get("/v1/approvals/{id}", "Show a call that waits", async |c: Call<Nothing>| {
+        c.store.approval(&c.name, &c.actor).await
+    });
+    table.post("/v1/approvals/{id}/decide", DECIDE, "Approve or deny a call", async |c: Call<CallDecision>| {
+        c.store.decide_approval(&c.name, c.input.approve, &c.actor).await
+    });
+    table.post("/v1/profiles/{name}/explain", VIEW, "Say what a call would get", async |c: Call<Question>| {
+        c.store.explain(&c.name, c.input).await
+    });
+    table.list("/v1/audit", VIEW, "Find calls, newest first", async |c: Call<AuditQuery>| {
+        c.store.search_audit(&c.input, &c.paging, &c.actor).await
+    });
+}
+
+fn fleet(table: &mut Table) {
+    table.list("/v1/sidecars", VIEW, "List sidecars", async |c: Call<SidecarQuery>| {
+        c.store.sidecars(c.input.behind, &c.paging).await
+    });
+    table.post("/v1/profiles/{name}/join-tokens", ADMINISTER, "Let sidecars enrol", async |c: Call<NewJoinToken>| {
+        c.store.new_join_token(&c.name, c.input.lifetime, &c.actor).await
+    });
+    table.post("/v1/profiles/{name}/reset-egress", DECIDE, "Forgive lost values", async |c: Call<Nothing>| {
+        c.store.reset_egress(&c.name, &c.actor).await
+    });
+    table.list("/v1/callers", VIEW, "List callers", async |c: Call<Nothing>| c.store.callers(&c.paging).await);
+    table.post(
+        "/v1/profiles/{name}/callers/{caller}/token",
+        ADMINISTER,
+        "Give a caller a new token",
+        async |c: Call<CallerTraits>| c.store.new_caller_token(&c.name, &c.part, c.input, &c.actor).await,
+    );
+    table.post(
+        "/v1/profiles/{name}/callers/{caller}/revoke",
+        RESPOND,
+        "Revoke a caller's token",
+        async |c: Call<Nothing>| c.store.revoke_caller(&c.name, &c.part, &c.actor).await,
+    );
+}
+
+fn operators(table: &mut Table) {
+    table.get("/v1/settings", "Show who is asking, and how the registry is set", async |c: Call<Nothing>| {
+        c.store.settings(c.actor).await
+    });
+    table.post("/v1/settings", ADMINISTER, "Say where agents reach their sidecar", async |c: Call<NewSettings>| {
+        c.store.set_sidecar_url(&c.input.sidecar_url, c.actor).await
+    });
+    table.list("/v1/tokens", ADMINISTER, "List operators' tokens", async |c: Call<Nothing>| {
+        c.store.operator_tokens(&c.paging).await
+    });
+    table.post("/v1/tokens", ADMINISTER, "Give an operator a token", async |c: Call<NewOperatorToken>| {
+        c.store.new_operator_token(c.input, &c.actor).await
+    });
+    table.post(
+        "/v1/tokens/{id}/revoke",
+        ADMINISTER,
+        "Revoke a token by its id, or all of an operator's by their name",
+        async |c: Call<Nothing>| c.store.revoke_operator_tokens(&c.name, &c.actor).await,
+    );
+}
+
+fn mcp_registry(table: &mut Table) {
+    let summary = "List approved servers";
+    table.add(
+        Route { method: Method::GET, path: "/v0.1/servers", summary, roles: VIEW, is_paged: true },
+        catalog::servers,
+    );
+    table.get("/v0.1/servers/{name}/versions", "List a server's versions", catalog::versions);
+    table.get("/v0.1/servers/{name}/versions/{version}", "Show one version, or `latest`", catalog::version);
+}

@@ -1,0 +1,94 @@
+use std::collections::BTreeSet;
+
+use picket_proto::time::Time;
+use picket_proto::token::Secret;
+use picket_proto::words;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::registry::Seconds;
+
+words!(
+    /// Every role can view, and an administrator has them all.
+    Role {
+        Viewer = "viewer",
+        Submitter = "submitter",
+        Reviewer = "reviewer",
+        Responder = "responder",
+        Administrator = "administrator",
+    }
+);
+words!(
+    /// How much proof approval demands.
+    Intake { Strict = "strict", Advisory = "advisory" }
+);
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewOperatorToken {
+    pub operator: String,
+    pub roles: BTreeSet<Role>,
+    pub lifetime: Seconds,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OperatorToken {
+    pub id: String,
+    pub operator: String,
+    pub roles: BTreeSet<Role>,
+    pub created_by: String,
+    pub created_at: Time,
+    /// None for the token that the control plane was started with.
+    pub expires_at: Option<Time>,
+    pub revoked_at: Option<Time>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct GivenToken {
+    pub token: Secret,
+    #[serde(flatten)]
+    pub about: OperatorToken,
+}
+
+/// Who is asking, and how this registry is set.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Settings {
+    pub operator: String,
+    pub roles: BTreeSet<Role>,
+    pub intake: Intake,
+    /// The private networks that proofs and reviews may reach.
+    pub allow_private: Vec<String>,
+    pub scan_lifetime: Seconds,
+    pub open_catalog: bool,
+    /// Where agents reach their sidecar.
+    pub sidecar_url: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSettings {
+    pub sidecar_url: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LogQuery {
+    pub name: Option<String>,
+    pub operator: Option<String>,
+}
+
+/// One entry of the append-only log of changes.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Logged {
+    pub id: i64,
+    pub at: Time,
+    pub operator: String,
+    pub action: String,
+    pub kind: String,
+    pub name: String,
+    pub reason: Option<String>,
+    /// JSON text.
+    pub before: Option<String>,
+    /// JSON text.
+    pub after: Option<String>,
+}

@@ -1,0 +1,189 @@
+use std::collections::BTreeMap;
+
+use picket_guard::screening::{self, Finding};
+use picket_mcp::definition::DefinitionKind;
+use picket_proto::fingerprint::Fingerprint;
+use picket_proto::names::ServerName;
+use picket_proto::policy::{Access, Disconnect, Entry, Phase, Standing, Window};
+use picket_proto::probe::Probes;
+use picket_proto::time::Time;
+use picket_proto::words;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Signature;
+use crate::registry::ServerSpec;
+use crate::registry::gate::{Check, Exception, Report, Seen};
+use crate::registry::proof::Proof;
+use crate::registry::scan::Scan;
+
+words!(
+    /// How a server looks from the connected sidecars.
+    Health { Healthy = "healthy", Degraded = "degraded", Down = "down", Unknown = "unknown" }
+);
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Server {
+    pub name: ServerName,
+    pub publisher: String,
+    pub contact: String,
+    pub proof: Option<Proof>,
+    pub purpose: String,
+    pub spec: ServerSpec,
+    pub submitted_by: Vec<String>,
+    pub standing: Standing,
+    pub entry: Entry,
+    pub entry_fingerprint: Fingerprint,
+    pub approved_entry: Option<Entry>,
+    pub approved_by: Option<String>,
+    pub approved_at: Option<Time>,
+    /// When an exception that its approval rests on runs out.
+    pub lapses: Option<Time>,
+    pub disconnect: Option<Disconnect>,
+    pub profiles: Vec<String>,
+    pub tools: u32,
+    pub open_reviews: u32,
+    /// Pinned definitions that the screen keeps from the model.
+    pub flagged: u32,
+    pub health: Health,
+    /// What is wrong with it, by sidecar.
+    pub faults: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PinView {
+    pub kind: DefinitionKind,
+    pub name: String,
+    pub fingerprint: Fingerprint,
+    pub access: Access,
+    pub approved_by: String,
+    pub approved_at: Time,
+    /// JSON text.
+    pub definition: String,
+    pub verdict: screening::Verdict,
+    pub findings: Vec<Finding>,
+    /// Who overruled the screen, and why.
+    pub override_by: Option<String>,
+    pub override_reason: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ServerDetail {
+    #[serde(flatten)]
+    pub server: Server,
+    pub pins: Vec<PinView>,
+    /// A loosening that waits for review. It is what intake examines and approves, while there is one.
+    pub proposal: Option<Proposed>,
+    pub signature: Option<Signature>,
+    pub scan: Option<Scan>,
+    pub scan_is_stale: bool,
+    pub exceptions: Vec<Exception>,
+    /// What it was last approved on.
+    pub report: Option<Report>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Proposed {
+    pub review: i64,
+    pub by: String,
+    pub spec: ServerSpec,
+}
+
+impl ServerDetail {
+    /// The spec that is up for approval.
+    pub fn candidate(&self) -> &ServerSpec {
+        self.proposal.as_ref().map_or(&self.server.spec, |proposal| &proposal.spec)
+    }
+
+    /// Whoever put that up.
+    pub fn submitters(&self) -> &[String] {
+        self.proposal.as_ref().map_or(&self.server.submitted_by, |proposal| std::slice::from_ref(&proposal.by))
+    }
+}
+
+/// What a reviewer's machine has read of a server.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reading {
+    /// The SHA-256 of the spec that it was read by, as this API gave it.
+    pub spec_digest: String,
+    pub definitions: Vec<SeenDefinition>,
+    pub probes: Option<Probes>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SeenDefinition {
+    pub kind: DefinitionKind,
+    /// JSON text.
+    pub text: String,
+    /// Overrides what the definition says of itself.
+    pub access: Option<Access>,
+    /// Why the model may see it though the screen refuses it.
+    pub override_reason: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Examine {
+    pub reading: Reading,
+    /// Note that this operator has now been shown it.
+    #[serde(default)]
+    pub remember: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Examination {
+    pub report: Report,
+    pub definitions: Vec<Seen>,
+    /// What this operator was shown before, if they have not approved it since.
+    pub last_seen: Option<String>,
+    /// Why this operator cannot approve it as things stand.
+    pub obstacles: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewScan {
+    /// JSON text, from osv-scanner or `npm audit`, or in SARIF.
+    pub results: String,
+    pub made_at: Option<Time>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewException {
+    pub checks: Vec<Check>,
+    /// None withdraws the exceptions.
+    pub until: Option<Time>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Deprecate {
+    /// None for the whole server.
+    pub tool: Option<String>,
+    /// None lifts the deprecation.
+    pub window: Option<Window>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Deprecation {
+    pub server: String,
+    pub tool: Option<String>,
+    #[serde(flatten)]
+    pub window: Window,
+    pub phase: Phase,
+    /// In the last 30 days; the latest thousand.
+    pub callers: Vec<Usage>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Usage {
+    pub caller: String,
+    pub profile: String,
+    pub calls: u64,
+    /// How many of them came after the sunset.
+    pub refused: u64,
+    pub last_call: Time,
+}

@@ -1,0 +1,167 @@
+//! A server's live definitions, and the checks that are answered from them.
+
+use picket_guard::redaction::Redactor;
+use picket_guard::screening::{Finding, Verdict};
+use picket_guard::{Keys, approvals};
+use picket_mcp::definition::DefinitionKind;
+use picket_mcp::json::{Edits, Json};
+use picket_proto::audit::{self, Decision};
+use picket_proto::fingerprint::Fingerprint;
+use picket_proto::policy::{Access, Approvals, Defence, Settings};
+use picket_proto::{to_json, words};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Evidence, Facts, joined};
+
+/// Least harmful first.
+const HARMFUL: [&str; 14] = [
+    "create", "update", "write", "send", "move", "pay", "run", "exec", "reset", "remove", "delete", "drop", "purge",
+    "destroy",
+];
+const MAX_SAMPLE_ARGUMENTS: usize = 12;
+
+words!(Novelty { New = "new", Changed = "changed", Pinned = "pinned" });
+
+/// A live definition beside its pin.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Seen {
+    pub kind: DefinitionKind,
+    pub name: String,
+    pub status: Novelty,
+    pub access: Access,
+    pub fingerprint: Fingerprint,
+    /// JSON text.
+    pub definition: String,
+    /// JSON text.
+    pub previous: Option<String>,
+    pub verdict: Verdict,
+    pub findings: Vec<Finding>,
+    /// Whether the model will be kept from it, as things stand.
+    pub flagged: bool,
+    /// The parts of its schemas that cannot be enforced.
+    pub schema_gaps: Vec<String>,
+}
+
+impl Seen {
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.definition).unwrap_or_default()
+    }
+
+    /// Made-up arguments of the types that it takes.
+    fn sample(&self) -> Option<Json> {
+        let made_up = |(name, schema): (&String, &Value)| {
+            let value = match schema.get("type").and_then(Value::as_str) {
+                Some("integer" | "number") => json!(1),
+                Some("boolean") => json!(true),
+                Some("array") => json!([]),
+                Some("object") => json!({}),
+                _ => json!("example"),
+            };
+            (format!("{name:.100}"), value)
+        };
+        let json = self.json();
+        let properties = json.pointer("/inputSchema/properties").and_then(Value::as_object).into_iter().flatten();
+        Json::parse(properties.take(MAX_SAMPLE_ARGUMENTS).map(made_up).collect::<Value>().to_string()).ok()
+    }
+
+    /// As far as its definition says; a pin cannot see what it really returns.
+    fn returns_html(&self) -> bool {
+        let json = self.json();
+        let said = |key: &str| json.get(key).map(|it| it.to_string().to_lowercase()).unwrap_or_default();
+        let is_html = |word: &str| matches!(word, "html" | "xhtml" | "svg");
+        let names_it = |text: &str| text.split(|c: char| !c.is_alphanumeric()).any(is_html);
+        let promises_it = |sentence: &str| {
+            names_it(sentence)
+                && ["return", "render", "output", "get", "fetch"].iter().any(|verb| sentence.contains(verb))
+        };
+        said("_meta").contains("ui://")
+            || names_it(&said("outputSchema"))
+            || names_it(&said("name"))
+            || said("description").split(". ").any(promises_it)
+    }
+}
+
+impl Facts<'_> {
+    pub(super) fn tools(&self) -> impl Iterator<Item = &Seen> {
+        let mut names = std::collections::BTreeSet::new();
+        self.definitions.iter().filter(move |it| it.kind == DefinitionKind::Tool && names.insert(&it.name))
+    }
+
+    pub(super) fn unless_enforced(&self, defence: Defence, out: &mut Evidence) {
+        for it in self.impacts.iter().filter(|it| !it.spec.settings(0).is_on(defence)) {
+            out.fail(format!("Profile {} does not enforce {defence}.", it.profile));
+        }
+    }
+
+    fn most_destructive(&self) -> Option<&Seen> {
+        self.tools().max_by_key(|tool| {
+            let name = tool.name.to_lowercase();
+            let hint = tool.json().pointer("/annotations/destructiveHint").and_then(Value::as_bool);
+            (tool.access, hint != Some(false), HARMFUL.iter().rposition(|word| name.contains(word)), hint)
+        })
+    }
+}
+
+pub fn prompt(facts: &Facts<'_>, out: &mut Evidence) {
+    let tool = facts.most_destructive();
+    let concern = approvals::needed(&Settings::default(), tool.map(|tool| tool.access)).err();
+    let Some((tool, concern)) = tool.zip(concern) else {
+        return out.note("None of its tools is pinned as one that writes.");
+    };
+    let message = approvals::message(facts.name, &tool.name, &concern, tool.sample().as_ref().map(Json::root));
+    out.show(format!("A call of {}, with made-up arguments, asks this:", tool.name), message);
+    facts.unless_enforced(Defence::Approvals, out);
+    for it in facts.impacts.iter().filter(|it| it.spec.approvals == Approvals::None) {
+        out.fail(format!("Profile {} has `approvals: none`, so nobody is asked.", it.profile));
+    }
+}
+
+pub fn audit(facts: &Facts<'_>, out: &mut Evidence) {
+    let tool = facts.most_destructive();
+    let (sample, keys) = (tool.and_then(Seen::sample), Keys::new(&[0; 16]));
+    let arguments =
+        picket_guard::audit::arguments(&Redactor::plain(&keys), sample.as_ref().map(Json::root), Edits::NONE);
+    if let Ok(arguments) = serde_json::from_str(&arguments) {
+        let record = Decision {
+            id: "sample".into(),
+            time: facts.now.millis(),
+            policy: 1,
+            caller: "agent".into(),
+            method: "tools/call".into(),
+            server: Some(facts.name.as_str().into()),
+            tool: tool.map(|tool| tool.name.as_str().into()),
+            access: tool.map(|tool| tool.access),
+            arguments,
+            decision: audit::Verdict::Allowed,
+            defence: None,
+            reason: None,
+        };
+        out.show("A record like this one is written before each call is sent:", to_json(&record));
+    }
+    if !facts.called.is_empty() {
+        out.note(format!("The audit trail has calls of: {}", joined(&facts.called)));
+    }
+    facts.unless_enforced(Defence::Audit, out);
+}
+
+pub fn results(facts: &Facts<'_>, out: &mut Evidence) {
+    let those =
+        |test: fn(&Seen) -> bool| facts.tools().filter(|tool| test(tool)).map(|tool| &tool.name).collect::<Vec<_>>();
+    for (tools, what) in [
+        (
+            those(|tool| tool.json().get("outputSchema").is_none_or(Value::is_null)),
+            "No output schema, so results go unchecked",
+        ),
+        (those(Seen::returns_html), "Said to return HTML"),
+        (those(|tool| !tool.schema_gaps.is_empty()), "A part of the schema cannot be enforced"),
+    ] {
+        if !tools.is_empty() {
+            out.warn(format!("{what}: {}", joined(tools)));
+        }
+    }
+    if out.0.is_empty() {
+        out.note("Every tool has an output schema, and none says that it returns HTML.");
+    }
+}

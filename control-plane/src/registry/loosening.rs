@@ -1,0 +1,195 @@
+//! Which keys of a change let an agent or a server do more. Each spec is taken apart whole, so that a new key
+//! cannot be added without a line here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cedar_policy::Effect;
+use picket_guard::rules::Rules;
+use picket_proto::policy::{Approvals, Auth, Defence, Entry, Sandbox, Trust, Window};
+
+use super::profile::{EgressSpec, Quotas, Rate};
+use super::server::Answers;
+use super::{Budget, ProfileSpec, Resource, ServerSpec};
+
+pub fn loosened(old: &Resource, new: &Resource) -> Vec<String> {
+    let keys = match (old, new) {
+        (Resource::Server(_, old), Resource::Server(_, new)) => server(old, new),
+        (Resource::Profile(_, old), Resource::Profile(_, new)) => profile(old, new),
+        _ => Vec::new(),
+    };
+    keys.into_iter().filter(|(_, is_looser)| *is_looser).map(|(key, _)| key.to_owned()).collect()
+}
+
+fn is_within<K: Ord, V: PartialEq>(new: &BTreeMap<K, V>, old: &BTreeMap<K, V>) -> bool {
+    new.iter().all(|(key, value)| old.get(key) == Some(value))
+}
+
+/// Whether a bound, where none means no bound, has been lifted or made looser.
+fn relaxes<T>(old: Option<T>, new: Option<T>, is_looser: impl FnOnce(T, T) -> bool) -> bool {
+    old.is_some_and(|old| new.is_none_or(|new| is_looser(old, new)))
+}
+
+fn grants_more(old: &Sandbox, Sandbox { read, write, hosts }: &Sandbox) -> bool {
+    !(read.is_subset(&(&old.read | &old.write)) && write.is_subset(&old.write) && hosts.is_subset(&old.hosts))
+}
+
+fn server(old: &ServerSpec, new: &ServerSpec) -> Vec<(&'static str, bool)> {
+    let ServerSpec {
+        publisher,
+        version,
+        registry_name,
+        url,
+        tls,
+        allow_plaintext,
+        command,
+        env,
+        package,
+        sandbox,
+        credentials,
+        identify,
+        trust,
+        sensitive,
+        scopes,
+        intake: Answers { called_by, notice, on_call, runbook },
+        version_change,
+        deprecation,
+        tool_deprecations,
+        // These are judged in the entry, with the defaults that `trust` gives them.
+        remember: _,
+        remember_fields: _,
+        may_receive: _,
+        tools_may_receive: _,
+        requests: _,
+        purpose: _,
+        timeout: _,
+    } = new;
+    let (was, Entry { remember, remember_fields, may_receive, tools_may_receive, requests, .. }) =
+        (old.entry(), new.entry());
+    let forgets_fields = !remember_fields.is_empty()
+        && (was.remember_fields.is_empty() || !was.remember_fields.is_subset(&remember_fields));
+    let receives_more = |origins: &BTreeSet<String>, own: Option<&BTreeSet<String>>| {
+        let had = |origin: &str| was.may_receive.contains(origin) || own.is_some_and(|own| own.contains(origin));
+        !had("*") && !origins.iter().all(|origin| had(origin))
+    };
+    let is_later = |old: &Window, new: &Window| new.sunset > old.sunset;
+    let keeps_secrets = is_within(&credentials.env, &old.credentials.env)
+        && is_within(&credentials.headers, &old.credentials.headers)
+        && is_within(&credentials.values, &old.credentials.values);
+    let drops = |old: bool, new: bool| old && !new;
+    let mut granted = scopes.iter().flat_map(BTreeMap::keys);
+    vec![
+        ("publisher", *publisher != old.publisher),
+        ("version", *version != old.version),
+        ("registryName", *registry_name != old.registry_name),
+        ("url", *url != old.url),
+        ("tls", *tls != old.tls),
+        ("allowPlaintext", allow_plaintext.is_some() && *allow_plaintext != old.allow_plaintext),
+        ("command", *command != old.command),
+        ("env", *env != old.env),
+        ("package", *package != old.package),
+        ("sandbox", relaxes(old.sandbox.as_ref(), sandbox.as_ref(), grants_more)),
+        ("credentials", !keeps_secrets),
+        ("identify", *identify && !old.identify),
+        ("trust", (old.trust, *trust) == (Trust::Untrusted, Trust::Trusted)),
+        ("sensitive", drops(old.sensitive, *sensitive)),
+        ("remember", drops(was.remember, remember)),
+        ("rememberFields", was.remember && forgets_fields),
+        ("mayReceive", receives_more(&may_receive, None)),
+        (
+            "toolsMayReceive",
+            tools_may_receive.iter().any(|(tool, from)| receives_more(from, was.tools_may_receive.get(tool))),
+        ),
+        ("requests", !requests.is_subset(&was.requests)),
+        (
+            "scopes",
+            drops(old.scopes.is_some(), scopes.is_some())
+                || granted.any(|scope| old.scopes.as_ref().is_none_or(|old| !old.contains_key(scope))),
+        ),
+        ("intake.calledBy", drops(!old.intake.called_by.is_empty(), !called_by.is_empty())),
+        ("intake.notice", relaxes(old.intake.notice, *notice, |old, new| new.0 < old.0)),
+        ("intake.onCall", drops(old.intake.on_call.is_some(), on_call.is_some())),
+        ("intake.runbook", drops(old.intake.runbook.is_some(), runbook.is_some())),
+        ("versionChange", *version_change < old.version_change),
+        ("deprecation", relaxes(old.deprecation.as_ref(), deprecation.as_ref(), is_later)),
+        (
+            "toolDeprecations",
+            old.tool_deprecations.iter().any(|(tool, old)| relaxes(Some(old), tool_deprecations.get(tool), is_later)),
+        ),
+    ]
+}
+
+/// Rules are tighter for certain only if no `permit` is new and no `forbid` is gone.
+fn permits_more(old: &str, new: &str) -> bool {
+    let sorted = |text: &str| {
+        let rules = Rules::parse(text).ok()?;
+        let of = |effect: Effect| -> BTreeSet<_> {
+            rules.policies.policies().filter(|it| it.effect() == effect).map(ToString::to_string).collect()
+        };
+        Some((of(Effect::Permit), of(Effect::Forbid)))
+    };
+    old != new
+        && !sorted(old).zip(sorted(new)).is_some_and(|(old, new)| new.0.is_subset(&old.0) && old.1.is_subset(&new.1))
+}
+
+fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
+    let ProfileSpec {
+        servers,
+        tools,
+        methods,
+        auth,
+        oidc,
+        origins,
+        approvals,
+        approver,
+        redaction,
+        rules,
+        egress: EgressSpec { action, trust_typed, remember_for: _ },
+        quotas: Quotas { caller, tenant },
+        budget: Budget { servers: most_servers, tools: most_tools, tokens: most_tokens },
+        // These are judged in the settings, with their defaults.
+        fencing: _,
+        defences: _,
+        lease: _,
+        recheck: _,
+        search: _,
+        name_limit: _,
+    } = new;
+    let (was, is) = (old.settings(0), new.settings(0));
+    let (listed, lists): (BTreeSet<_>, BTreeSet<_>) = (old.servers.iter().collect(), servers.iter().collect());
+    // With the allowlist not enforced, a server that is no longer listed is still there.
+    let mut narrowed = old.tools.iter().filter(|(server, _)| lists.contains(server) || !is.is_on(Defence::Allowlist));
+    let asks = |approvals: Approvals| {
+        [Approvals::None, Approvals::Writes, Approvals::All].iter().position(|it| *it == approvals)
+    };
+    let is_faster = |old: Rate, new: Rate| {
+        let across = |one: Rate, other: Rate| u64::from(one.calls.get()) * u64::from(other.per.0);
+        new.calls > old.calls || across(new, old) > across(old, new)
+    };
+    let caps = [(old.budget.servers, most_servers), (old.budget.tools, most_tools), (old.budget.tokens, most_tokens)];
+    vec![
+        ("servers", !lists.is_subset(&listed)),
+        ("tools", narrowed.any(|(server, old)| relaxes(Some(old), tools.get(server), |old, new| !new.is_subset(old)))),
+        ("methods", !methods.is_subset(&old.methods)),
+        ("auth", old.auth != Auth::None && *auth != old.auth),
+        ("oidc", oidc.is_some() && *oidc != old.oidc),
+        ("origins", origins.iter().any(|origin| !old.origins.contains(origin))),
+        ("approvals", asks(*approvals) < asks(old.approvals)),
+        ("approver", *approver < old.approver),
+        ("egress.action", *action > old.egress.action),
+        ("egress.rememberFor", is.remember_seconds < was.remember_seconds),
+        ("egress.trustTyped", *trust_typed && !old.egress.trust_typed),
+        ("redaction.patterns", old.redaction.patterns.iter().any(|pattern| !redaction.patterns.contains(pattern))),
+        ("redaction.personal", !old.redaction.personal.is_subset(&redaction.personal)),
+        ("rules", relaxes(old.rules.as_deref(), rules.as_deref(), permits_more)),
+        ("quotas.caller", relaxes(old.quotas.caller, *caller, is_faster)),
+        ("quotas.tenant", relaxes(old.quotas.tenant, *tenant, is_faster)),
+        ("budget", caps.into_iter().any(|(old, new)| relaxes(old, *new, |old, new| new > old))),
+        ("defences", Defence::SWITCHED.into_iter().any(|defence| new.switch(defence) > old.switch(defence))),
+        ("lease", new.lease_seconds() > old.lease_seconds()),
+        ("recheck", is.recheck_seconds > was.recheck_seconds),
+    ]
+}
+
+#[cfg(test)]
+#[path = "loosening_tests.rs"]
+mod tests;

@@ -1,0 +1,95 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::registry::Kind;
+
+fn with(kind: Kind, more: &Value) -> Resource {
+    let mut spec =
+        if kind == Kind::Server { json!({"publisher": "p", "purpose": "p", "command": ["a"]}) } else { json!({}) };
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    Resource::new(kind, "x", spec).unwrap()
+}
+
+/// Each row is a key, a tight spec and a loose one.
+fn assert_ordered(kind: Kind, rows: Value) {
+    for row in rows.as_array().unwrap() {
+        let (tight, loose) = (with(kind, &row[1]), with(kind, &row[2]));
+        assert_eq!(loosened(&tight, &loose), [row[0].as_str().unwrap()], "{row}");
+        assert_eq!(loosened(&loose, &tight), [""; 0], "{row}");
+        for resource in [tight, loose] {
+            assert_eq!(Resource::new(kind, "x", resource.spec()).unwrap(), resource);
+        }
+    }
+}
+
+#[test]
+fn a_servers_loosening_is_named_and_its_reverse_is_not() {
+    let (soon, late) = (json!({"sunset": "2027-01-01"}), json!({"sunset": "2027-06-01"}));
+    assert_ordered(
+        Kind::Server,
+        json!([
+            ["sandbox", {"sandbox": {}}, {}],
+            ["sandbox", {"sandbox": {"read": ["/a"]}}, {"sandbox": {"write": ["/a"]}}],
+            ["sandbox", {"sandbox": {}}, {"sandbox": {"hosts": ["a.example:443"]}}],
+            ["credentials", {}, {"credentials": {"env": {"A": {"file": "a"}}}}],
+            ["identify", {}, {"identify": true}],
+            ["sensitive", {"sensitive": true}, {}],
+            ["remember", {"remember": true}, {"remember": false}],
+            ["rememberFields", {"remember": true}, {"rememberFields": ["a"]}],
+            ["rememberFields", {"rememberFields": ["a", "b"]}, {"rememberFields": ["a"]}],
+            ["mayReceive", {"mayReceive": ["a"]}, {"mayReceive": ["*"]}],
+            ["toolsMayReceive", {}, {"toolsMayReceive": {"t": ["a"]}}],
+            ["requests", {"requests": []}, {"requests": ["roots"]}],
+            ["scopes", {"scopes": {}}, {"scopes": {"admin": []}}],
+            ["versionChange", {"versionChange": "hold"}, {}],
+            ["deprecation", {"deprecation": soon}, {"deprecation": late}],
+            ["toolDeprecations", {"toolDeprecations": {"t": soon}}, {}],
+            ["intake.onCall", {"intake": {"onCall": "a"}}, {}],
+        ]),
+    );
+}
+
+#[test]
+fn a_change_of_trust_or_of_what_runs_is_a_loosening_either_way() {
+    let plain = with(Kind::Server, &json!({}));
+    for more in
+        [json!({"trust": "trusted"}), json!({"command": ["b"]}), json!({"env": {"A": "1"}}), json!({"publisher": "q"})]
+    {
+        let other = with(Kind::Server, &more);
+        assert!(!loosened(&plain, &other).is_empty() && !loosened(&other, &plain).is_empty(), "{more}");
+    }
+}
+
+#[test]
+fn a_profiles_loosening_is_named_and_its_reverse_is_not() {
+    let all = "permit (principal, action, resource);";
+    let rate = |calls: u32, per: &str| json!({"quotas": {"caller": {"calls": calls, "per": per}}});
+    assert_ordered(
+        Kind::Profile,
+        json!([
+            ["servers", {"servers": ["a"]}, {"servers": ["b", "a"]}],
+            ["tools", {"servers": ["a"], "tools": {"a": []}}, {"servers": ["a"]}],
+            ["tools", {"servers": ["a"], "tools": {"a": ["t"]}}, {"servers": ["a"], "tools": {"a": ["t", "u"]}}],
+            ["methods", {}, {"methods": ["x/y"]}],
+            ["auth", {}, {"auth": "none"}],
+            ["origins", {}, {"origins": ["https://a.example"]}],
+            ["approvals", {"approvals": "all"}, {}],
+            ["approvals", {}, {"approvals": "none"}],
+            ["approver", {"approver": "second-person"}, {}],
+            ["egress.action", {}, {"egress": {"action": "ask"}}],
+            ["egress.rememberFor", {}, {"egress": {"rememberFor": "1h"}}],
+            ["egress.trustTyped", {}, {"egress": {"trustTyped": true}}],
+            ["redaction.patterns", {"redaction": {"patterns": ["a"]}}, {}],
+            ["redaction.personal", {"redaction": {"personal": ["email"]}}, {}],
+            ["rules", {"rules": all}, {}],
+            ["rules", {"rules": format!("forbid (principal in Group::\"g\", action, resource);\n{all}")}, {"rules": all}],
+            ["quotas.caller", rate(10, "1m"), rate(10, "1s")],
+            ["quotas.caller", rate(10, "1m"), rate(600, "1h")],
+            ["budget", {"budget": {"tools": 5}}, {"budget": {"tools": 6}}],
+            ["defences", {}, {"fencing": false}],
+            ["defences", {"defences": {"egress": "shadow"}}, {"defences": {"egress": "off"}}],
+            ["lease", {}, {"lease": "2h"}],
+            ["recheck", {"recheck": "1s"}, {}],
+        ]),
+    );
+}

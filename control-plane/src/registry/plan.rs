@@ -1,0 +1,79 @@
+//! What becomes of one resource that is applied.
+
+use super::loosening::loosened;
+use super::{Document, Resource, ServerSpec};
+
+/// A resource as the registry has it.
+#[derive(Debug)]
+pub struct Stored {
+    pub resource: Resource,
+    pub version: i64,
+    /// False for a server that has never been approved, which grants nothing yet.
+    pub is_in_force: bool,
+    pub proposal: Option<Proposal>,
+}
+
+/// A loosening that waits for review.
+#[derive(Debug)]
+pub struct Proposal {
+    pub review: i64,
+    pub by: String,
+    pub resource: Resource,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    Create,
+    Keep,
+    /// With the keys that it loosens; if there are none, a server keeps its approval.
+    Replace(Vec<String>),
+    Propose(Vec<String>),
+    /// This very change already waits.
+    Wait(i64, Vec<String>),
+}
+
+impl Step {
+    pub fn waits(&self) -> bool {
+        matches!(self, Self::Propose(_) | Self::Wait(..))
+    }
+}
+
+/// A file that is silent on a deprecation does not lift it.
+pub fn keep_windows(old: &ServerSpec, new: &mut ServerSpec) {
+    new.deprecation = new.deprecation.take().or_else(|| old.deprecation.clone());
+    for (tool, window) in &old.tool_deprecations {
+        new.tool_deprecations.entry(tool.clone()).or_insert_with(|| window.clone());
+    }
+}
+
+/// Whether a change is of what runs or what it holds, so that the server must be read and examined afresh.
+pub fn needs_intake(old: &ServerSpec, new: &ServerSpec) -> bool {
+    (old.entry().destination, &old.credentials, &old.scopes, old.release_digest())
+        != (new.entry().destination, &new.credentials, &new.scopes, new.release_digest())
+}
+
+/// Fails with the conflict, if the document would overwrite somebody else's work.
+pub fn step(document: &Document, stored: Option<&Stored>, operator: &str, is_strict: bool) -> Result<Step, String> {
+    let Some(stored) = stored else { return Ok(Step::Create) };
+    let (new, conflict) = (&document.resource, |cause: String| Err(document.source.problem(&["metadata"], cause)));
+    if *new == stored.resource {
+        return Ok(Step::Keep);
+    }
+    let (kind, name) = (new.kind(), new.name());
+    if let Some(version) = document.version.filter(|version| *version != stored.version) {
+        let advice = format!("see `picket log {name}`, export it again, and make your edit there");
+        return conflict(format!(
+            "this was edited from version {version} of {kind} {name}, which is now at {}; {advice}",
+            stored.version
+        ));
+    }
+    let keys = loosened(&stored.resource, new);
+    match &stored.proposal {
+        _ if keys.is_empty() || !is_strict || !stored.is_in_force => Ok(Step::Replace(keys)),
+        Some(open) if open.resource == *new => Ok(Step::Wait(open.review, keys)),
+        Some(open) if open.by != operator => {
+            conflict(format!("{} has another change to {kind} {name} waiting in review {}", open.by, open.review))
+        }
+        _ => Ok(Step::Propose(keys)),
+    }
+}

@@ -1,0 +1,98 @@
+//! What is on record about one release of a server: its signature, its scan and its exceptions.
+
+use picket_proto::time::Time;
+use picket_proto::to_json;
+use serde_json::json;
+use sqlx::types::Json;
+use sqlx::{PgConnection, query};
+
+use super::change::Reach;
+use super::{Store, document, documents, log};
+use crate::actor::Actor;
+use crate::api::{NewException, NewScan, Revision, Signature};
+use crate::error::{Error, Result};
+use crate::registry::ServerSpec;
+use crate::registry::gate::Exception;
+use crate::registry::scan::{self, Scan};
+
+const LONGEST_EXCEPTION: u32 = 366 * 86_400;
+
+pub(super) struct OnRecord {
+    pub signature: Option<Signature>,
+    /// This release's or else the newest, with whether it is this release's.
+    pub scan: Option<(Scan, bool)>,
+    pub exceptions: Vec<Exception>,
+}
+
+pub(super) async fn on_record(db: &mut PgConnection, name: &str, spec: &ServerSpec) -> Result<OnRecord> {
+    let release = spec.release_digest();
+    let signature = query(
+        "SELECT json_build_object('key', key, 'key_state', state, 'signed_at', signed_at, 'change', change)
+         FROM signatures JOIN publisher_keys k ON k.id = key AND k.publisher = $3
+             JOIN publishers b ON b.name = k.publisher AND b.spec ->> 'domain' = k.domain
+         WHERE server = $1 AND release = $2",
+    );
+    let scan = "SELECT json_build_array(scan, release = $2) FROM scans WHERE server = $1 ORDER BY release = $2 DESC, attached_at DESC LIMIT 1";
+    let exceptions = "SELECT to_json(e) FROM exceptions e WHERE server = $1 AND release = $2 ORDER BY granted_at";
+    Ok(OnRecord {
+        signature: document(&mut *db, signature.bind(name).bind(&release).bind(spec.publisher.as_str())).await?,
+        scan: document(&mut *db, query(scan).bind(name).bind(&release)).await?,
+        exceptions: documents(db, query(exceptions).bind(name).bind(&release)).await?,
+    })
+}
+
+impl Store {
+    pub async fn attach_scan(&self, name: &str, NewScan { results, made_at }: NewScan, actor: &Actor) -> Result<Scan> {
+        if results.len() > scan::MAX_BYTES {
+            return Err(Error::Invalid(format!("a scan may be at most {} MiB", scan::MAX_BYTES >> 20)));
+        }
+        let made = made_at.into_iter().fold(Time::now(), Time::min);
+        let scan = tokio::task::block_in_place(|| scan::read(&results, made, &actor.name)).map_err(Error::Invalid)?;
+        let mut change = self.change(actor).await?;
+        let release = self.detail(change.db(), name).await?.candidate().release_digest();
+        let attach = "INSERT INTO scans VALUES ($1, $2, $3) ON CONFLICT (server, release) DO UPDATE SET scan = $3, attached_at = now()";
+        query(attach).bind(name).bind(release).bind(Json(&scan)).execute(change.db()).await?;
+        change.log(log::entry("attach-scan", "server", name).after(to_json(&scan))).await?;
+        change.commit().await.map(|_| scan)
+    }
+
+    /// It also moves the end of an approval that rests on the same checks.
+    pub async fn except(
+        &self,
+        name: &str,
+        NewException { checks, until }: NewException,
+        actor: &Actor,
+    ) -> Result<Revision> {
+        let (act, now) = (actor.act()?, Time::now());
+        if checks.is_empty() || until.is_some_and(|until| until <= now || until > now.plus_seconds(LONGEST_EXCEPTION)) {
+            return Err(Error::Invalid("an exception names a check, and ends in the future, within 366 days".into()));
+        }
+        let mut change = self.change(actor).await?;
+        let detail = self.detail(change.db(), name).await?;
+        if until.is_some() && self.governance.is_strict() && detail.submitters().iter().any(|by| actor.is(by)) {
+            return Err(Error::Conflict(format!(
+                "{} submitted {name}, so somebody else must grant its exceptions",
+                actor.name
+            )));
+        }
+        for check in &checks {
+            query(
+                r#"WITH renewed AS (UPDATE servers SET excuses = jsonb_set(excuses, ARRAY[$3], to_jsonb($6::text), false) WHERE name = $1)
+                   INSERT INTO exceptions VALUES ($1, $2, $3, $4, $5, now(), $6::text::timestamptz) ON CONFLICT (server, release, "check")
+                   DO UPDATE SET reason = $4, granted_by = $5, granted_at = now(), until = excluded.until"#,
+            )
+            .bind(name)
+            .bind(detail.candidate().release_digest())
+            .bind(check.as_str())
+            .bind(&act.reason)
+            .bind(&act.by)
+            .bind(until.unwrap_or(now).exact())
+            .execute(change.db())
+            .await?;
+        }
+        let action = if until.is_some() { "except" } else { "withdraw-exception" };
+        change.log(log::entry(action, "server", name).after(json!({"checks": checks, "until": until}))).await?;
+        change.reach(Reach::Server(name.into()));
+        change.commit().await
+    }
+}

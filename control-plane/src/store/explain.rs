@@ -1,0 +1,55 @@
+//! Says what a call would get, and changes nothing.
+
+use picket_guard::explain::{Explanation, explain};
+use picket_mcp::json::Json;
+use picket_proto::grpc::Signed;
+use picket_proto::names::Identity;
+use picket_proto::policy::{Disconnect, Manifest};
+use picket_proto::time::Time;
+use sqlx::{query_as, query_scalar};
+
+use super::{Store, parts, resources};
+use crate::api::Question;
+use crate::error::{Error, Result};
+use crate::registry::Kind;
+
+impl Store {
+    /// What the profile's newest policy makes of one tool call.
+    pub async fn explain(&self, profile: &str, question: Question) -> Result<Explanation> {
+        let stored = query_as("SELECT statement, signature, servers FROM policies WHERE profile = $1").bind(profile);
+        let stored: Option<(_, _, Vec<String>)> = stored.fetch_optional(&self.pool).await?;
+        let (statement, signature, names) = stored.ok_or_else(|| resources::missing(Kind::Profile, profile))?;
+        let key = &self.authority.public_key;
+        let manifest: Manifest = key.open(&Signed { statement, signature })?;
+        let member = names.iter().zip(&manifest.servers).find(|(name, _)| **name == question.server);
+        let server =
+            member.zip(parts::read(&self.pool, &question.server).await?).map(|((_, member), part)| member.adopt(part));
+        let policy = manifest.with(server.into_iter().collect());
+        let disconnects =
+            policy.disconnects.iter().map(|signed| key.open(signed)).collect::<Result<Vec<Disconnect>, _>>()?;
+        let arguments = Json::parse(question.arguments.as_deref().unwrap_or("{}"));
+        let arguments = arguments.map_err(|error| Error::Invalid(format!("the arguments cannot be read: {error}")))?;
+        if !arguments.root().is_object() {
+            return Err(Error::Invalid("the arguments must be a JSON object".into()));
+        }
+        let known = policy.callers.values().find(|caller| caller.name == question.caller);
+        let known = known.map_or_else(|| question.caller.clone().into(), |known| Identity::clone(known));
+        let caller = Identity {
+            name: known.name,
+            tenant: question.tenant.or(known.tenant),
+            groups: question.groups.unwrap_or(known.groups),
+        };
+        let called = (&*question.server, &*question.tool);
+        let mut explanation = tokio::task::block_in_place(|| {
+            explain(&policy, &disconnects, &caller, called, arguments.root(), Time::now().millis())
+        });
+        let held = query_scalar(
+            "SELECT id FROM reviews WHERE server = $1 AND name = $2 AND kind = 'tool' AND status = 'open' ORDER BY id",
+        );
+        let held: Vec<i64> = held.bind(called.0).bind(called.1).fetch_all(&self.pool).await?;
+        explanation
+            .findings
+            .extend(held.iter().map(|id| format!("pinning: it is refused wherever it has changed as in review {id}")));
+        Ok(explanation)
+    }
+}

@@ -1,0 +1,146 @@
+//! Operators' tokens, and the registry's settings.
+
+use picket_proto::to_json;
+use picket_proto::token::{self, Secret};
+use serde_json::json;
+use sqlx::{query, query_scalar};
+use url::Url;
+
+use super::change::Reach;
+use super::{Store, document, documents, log};
+use crate::actor::Actor;
+use crate::api::{GivenToken, NewOperatorToken, OperatorToken, Page, Paging, Settings};
+use crate::error::{Error, Result};
+use crate::registry::listing::DEFAULT_SIDECAR_URL;
+
+/// The id of the token that the control plane is started with.
+const STARTUP: &str = "startup";
+
+impl Store {
+    /// Gives the administrator this token, and publishes any policy that this version compiles differently.
+    pub async fn start(&self, administrator: &str, token: &Secret) -> Result<()> {
+        let actor = Actor::system("it was started so");
+        let mut change = self.change(&actor).await?;
+        let given = query(
+            "INSERT INTO operator_tokens AS t VALUES ($1, $2, '{administrator}', $3, $4) ON CONFLICT (id)
+             DO UPDATE SET operator = $2, token_digest = $3, created_at = now() WHERE (t.operator, t.token_digest) <> ($2, $3)",
+        );
+        if given
+            .bind(STARTUP)
+            .bind(administrator)
+            .bind(token.digest())
+            .bind(&actor.name)
+            .execute(change.db())
+            .await?
+            .rows_affected()
+            > 0
+        {
+            change.log(log::entry("give-token", "operator", administrator).after(json!({"id": STARTUP}))).await?;
+        }
+        let it = &self.governance;
+        let settings = json!({"intake": it.intake, "allowPrivate": it.allow_private, "scanLifetime": it.scan_lifetime, "openCatalog": it.open_catalog});
+        let last = "SELECT after FROM changes WHERE name = 'settings' AND action = 'start' ORDER BY id DESC LIMIT 1";
+        let last: Option<String> = query_scalar(last).fetch_optional(change.db()).await?;
+        if last != Some(to_json(&settings)) {
+            change.log(log::entry("start", "registry", "settings").before(last).after(settings)).await?;
+        }
+        let servers: Vec<String> = query_scalar("SELECT name FROM servers").fetch_all(change.db()).await?;
+        servers.into_iter().map(Reach::Server).chain([Reach::EveryProfile]).for_each(|reach| change.reach(reach));
+        change.commit().await.map(drop)
+    }
+
+    pub async fn operator(&self, token: &str) -> Result<Actor> {
+        let actor = query(
+            "SELECT json_build_object('name', operator, 'roles', roles) FROM operator_tokens
+             WHERE token_digest = $1 AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())",
+        );
+        let unknown = || Error::Denied("this is not an operator's token, or it has expired or been revoked".into());
+        document(&self.pool, actor.bind(token::digest(token))).await?.ok_or_else(unknown)
+    }
+
+    pub async fn operator_tokens(&self, paging: &Paging) -> Result<Page<OperatorToken>> {
+        let rows = query(
+            "SELECT to_json(t) FROM operator_tokens t WHERE operator || '/' || id > $1 ORDER BY operator || '/' || id LIMIT $2",
+        );
+        let rows = documents(&self.pool, rows.bind(paging.after()).bind(paging.rows())).await?;
+        Ok(paging.page(rows, |it: &OperatorToken| format!("{}/{}", it.operator, it.id)))
+    }
+
+    pub async fn new_operator_token(
+        &self,
+        NewOperatorToken { operator, roles, lifetime }: NewOperatorToken,
+        actor: &Actor,
+    ) -> Result<GivenToken> {
+        // One person has one spelling, or they could be their own second person.
+        if !super::tokens::is_name(&operator) || operator != operator.to_lowercase() || roles.is_empty() {
+            return Err(Error::Invalid(
+                "a token needs a role, and a name of 1 to 128 lower-case letters, digits and `-_.@`".into(),
+            ));
+        }
+        let (mut change, token) = (self.change(actor).await?, Secret::generate("operator"));
+        let given = query(
+            "INSERT INTO operator_tokens AS t VALUES ($1, $2, $3, $4, $5, now(), now() + make_interval(secs => $6)) RETURNING to_json(t)",
+        );
+        let given = given.bind(format!("tok-{}", token::random_id::<6>())).bind(&operator);
+        let given = given.bind(roles.iter().map(|role| role.as_str()).collect::<Vec<_>>()).bind(token.digest());
+        let about = document(change.db(), given.bind(&actor.name).bind(f64::from(lifetime.0))).await?;
+        let about: OperatorToken = about.ok_or_else(|| Error::Internal("the token was not stored".into()))?;
+        change.log(log::entry("give-token", "operator", &operator).after(to_json(&about))).await?;
+        change.commit().await.map(|_| GivenToken { token, about })
+    }
+
+    /// `which` is a token's id, or an operator's name for all of theirs.
+    pub async fn revoke_operator_tokens(&self, which: &str, actor: &Actor) -> Result<Vec<OperatorToken>> {
+        if which == STARTUP {
+            return Err(Error::Conflict("that token ends when the control plane is started with another".into()));
+        }
+        let mut change = self.change(actor).await?;
+        let revoke = query(
+            "UPDATE operator_tokens t SET revoked_at = now() WHERE $1 IN (id, operator) AND id <> $2 AND revoked_at IS NULL RETURNING to_json(t)",
+        );
+        let revoked: Vec<OperatorToken> = documents(change.db(), revoke.bind(which).bind(STARTUP)).await?;
+        if revoked.is_empty() {
+            return Err(Error::NotFound(format!(
+                "{which:?} names no token that can be revoked; see `picket operator list`"
+            )));
+        }
+        for it in &revoked {
+            change.log(log::entry("revoke-token", "operator", &it.operator).after(json!({"id": it.id}))).await?;
+        }
+        change.commit().await.map(|_| revoked)
+    }
+
+    pub(super) async fn sidecar_url(&self) -> Result<String> {
+        Ok(query_scalar("SELECT coalesce(sidecar_url, $1) FROM registry")
+            .bind(DEFAULT_SIDECAR_URL)
+            .fetch_one(&self.pool)
+            .await?)
+    }
+
+    pub async fn settings(&self, Actor { name: operator, roles, .. }: Actor) -> Result<Settings> {
+        let (it, sidecar_url) = (&self.governance, self.sidecar_url().await?);
+        let allow_private = it.allow_private.iter().map(ToString::to_string).collect();
+        Ok(Settings {
+            operator,
+            roles,
+            intake: it.intake,
+            allow_private,
+            scan_lifetime: it.scan_lifetime,
+            open_catalog: it.open_catalog,
+            sidecar_url,
+        })
+    }
+
+    pub async fn set_sidecar_url(&self, url: &str, actor: Actor) -> Result<Settings> {
+        let origin = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let origin =
+            origin.ok_or_else(|| Error::Invalid("the sidecar's address must be an http:// or https:// URL".into()))?;
+        let (mut change, origin) = (self.change(&actor).await?, origin.origin().ascii_serialization());
+        let set = query("UPDATE registry SET sidecar_url = $1 WHERE sidecar_url IS DISTINCT FROM $1").bind(&origin);
+        if set.execute(change.db()).await?.rows_affected() > 0 {
+            change.log(log::entry("change", "registry", "settings").after(json!({"sidecarUrl": origin}))).await?;
+        }
+        change.commit().await?;
+        self.settings(actor).await
+    }
+}

@@ -1,0 +1,53 @@
+//! Gathers what the posture is scored from.
+
+use picket_proto::time::Time;
+use sqlx::query;
+
+use super::{Store, document, documents};
+use crate::error::Result;
+use crate::registry::posture::{self, Facts, Posture};
+
+impl Store {
+    pub async fn posture(&self) -> Result<Posture> {
+        let servers = query(
+            r#"WITH called AS (
+                   SELECT server, array_agg(DISTINCT tool) AS tools FROM audit_records
+                   WHERE at > now() - interval '30 days' AND decision = 'allowed' AND access IS NOT NULL AND tool IS NOT NULL
+                   GROUP BY server),
+               listed AS (SELECT unnest(servers) AS server, profile FROM policies),
+               reached AS (SELECT server, array_agg(profile) AS profiles FROM listed GROUP BY server)
+               SELECT to_json(r) FROM (
+                   SELECT s.name, spec, approved_entry, probes, proof, lapses(excuses), report IS NOT NULL AS was_examined,
+                       coalesce(called.tools, '{}') AS called, coalesce(profiles, '{}') AS profiles,
+                       (SELECT coalesce(json_object_agg(release, scan), '{}') FROM scans WHERE server = s.name) AS scans,
+                       ARRAY(SELECT release FROM signatures JOIN publisher_keys k ON k.id = key
+                             WHERE server = s.name AND k.publisher = s.publisher AND state <> 'revoked') AS signed,
+                       EXISTS (SELECT FROM reviews WHERE server = s.name AND kind = 'version' AND status = 'open') AS has_drifted,
+                       ARRAY(SELECT DISTINCT p.name FROM pins p WHERE server = s.name AND kind = 'tool') AS tools,
+                       NOT EXISTS (SELECT FROM pins WHERE server = s.name AND kind = 'tool'
+                                   AND definition !~ '"outputSchema"\s*:\s*\{') AS has_output_schemas
+                   FROM servers s JOIN publisher_proofs b ON b.name = s.publisher
+                       LEFT JOIN called ON called.server = s.name LEFT JOIN reached ON reached.server = s.name
+                   WHERE approved_entry IS NOT NULL OR spec ->> 'url' IS NOT NULL AND EXISTS (
+                       SELECT FROM profiles f WHERE f.name = ANY (profiles) AND f.spec #>> '{defences,allowlist}' <> 'on')
+                   ORDER BY s.name) r"#,
+        );
+        // `local` and `(unknown)` name nobody.
+        let calls = query(
+            "SELECT to_json(c) FROM (
+                 SELECT count(DISTINCT call_id) AS all,
+                     count(DISTINCT call_id) FILTER (WHERE whole AND caller NOT IN ('local', '(unknown)')) AS whole,
+                     count(DISTINCT call_id) FILTER (WHERE access = 'write' AND decision = 'allowed') AS writes,
+                     count(DISTINCT call_id) FILTER (WHERE access = 'write' AND approved) AS approved_writes
+                 FROM audit_records WHERE at > now() - interval '30 days' AND decision IS NOT NULL AND server IS NOT NULL) c",
+        );
+        let profiles = query("SELECT json_build_array(name, spec) FROM profiles");
+        Ok(posture::score(&Facts {
+            now: Time::now(),
+            scan_lifetime: self.governance.scan_lifetime,
+            servers: documents(&self.pool, servers).await?,
+            profiles: documents(&self.pool, profiles).await?.into_iter().collect(),
+            calls: document(&self.pool, calls).await?.unwrap_or_default(),
+        }))
+    }
+}

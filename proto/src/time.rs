@@ -1,0 +1,104 @@
+//! Instants, as people write them and as Picket prints them.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds since the Unix epoch.
+pub type Millis = i64;
+
+/// Spellings in which the day cannot be taken for the month.
+const DATES: [&str; 9] =
+    ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d %b %Y", "%d-%b-%Y", "%B %d, %Y", "%b %d, %Y", "%B %d %Y"];
+/// From 1970 to 2999, which also turns away a two-digit year.
+const SECONDS: std::ops::Range<i64> = 0..32_503_680_000;
+
+/// Written as an RFC 3339 time, or as a date, which means the start of that day in UTC.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Time(Timestamp);
+
+impl Time {
+    pub fn now() -> Self {
+        Self::from_millis(Timestamp::now().as_millisecond())
+    }
+
+    pub fn from_millis(millis: Millis) -> Self {
+        Self(Timestamp::from_millisecond(millis.clamp(0, SECONDS.end * 1000 - 1)).unwrap_or_default())
+    }
+
+    pub fn millis(self) -> Millis {
+        self.0.as_millisecond()
+    }
+
+    pub fn plus_seconds(self, seconds: impl Into<i64>) -> Self {
+        Self::from_millis(self.millis().saturating_add(seconds.into().saturating_mul(1000)))
+    }
+
+    /// With its fraction of a second.
+    pub fn exact(self) -> String {
+        self.0.to_string()
+    }
+}
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let date = || DATES.iter().find_map(|format| Date::strptime(format, text.trim()).ok());
+        let time =
+            text.trim().parse().ok().or_else(|| Some(date()?.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp()));
+        time.filter(|time: &Timestamp| SECONDS.contains(&time.as_second())).map(Self).ok_or_else(|| {
+            format!(
+                "{:?} is not one clear time; write a date as 2027-03-01, or a time with its zone as 2027-03-01T09:00:00Z",
+                text.chars().take(60).collect::<String>()
+            )
+        })
+    }
+}
+
+impl TryFrom<String> for Time {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.0}", self.0)
+    }
+}
+
+impl JsonSchema for Time {
+    fn schema_name() -> Cow<'static, str> {
+        "Time".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "description": "An RFC 3339 time, or a date", "examples": ["2027-03-01T09:00:00Z"]})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_date_means_its_first_moment_in_utc_and_an_ambiguous_one_is_refused() {
+        let same = ["2027-03-01", "2027/3/1", " 1 March 2027", "01-Mar-2027", "Mar 1, 2027", "2027-03-01 01:00+01:00"];
+        for text in same {
+            assert_eq!(text.parse::<Time>().unwrap().to_string(), "2027-03-01T00:00:00Z", "{text}");
+        }
+        for text in ["01/03/2027", "1.3.27", "27-03-01", "1 Mar 27", "2027-03-01T09:00", "2027-02-30", "soon", ""] {
+            assert!(text.parse::<Time>().unwrap_err().contains("2027-03-01T09:00:00Z"), "{text}");
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The digest of an installed package, which is checked each time that its command is to start.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use picket_proto::policy::Package;
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+use crate::Fault;
+
+const MAX_FILES: usize = 500_000;
+
+fn of_file(path: &Path) -> io::Result<String> {
+    let (mut file, mut hash) = (BufReader::with_capacity(64 << 10, File::open(path)?), Sha256::new());
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        hash.update(bytes);
+        let read = bytes.len();
+        file.consume(read);
+    }
+    Ok(hex::encode(hash.finalize()))
+}
+
+/// A file's is its SHA-256. A folder's covers the name and contents of each file in it, and where each link points.
+pub fn digest(path: &Path) -> io::Result<String> {
+    if path.metadata()?.is_file() {
+        return Ok(format!("sha256:{}", of_file(path)?));
+    }
+    let mut hash = Sha256::new_with_prefix("picket folder 1\0");
+    for (count, entry) in WalkDir::new(path).min_depth(1).sort_by_file_name().into_iter().enumerate() {
+        let entry = entry?;
+        let (kind, contents) = match entry.file_type() {
+            _ if count >= MAX_FILES => return Err(io::Error::other(format!("it has more than {MAX_FILES} files"))),
+            kind if kind.is_dir() => continue,
+            kind if kind.is_file() => ("file", of_file(entry.path())?.into()),
+            kind if kind.is_symlink() => ("link", entry.path().read_link()?.into_os_string()),
+            _ => ("other", Default::default()),
+        };
+        let name = entry.path().strip_prefix(path).map_err(io::Error::other)?.as_os_str();
+        [kind.as_bytes(), name.as_bytes(), contents.as_bytes()]
+            .iter()
+            .for_each(|part| hash.update([part, &b"\0"[..]].concat()));
+    }
+    Ok(format!("sha256:{}", hex::encode(hash.finalize())))
+}
+
+pub(crate) async fn check(Package { path, digest: pinned, .. }: &Package) -> Result<(), Fault> {
+    let own = path.clone();
+    match tokio::task::spawn_blocking(move || digest(Path::new(&own))).await.map_err(Fault::other)? {
+        Ok(found) if found == *pinned => Ok(()),
+        Ok(found) => Err(Fault::other(format!(
+            "its package at {path} has digest {found}, not the pinned one, so it was not started"
+        ))),
+        // The cause's own text could hold a file's name, which the package chooses.
+        Err(error) => Err(Fault::other(format!("its package at {path} cannot be read ({})", error.kind()))),
+    }
+}
