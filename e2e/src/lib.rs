@@ -9,7 +9,9 @@
 )]
 
 mod client;
+mod domain;
 mod fixture;
+mod operator;
 pub mod peers;
 mod picket;
 pub mod process;
@@ -18,8 +20,10 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Reply, Stream};
+pub use domain::Domain;
 pub use fixture::{Answer, Call, Fixture, Pki, Received, text};
-pub use picket::{Picket, Ran, Registry, Sidecar, program};
+pub use operator::{Hook, Operator};
+pub use picket::{Picket, Ran, Registry, Sidecar, program, resource};
 pub use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 

@@ -18,6 +18,10 @@ pub fn node(script: &str) -> Vec<String> {
     vec![word("target/peers/node/bin/node"), word(&format!("e2e/peers/{script}"))]
 }
 
+pub fn schemathesis() -> Command {
+    Command::new(word("target/peers/venv/bin/schemathesis"))
+}
+
 pub fn python(script: &str) -> Vec<String> {
     vec![word("target/peers/venv/bin/python"), word(&format!("e2e/peers/{script}"))]
 }

@@ -16,11 +16,16 @@ pub fn program(name: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("{name} has not been built; run the tests with --workspace"))
 }
 
+pub fn resource(kind: &str, name: &str, spec: &Value) -> String {
+    json!({"apiVersion": "picket.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string()
+}
+
 /// A registry file with one publisher and the profile `default`.
 #[derive(Default, Clone)]
 pub struct Registry {
     servers: Vec<(String, Value)>,
     profile: serde_json::Map<String, Value>,
+    env: Vec<(String, String)>,
 }
 
 impl Registry {
@@ -48,10 +53,17 @@ impl Registry {
         self
     }
 
+    /// A variable for `picket up`, which its control plane inherits.
+    pub fn env(mut self, name: &str, value: impl ToString) -> Self {
+        self.env.push((name.into(), value.to_string()));
+        self
+    }
+
+    pub fn strict(self) -> Self {
+        self.env("PICKET_INTAKE", "strict")
+    }
+
     pub fn text(&self) -> String {
-        let resource = |kind: &str, name: &str, spec: &Value| {
-            json!({"apiVersion": "picket.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string()
-        };
         let names: Vec<_> = self.servers.iter().map(|(name, _)| name).collect();
         let mut documents = vec![resource("Publisher", "tests", &json!({"contact": "tests@example.com"}))];
         documents.extend(self.servers.iter().map(|(name, spec)| resource("McpServer", name, spec)));
@@ -63,7 +75,7 @@ impl Registry {
     pub fn up(self) -> Picket {
         let dir = TempDir::new().unwrap();
         fs::write(dir.path().join("registry.yaml"), self.text()).unwrap();
-        let mut picket = Picket::start(dir, |command| _ = command.args(["-f", "registry.yaml"]));
+        let mut picket = Picket::start(dir, |command| _ = command.args(["-f", "registry.yaml"]).envs(self.env.clone()));
         picket.registry = self;
         picket
     }
@@ -120,6 +132,7 @@ impl Picket {
             .filter(|(name, _)| name.starts_with("PICKET_"))
             .for_each(|(name, _)| _ = command.env_remove(name));
         command.current_dir(dir).env("PICKET_DIR", dir.join("home")).stdin(Stdio::null());
+        ["XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"].iter().for_each(|name| _ = command.env_remove(name));
         command
     }
 
@@ -148,6 +161,22 @@ impl Picket {
 
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn write(&self, name: &str, text: impl ToString) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text.to_string()).unwrap();
+    }
+
+    pub fn psql(&self, sql: &str) -> Ran {
+        Ran::of(Command::new("psql").args([
+            &self.read("home/database.url"),
+            "-XAtq",
+            "-v",
+            "ON_ERROR_STOP=1",
+            "-c",
+            sql,
+        ]))
     }
 
     pub fn text(&self, key: &str) -> &str {
@@ -224,6 +253,10 @@ impl Picket {
         let address = |key: &str| self.text(key).split_once("://").unwrap().1;
         let mut command = self.command();
         command.args(["serve", "--api", address("api_url"), "--grpc", address("grpc_url")]).args(arguments);
+        command
+            .env("PICKET_INTAKE", "advisory")
+            .env("PICKET_ALLOW_PRIVATE", "127.0.0.0/8")
+            .envs(self.registry.env.clone());
         command.env("PICKET_DATABASE_URL", self.read("home/database.url"));
         let mut serving = Running::start(&mut command, self.path("serve.log"));
         serving.wait_for("it serves", |serving| serving.log().contains("the API is at").then_some(()));

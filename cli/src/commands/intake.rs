@@ -52,7 +52,7 @@ impl Marks {
             }
         };
         Reading {
-            spec_digest: detail.candidate().digest(),
+            spec_digest: detail.spec_digest.clone(),
             definitions: definitions.into_iter().map(seen).collect(),
             probes,
         }

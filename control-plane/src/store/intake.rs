@@ -117,7 +117,7 @@ impl Store {
 
     async fn as_read(&self, db: &mut PgConnection, name: &str, spec_digest: &str) -> Result<ServerDetail> {
         let detail = self.detail(db, name).await?;
-        if detail.candidate().digest() != spec_digest {
+        if detail.spec_digest != spec_digest {
             return Err(Error::Conflict(format!(
                 "the entry of {name} changed while it was under review; review it again"
             )));

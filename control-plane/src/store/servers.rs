@@ -143,7 +143,8 @@ impl Store {
             !is_current || scan.is_stale(self.governance.scan_lifetime, Time::now())
         };
         let (scan_is_stale, scan) = (scan.as_ref().is_some_and(is_stale), scan.map(|(scan, _)| scan));
-        Ok(ServerDetail { server, pins, proposal, signature, scan, scan_is_stale, exceptions, report })
+        let spec_digest = proposal.as_ref().map_or(&server.spec, |it| &it.spec).digest();
+        Ok(ServerDetail { server, pins, spec_digest, proposal, signature, scan, scan_is_stale, exceptions, report })
     }
 
     /// What the MCP registry API lists.

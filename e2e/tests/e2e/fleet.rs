@@ -10,11 +10,6 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
 use crate::*;
 
-fn psql(picket: &Picket, sql: &str) -> String {
-    Ran::of(Command::new("psql").args([&picket.read("home/database.url"), "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql]))
-        .success()
-}
-
 /// Starts a sidecar that will get no lease, and so never says that it is ready.
 fn start_cut_off(picket: &Picket, name: &str) -> (process::Running, Client) {
     let address = free_address();
@@ -153,7 +148,7 @@ fn a_restore_from_a_backup_undoes_no_disconnect_and_loses_no_record() {
     picket.kill_control_plane();
     Ran::of(Command::new("psql").args([&url, "-Xq", "-v", "ON_ERROR_STOP=1", "-f"]).arg(&backup)).success();
     assert_eq!(
-        psql(&picket, "SELECT (SELECT count(*) FROM disconnects) + (SELECT count(*) FROM audit_records)"),
+        picket.psql("SELECT (SELECT count(*) FROM disconnects) + (SELECT count(*) FROM audit_records)").success(),
         "0\n"
     );
     let _serving = picket.serve(&[]);
@@ -179,8 +174,8 @@ fn only_an_operators_token_works_on_the_api() {
     assert_eq!(Stream::of(http.get(url("servers"))).status(), 401);
     let admin = picket.read("home/admin.token");
     assert_eq!(
-        Stream::of(http.get(url("servers")).bearer_auth(&admin)).last().unwrap().json[0]["disconnect"],
-        Value::Null
+        Stream::of(http.get(url("servers")).bearer_auth(&admin)).last().unwrap().json["items"][0]["standing"],
+        "approved"
     );
     assert_eq!(picket.client(STATELESS).token(Some(&admin)).greet().status(), 401);
 }
@@ -204,7 +199,7 @@ fn enrolment_needs_a_good_token_and_everything_else_a_certificate() {
     }
     assert_eq!(picket.rows("fleet list").len(), 1);
 
-    let ca = Certificate::from_pem(psql(&picket, "SELECT ca_certificate FROM registry"));
+    let ca = Certificate::from_pem(picket.psql("SELECT ca_certificate FROM registry").success());
     let tls = ClientTlsConfig::new().domain_name("picket-control-plane").ca_certificate(ca);
     let endpoint = Endpoint::from_shared(picket.text("grpc_url").to_owned()).unwrap().tls_config(tls).unwrap();
     let codes = RUNTIME.block_on(async {

@@ -2,6 +2,8 @@
 //! received and what clients got. They are one program so that it is linked once.
 #![cfg(test)]
 
+mod adoption;
+mod api;
 mod approvals;
 mod audit;
 mod bad_input;
@@ -10,16 +12,21 @@ mod budget;
 mod callers;
 mod carriers;
 mod catalog;
+mod changes;
 mod conformance;
 mod data;
+mod deprecation;
 mod egress;
 mod fleet;
 mod front;
+mod intake;
 mod lab;
 mod limits;
 mod official;
 mod oidc;
 mod operators;
+mod posture;
+mod publishers;
 mod quotas;
 mod redaction;
 mod rules;
@@ -27,6 +34,7 @@ mod sandbox;
 mod screening;
 mod scripts;
 mod shadow;
+mod story;
 mod up;
 mod upstreams;
 

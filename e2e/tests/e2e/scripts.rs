@@ -101,3 +101,25 @@ pub fn task_result(client: &Client, task: &Value) -> Reply {
     until("the task has ended", || !client.request("tasks/get", task.clone()).raw.contains(r#""status":"working""#));
     client.request(if client.is_stateless() { "tasks/get" } else { "tasks/result" }, task.clone())
 }
+
+/// The time so many seconds from now.
+pub fn after(seconds: i64) -> String {
+    jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + seconds).unwrap().to_string()
+}
+
+pub fn tomorrow() -> String {
+    after(86_400)
+}
+
+/// The answer to one check of a fresh intake report.
+pub fn checked(picket: &Picket, server: &str, check: &str) -> Value {
+    let report = picket.rows(&format!("server review {server} --yes")).pop().unwrap();
+    report["answers"].as_array().unwrap().iter().find(|answer| answer["check"] == check).unwrap().clone()
+}
+
+/// The id of the one open review, once there is one.
+pub fn open_review(picket: &Picket) -> String {
+    let open = wait_for("a review opens", || Some(picket.rows("review list")).filter(|open| !open.is_empty()));
+    assert_eq!(open.len(), 1, "{open:?}");
+    open[0]["id"].to_string()
+}

@@ -72,6 +72,8 @@ pub struct ServerDetail {
     #[serde(flatten)]
     pub server: Server,
     pub pins: Vec<PinView>,
+    /// Of the spec that is up for approval.
+    pub spec_digest: String,
     /// A loosening that waits for review. It is what intake examines and approves, while there is one.
     pub proposal: Option<Proposed>,
     pub signature: Option<Signature>,
@@ -105,7 +107,7 @@ impl ServerDetail {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reading {
-    /// The SHA-256 of the spec that it was read by, as this API gave it.
+    /// The server's `spec_digest` when it was read.
     pub spec_digest: String,
     pub definitions: Vec<SeenDefinition>,
     pub probes: Option<Probes>,

@@ -2,6 +2,7 @@
 //! defence on, in turns within one run. `docs/performance.md` explains the table.
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a benchmark that cannot run should stop")]
 
+mod changes;
 mod load;
 mod scanners;
 mod upstream;
@@ -34,6 +35,9 @@ struct Options {
     /// Measure how the scanners grow with their input, in place of calls
     #[arg(long)]
     scanners: bool,
+    /// Measure how long a change takes to reach a sidecar, in place of calls
+    #[arg(long)]
+    changes: bool,
 }
 
 fn pin(pid: u32, core: &str) {
@@ -85,6 +89,9 @@ fn main() {
     let options = Options::parse();
     if options.scanners {
         return scanners::run();
+    }
+    if options.changes {
+        return changes::run();
     }
     let examples = Picket::start(tempfile::tempdir().unwrap(), |_| {});
     examples.client(ERAS[0]).call("cmdb__health_check", json!({})).result();

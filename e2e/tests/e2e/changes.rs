@@ -1,0 +1,165 @@
+//! Change control: drift, loosening, conflicts, dry runs, export and the log.
+
+use crate::*;
+
+fn describe(server: &Fixture, words: &str) {
+    server.define("tools", Fixture::definition("echo", json!({"description": words})));
+}
+
+#[test]
+fn drift_that_three_sidecars_see_opens_one_review_which_can_be_approved_as_a_variant_and_rolled_back() {
+    let (server, hook) = (Fixture::http(STATELESS), Hook::start());
+    let registry = Registry::default().env("PICKET_WEBHOOK_URL", &hook.url).profile(json!({"recheck": "1s"}));
+    let picket = registry.untrusted("s", &server).approved();
+    let (_others, client) = (["b", "c"].map(|name| picket.sidecar(name, "", &[])), picket.client(STATELESS));
+    let shows = |words: &str| until(words, || client.tools().first().is_some_and(|tool| tool["description"] == words));
+    let is_held = || until("it is held", || client.names().is_empty());
+
+    describe(&server, "Second.");
+    until("all three report it", || {
+        picket.rows("review list").first().is_some_and(|it| it["reported_by"][2].is_string())
+    });
+    let id = open_review(&picket);
+    let shown = picket.cli(&format!("review show {id}"));
+    assert!(
+        shown
+            .lines()
+            .any(|line| line.starts_with("description") && line.contains("A tool.") && line.contains("Second.")),
+        "{shown}"
+    );
+    picket.cli(&format!("review approve {id} --keep-old"));
+    shows("Second.");
+    describe(&server, "A tool.");
+    shows("A tool.");
+    assert_eq!(hook.heard("review.opened").len(), 1);
+
+    describe(&server, "Third.");
+    let third = open_review(&picket);
+    picket.cli(&format!("review approve {third}"));
+    shows("Third.");
+    assert_has!(picket.run(&format!("review rollback {id}")).failure(), "replaced since");
+    picket.cli(&format!("review rollback {third} --reason mistake"));
+    is_held();
+    client.call("s__echo", json!({})).refused_by("pinning");
+    describe(&server, "Second.");
+    shows("Second.");
+    assert!(server.calls().is_empty() && picket.rows("review list").is_empty());
+}
+
+#[test]
+fn under_strict_settings_a_loosening_waits_for_somebody_else_and_a_tightening_does_not() {
+    let server = Fixture::http(STATELESS);
+    server.writing_tool("write");
+    let picket = Registry::default().strict().untrusted("s", &server).up();
+    let (sam, rita) = (picket.operator("sam", "submitter,reviewer"), picket.operator("rita", "submitter,reviewer"));
+    rita.admit("s", &tomorrow());
+    let profile = |more: Value| resource("Profile", "default", &merged(json!({"servers": ["s"]}), more));
+    let write = || picket.client(STATELESS).call("s__write", json!({}));
+
+    assert_has!(sam.apply(profile(json!({"approvals": "none"}))).success(), "waits in review", "approvals");
+    let id = open_review(&picket);
+    write().refused_by("approvals");
+    assert_has!(sam.run(&format!("review approve {id}")).failure(), "somebody else");
+    assert_has!(rita.apply(profile(json!({"lease": "2h"}))).failure(), "sam has another change");
+    assert!(server.calls().is_empty());
+    rita.cli(&format!("review approve {id}"));
+    write().result();
+    sam.cli(&format!("review rollback {id}"));
+    write().refused_by("approvals");
+
+    assert_has!(sam.apply(profile(json!({"tools": {"s": ["echo"]}}))).success(), "changed");
+    assert_eq!(picket.client(STATELESS).names(), ["s__echo"]);
+
+    let elsewhere = Fixture::http(STATELESS);
+    let moved =
+        resource("McpServer", "s", &merged(elsewhere.spec(), json!({"publisher": "tests", "purpose": "a test"})));
+    sam.apply(moved).success();
+    picket.client(STATELESS).call("s__echo", json!({})).result();
+    assert_has!(rita.run(&format!("review approve {}", open_review(&picket))).failure(), "goes through intake");
+    assert_eq!((server.calls().len(), elsewhere.transcript()), (2, String::new()));
+    rita.admit("s", &tomorrow());
+    picket.client(STATELESS).call("s__echo", json!({})).result();
+    assert_eq!(elsewhere.calls().len(), 1);
+}
+
+#[test]
+fn an_export_applies_unchanged_a_dry_run_changes_nothing_and_a_stale_edit_conflicts() {
+    let odd = json!({"purpose": "no: \u{202e}\u{1b}\n---\n", "version": "1.10", "intake": {"calledBy": ["on", "1e3", "2027-01-01", "~", "a: b\n"]}});
+    let server = Fixture::http(STATELESS);
+    let plain = merged(
+        server.spec(),
+        json!({"version": "1.10", "intake": odd["intake"], "deprecation": {"sunset": "2099-01-01"}}),
+    );
+    let registry = Registry::default().entry("s", merged(server.spec(), odd)).entry("plain", plain);
+    let picket = registry
+        .profile(
+            json!({"defences": {"egress": "off"}, "lease": "2h", "rules": "permit(principal, action, resource);\n"}),
+        )
+        .approved();
+    assert_lacks!(picket.cli("export"), "\u{1b}", "\u{202e}");
+    picket.cli("export --out files");
+    let effects =
+        |words: &str| picket.rows(words).iter().map(|it| it["effect"].as_str().unwrap().to_owned()).collect::<Vec<_>>();
+    assert_eq!(effects("apply -f files"), ["unchanged"; 4]);
+
+    let (before, profile) = (picket.rows("log").len(), picket.read("files/profile-default.yaml"));
+    picket.write("mine.yaml", profile.replace("2h", "3h"));
+    picket.write("theirs.yaml", profile.replace("2h", "4h"));
+    picket.write("server.yaml", picket.read("files/mcpserver-plain.yaml").replace("/mcp", "/other"));
+    let rehearsal = picket.cli("apply -f mine.yaml -f server.yaml --dry-run");
+    assert_has!(
+        rehearsal,
+        r#"lease: "2h" -> "3h""#,
+        "McpServer plain would be changed",
+        "Profiles reached: default",
+        "would need approval"
+    );
+    assert_eq!((picket.rows("log").len(), effects("apply -f files").join(" ").contains(" changed")), (before, false));
+
+    let ran = std::thread::scope(|threads| {
+        let picket = &picket;
+        let apply = |name| threads.spawn(move || (picket.run(&format!("apply -f {name}.yaml --reason {name}")), name));
+        ["mine", "theirs"].map(apply).map(|thread| thread.join().unwrap())
+    });
+    let (won, lost): (Vec<_>, Vec<_>) = ran.into_iter().partition(|(ran, _)| ran.ok);
+    assert_has!(lost[0].0.stderr, "edited from version 1", "now at 2");
+    assert_eq!(picket.rows("log default")[0]["reason"], won[0].1);
+}
+
+#[test]
+fn every_change_is_logged_with_who_and_why_and_the_log_cannot_be_rewritten() {
+    let picket = Registry::default().untrusted("s", &Fixture::http(STATELESS)).up();
+    let (ada, sunset) = (picket.operator("ada", "administrator"), tomorrow());
+    picket.write("scan.json", json!({"results": []}));
+    picket.write("edit.yaml", resource("Profile", "default", &json!({"servers": ["s"], "lease": "5m"})));
+    let commands = [
+        "apply -f edit.yaml",
+        "server approve s --yes",
+        "server scan s -f scan.json",
+        &format!("server except s scan --until {sunset}"),
+        &format!("server deprecate s --sunset {sunset}"),
+        "deprecation lift s",
+        "disconnect s",
+        "reconnect s",
+        "publisher attest tests",
+        "publisher revoke tests",
+        "publisher reinstate tests",
+        "caller token c",
+        "caller revoke c",
+        "fleet token --profile default",
+        "profile reset-egress default",
+        "operator token bo --role viewer",
+        "operator revoke bo",
+    ];
+    for (number, command) in commands.iter().enumerate() {
+        let printed = ada.cli(&format!("{command} --reason why-{number}"));
+        let newest = picket.rows("log --limit 1").remove(0);
+        assert_eq!([&newest["operator"], &newest["reason"]], ["ada", &format!("why-{number}")], "{command}");
+        if command.contains("token") {
+            assert_lacks!(picket.cli("log --diff"), printed.trim());
+        }
+    }
+    for sql in ["UPDATE changes SET operator = 'x'", "DELETE FROM changes", "TRUNCATE changes"] {
+        assert_has!(picket.psql(sql).failure(), "append-only");
+    }
+}
