@@ -37,7 +37,11 @@ fn answer(query: &[u8], state: &State) -> Vec<u8> {
     let data = match query.query_type {
         _ if query.name.to_lowercase().to_string() != format!("{}.", Domain::NAME) => Vec::new(),
         RecordType::A => vec![RData::A(Ipv4Addr::LOCALHOST.into())],
-        RecordType::TXT => state.records.iter().map(|text| RData::TXT(TXT::try_new(std::iter::once(text.trim().as_bytes())).unwrap())).collect(),
+        RecordType::TXT => state
+            .records
+            .iter()
+            .map(|text| RData::TXT(TXT::try_new(std::iter::once(text.trim().as_bytes())).unwrap()))
+            .collect(),
         _ => Vec::new(),
     };
     message.add_answers(data.into_iter().map(|data| Record::from_rdata(query.name.clone(), 60, data)));

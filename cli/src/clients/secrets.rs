@@ -27,12 +27,13 @@ fn is_opaque(value: &str) -> bool {
         });
         run.len() >= LEAST_OPAQUE && run.contains(|c: char| c.is_ascii_digit()) && changes.count() * 5 >= run.len()
     };
-    !value.contains("sha256:") && value.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c)).any(is_random)
+    value.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c)).any(is_random)
 }
 
 /// `name` is the variable, flag or parameter that it is the value of, if any.
 pub fn is_secret(name: &str, value: &str) -> bool {
     let is_plain = matches!(value, "" | "true" | "false")
+        || value.contains("@sha256:")
         || value.len() < 7 && value.parse::<u32>().is_ok() && !is_secret_name(name);
     let (lower, is_path) = (name.to_lowercase(), ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start)));
     let is_named = is_secret_name(name) || MARKS.iter().any(|mark| lower.contains(mark));

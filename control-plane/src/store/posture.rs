@@ -28,8 +28,7 @@ impl Store {
                                    AND definition !~ '"outputSchema"\s*:\s*\{') AS has_output_schemas
                    FROM servers s JOIN publisher_proofs b ON b.name = s.publisher
                        LEFT JOIN called ON called.server = s.name LEFT JOIN reached ON reached.server = s.name
-                   WHERE approved_entry IS NOT NULL OR spec ->> 'url' IS NOT NULL AND EXISTS (
-                       SELECT FROM profiles f WHERE f.name = ANY (profiles) AND f.spec #>> '{defences,allowlist}' <> 'on')
+                   WHERE approved_entry IS NOT NULL OR profiles IS NOT NULL
                    ORDER BY s.name) r"#,
         );
         // `local` and `(unknown)` name nobody.

@@ -84,7 +84,7 @@ fn every_clients_settings_however_saved_give_the_same_registry_file_with_no_secr
         ("a.json", VS_CODE.replace("\"command\"", "\"comand\""), "exactly one of `command` and `url`"),
         ("a.json", "{}".into(), "lists no MCP servers"),
         ("a.json", "[".repeat(100_000), "not JSON"),
-        ("a.toml", CODEX.replace("made-up-4\"", "made-up-4"), "a.toml:11: not TOML"),
+        ("a.toml", CODEX.replace("\"made-up-4\"", "made-up-4"), "a.toml:11: not TOML"),
     ] {
         let complaint = import(&dir, name, text).failure();
         assert_has!(complaint, cause);

@@ -59,7 +59,8 @@ fn a_foreign_origin_or_host_or_a_missing_token_is_turned_away() {
     picket.audit("--defence authentication", 7);
 
     assert_eq!(status(&client, "origin", "https://app.example"), 200);
-    assert_lacks!(server.transcript(), picket.text("mcp_token"), "authorization");
+    assert_lacks!(server.transcript(), picket.text("mcp_token"));
+    assert!(server.calls().iter().all(|call| !call.headers.contains_key("authorization")));
     picket.set(json!({"auth": "none"}));
     assert_eq!(status(&picket.client(STATELESS).token(None), "x-any", "1"), 200);
     assert_eq!(status(&client, "host", "evil.example"), 403);

@@ -40,7 +40,8 @@ fn only_the_issuers_live_token_for_this_audience_reaches_a_server_and_it_goes_no
     assert_eq!(picket.audit("--defence audience", 2).len(), 2);
 
     call(&good).reply().result();
-    assert_lacks!(server.transcript(), body, "authorization", "dana");
+    assert_lacks!(server.transcript(), body, "dana");
+    assert!(server.calls().iter().all(|call| !call.headers.contains_key("authorization")));
     assert_eq!(picket.audit("--decision allowed", 1)[0]["caller"], "dana of acme");
 
     picket.set(json!({"defences": {"audience": "shadow"}}));

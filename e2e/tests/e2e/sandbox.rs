@@ -30,7 +30,7 @@ fn a_sandboxed_server_reaches_what_it_is_granted_and_nothing_else() {
         "{{ cat {here}granted {here}link {outside}/private {here}home/admin.token {here}home/sidecar/identity.json
             echo > {here}written; env
             echo hello > /dev/tcp/localhost/{granted_port}; echo hello > /dev/tcp/127.0.0.1/{other_port}; echo hello > /dev/udp/127.0.0.1/{udp_port}
-            (exec 4<>/dev/tcp/{api}; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&4; cat <&4)
+            (exec 4<>/dev/tcp/{api}; printf 'GET /v1/servers HTTP/1.0\\r\\n\\r\\n' >&4; cat <&4)
          }} >> {out}/seen 2>/dev/null",
         outside = outside.path().display(),
         out = out.path().display(),

@@ -83,7 +83,7 @@ fn a_server_is_imported_taken_through_strict_intake_changed_deprecated_and_refus
         rita.cli(&format!("review approve {}", review["id"]));
     }
     ask().result();
-    assert!(hook.heard("review.opened").iter().any(|it| it["name"] == "time"));
+    until("the change is announced", || hook.heard("review.opened").iter().any(|it| it["name"] == "time"));
 
     rita.cli(&format!("server deprecate time --sunset {} --replacement memory", tomorrow()));
     assert_has!(ask().result(), "Asia/Tokyo", "will be refused from its sunset");

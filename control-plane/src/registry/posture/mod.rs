@@ -52,7 +52,7 @@ pub struct Posture {
     pub controls: Vec<Control>,
 }
 
-/// A server that is approved, or that a profile lets agents reach.
+/// A server that is approved, or in a profile.
 #[derive(Debug, Deserialize)]
 pub struct Server {
     pub name: ServerName,
