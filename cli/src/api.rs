@@ -13,7 +13,7 @@ use reqwest::{Certificate, Client, Method, RequestBuilder, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home, RUNNING};
+use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home, RUNNING, SESSION, Session};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -44,40 +44,54 @@ pub struct Api {
     pub home: Home,
 }
 
+/// The control plane that the environment names, or else the one that runs from `home` or was last signed in to.
+pub fn url(home: &Home) -> anyhow::Result<String> {
+    let own = files::load::<Addresses>(&home.join(ADDRESSES))?.map(|it| it.api_url);
+    let last = files::load::<Session>(&home.join(SESSION))?.map(|it| it.api_url);
+    std::env::var("PICKET_API_URL").ok().or(own).or(last).with_context(|| {
+        format!(
+            "Picket has not been started in {}; run `picket up`, or set PICKET_DIR or PICKET_API_URL",
+            home.path().display()
+        )
+    })
+}
+
+/// For an address that a token is sent to. `ca` is the variable that can name the certificates to trust.
+pub fn client(url: &str, name: &str, ca: &str, timeout: Duration) -> anyhow::Result<(Client, Url)> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.with_context(|| format!("{name} must be an http:// or https:// URL"))?;
+    let mut client = Client::builder().timeout(timeout).redirect(reqwest::redirect::Policy::none());
+    if picket_mcp::uri::is_loopback(url.host_str().unwrap_or_default()) {
+        client = client.no_proxy();
+    } else if url.scheme() == "http" {
+        bail!("{name} must be https:// beyond loopback, or the token would cross the network in the clear");
+    }
+    if let Some(path) = std::env::var_os(ca) {
+        let pem = std::fs::read(path).with_context(|| format!("cannot read {ca}"))?;
+        client = client.tls_certs_only(Certificate::from_pem_bundle(&pem).with_context(|| format!("{ca} is not PEM"))?);
+    } else if url.scheme() == "http" {
+        client = client.tls_certs_only([]);
+    }
+    Ok((client.build()?, url))
+}
+
 impl Api {
-    /// The control plane that the environment names, or else the one that runs from `home`.
+    /// The environment's token goes before a sign-in's, and that before the administrator's.
     pub fn find(home: &Home) -> anyhow::Result<Self> {
-        let missing = |variable: &str| {
-            let dir = home.path().display();
-            format!("Picket has not been started in {dir}; run `picket up`, or set PICKET_DIR or {variable}")
-        };
-        let url = match std::env::var("PICKET_API_URL") {
-            Ok(url) => url,
-            Err(_) => files::load::<Addresses>(&home.join(ADDRESSES))?.context(missing("PICKET_API_URL"))?.api_url,
-        };
-        let token = match home::token_from_environment() {
+        let url = url(home)?;
+        let session = files::load::<Session>(&home.join(SESSION))?.filter(|session| session.api_url == url);
+        let token = match home::token_from_environment().or(session.map(|session| session.token)) {
             Some(token) => token,
-            None => home.secret(ADMIN_TOKEN)?.context(missing("PICKET_TOKEN"))?,
+            None => home
+                .secret(ADMIN_TOKEN)?
+                .with_context(|| format!("there is no token for {url}; run `picket login`, or set PICKET_TOKEN"))?,
         };
         Self::new(home, &url, token)
     }
 
     pub fn new(home: &Home, url: &str, token: Secret) -> anyhow::Result<Self> {
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.context("PICKET_API_URL must be an http:// or https:// URL")?;
-        let mut client = Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-        if picket_mcp::uri::is_loopback(url.host_str().unwrap_or_default()) {
-            client = client.no_proxy();
-        } else if url.scheme() == "http" {
-            bail!("PICKET_API_URL must be https:// beyond loopback, or the token would cross the network in the clear");
-        }
-        if let Some(path) = std::env::var_os("PICKET_API_CA") {
-            let pem = std::fs::read(path).context("cannot read PICKET_API_CA")?;
-            client = client.tls_certs_only(Certificate::from_pem_bundle(&pem).context("PICKET_API_CA is not PEM")?);
-        } else if url.scheme() == "http" {
-            client = client.tls_certs_only([]);
-        }
-        Ok(Self { client: client.build()?, url, token, home: home.clone() })
+        let (client, url) = client(url, "PICKET_API_URL", "PICKET_API_CA", TIMEOUT)?;
+        Ok(Self { client, url, token, home: home.clone() })
     }
 
     /// Where Picket listens, as far as this program knows.

@@ -12,6 +12,14 @@ pub const ADMIN_TOKEN: &str = "admin.token";
 /// Where `up` says what it runs.
 pub const RUNNING: &str = "up.json";
 pub const SECRETS: &str = "secrets";
+pub const SESSION: &str = "session.json";
+
+/// An operator's sign-in. Its token goes only to the control plane that gave it.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Session {
+    pub api_url: String,
+    pub token: Secret,
+}
 
 #[derive(Clone)]
 pub struct Home(PathBuf);

@@ -18,3 +18,7 @@ pub fn read(path: &Path, limit: usize) -> anyhow::Result<(String, String)> {
     })?;
     Ok((name, text))
 }
+
+pub fn token(path: &Path) -> anyhow::Result<picket_proto::token::Secret> {
+    Ok(read(path, 1 << 20)?.1.as_str().into())
+}

@@ -6,6 +6,7 @@ mod commands;
 mod home;
 mod input;
 mod lab;
+mod login;
 mod markdown;
 mod output;
 mod rollout;
@@ -42,6 +43,10 @@ enum Command {
     Sidecar(picket_sidecar::Options),
     #[command(flatten)]
     Operate(commands::Command),
+    /// Sign in as an operator, or to a server that your agents are to use as you
+    Login(login::Options),
+    /// End a sign-in, and drop its tokens
+    Logout(login::Options),
     /// Show publishers, and prove, attest or revoke them
     #[command(subcommand)]
     Publisher(commands::publisher::Command),
@@ -69,6 +74,8 @@ fn main() -> ExitCode {
             Command::Serve(options) => block_on(serve::run(&Home::at(dir)?, options)),
             Command::Sidecar(options) => picket_sidecar::main(options),
             Command::Operate(command) => block_on(command.run(&api::Api::find(&Home::at(dir)?)?)),
+            Command::Login(options) => block_on(login::login(&Home::at(dir)?, options)),
+            Command::Logout(options) => block_on(login::logout(&Home::at(dir)?, options)),
             Command::Publisher(command) => block_on(command.run(&Home::at(dir)?)),
             Command::Import(options) => block_on(clients::import::run(&Home::at(dir)?, options)),
             Command::Connect(options) => block_on(clients::connect::run(&Home::at(dir)?, options)),

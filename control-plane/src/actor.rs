@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use picket_proto::names::Caller;
 use picket_proto::time::Time;
 
 use crate::api::{Act, Role};
@@ -16,12 +17,16 @@ pub struct Actor {
     pub name: String,
     pub roles: BTreeSet<Role>,
     pub reason: Option<String>,
+    /// The id of the token that they came with.
+    pub token: String,
+    /// The other names that their identity provider has for them.
+    pub aliases: Vec<String>,
 }
 
 impl Actor {
     /// The control plane itself. No operator's name can hold a bracket.
     pub fn system(reason: &str) -> Self {
-        Self { name: "(control plane)".into(), roles: BTreeSet::new(), reason: Some(reason.into()) }
+        Self { name: "(control plane)".into(), reason: Some(reason.into()), ..Self::default() }
     }
 
     pub fn has_any(&self, roles: &[Role]) -> bool {
@@ -35,7 +40,8 @@ impl Actor {
         if self.has_any(roles) {
             return Ok(());
         }
-        let needed: BTreeSet<_> = roles.iter().chain([&Role::Administrator]).collect();
+        let needed: BTreeSet<_> =
+            roles.iter().filter(|role| **role != Role::BreakGlass).chain([&Role::Administrator]).collect();
         let names = |roles: BTreeSet<&Role>, between: &str| {
             roles.iter().map(|role| role.as_str()).collect::<Vec<_>>().join(between)
         };
@@ -45,6 +51,15 @@ impl Actor {
 
     pub fn is(&self, name: &str) -> bool {
         self.name.eq_ignore_ascii_case(name)
+    }
+
+    /// A caller who signed in is named `PERSON via AGENT of TENANT`.
+    pub fn is_behind(&self, caller: &str) -> bool {
+        let person = caller.split(' ').next().unwrap_or_default();
+        self.aliases
+            .iter()
+            .chain([&self.name])
+            .any(|name| Caller::of(name, None, None).as_str().eq_ignore_ascii_case(person))
     }
 
     /// For what may not be done without a reason.

@@ -14,6 +14,7 @@ use rustls::pki_types::pem::PemObject;
 use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 
 use crate::error::{Error, Result};
+use crate::token_keys::TokenKeys;
 
 #[derive(sqlx::FromRow)]
 pub struct StoredKeys {
@@ -69,6 +70,7 @@ pub struct Authority {
     pub ca_digest: String,
     pub signer: SigningKey,
     pub public_key: PublicKey,
+    pub token_keys: TokenKeys,
 }
 
 impl Authority {
@@ -81,6 +83,7 @@ impl Authority {
             ca_certificate: keys.ca_certificate,
             public_key: signer.public(),
             signer,
+            token_keys: TokenKeys::new(&keys.signing_seed),
         })
     }
 

@@ -44,6 +44,12 @@ pub fn reviews_opened(name: &str, ids: &[i64], by: Option<&str>) -> Option<Event
     Some(Event { key: format!("review {first}"), due: Time::now(), body })
 }
 
+pub fn glass_broken(operator: &str, token: &str, now: Time) -> Event {
+    let text = format!("Picket: the break-glass token of {} is in use. See `picket log`.", plain(operator));
+    let body = json!({"event": "break-glass.used", "text": text, "name": operator, "token_id": token});
+    Event { key: format!("break-glass {token} {}", now.millis() / 600_000), due: now, body }
+}
+
 /// All that the clock will bring for this server.
 pub fn planned(server: &ServerPolicy, now: Time) -> Vec<Event> {
     let (name, mut events) = (server.name.as_str(), Vec::new());

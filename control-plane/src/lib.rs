@@ -17,7 +17,9 @@ mod metrics;
 mod options;
 pub mod registry;
 mod serve;
+mod sign_in;
 mod store;
+mod token_keys;
 mod webhook;
 
 pub use options::{Governance, Options};

@@ -62,6 +62,8 @@ pub struct Governance {
     /// The port at which well-known files are fetched
     #[arg(long, env = "PICKET_PROOF_PORT", default_value_t = 443, value_name = "PORT")]
     pub proof_port: u16,
+    #[command(flatten)]
+    pub sign_in: crate::sign_in::Options,
 }
 
 impl Governance {

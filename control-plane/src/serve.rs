@@ -44,6 +44,9 @@ pub async fn serve(
             bail!("--api {} is routable, so tokens would cross the network: give --tls-cert and --tls-key", options.api)
         }
     };
+    let is_safe =
+        options.governance.sign_in.issuer.as_deref().is_none_or(|issuer| picket_oauth::safe_url(issuer).is_some());
+    anyhow::ensure!(is_safe, "--oidc-issuer must be an https:// URL, or http:// on loopback");
     let (api_listener, grpc_listener) = (bind(options.api, "--api").await?, bind(options.grpc, "--grpc").await?);
     let webhook = options.webhook_url.as_deref().map(Webhook::new).transpose()?;
     let store = Store::open(&options.database_url, options.governance).await?;

@@ -15,15 +15,17 @@ mod operator;
 pub mod peers;
 mod picket;
 pub mod process;
+mod provider;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Reply, Stream};
 pub use domain::Domain;
-pub use fixture::{Answer, Call, Fixture, Pki, Received, text};
+pub use fixture::{Answer, Call, Fixture, Pki, Received, claims, text};
 pub use operator::{Hook, Operator};
 pub use picket::{Picket, Ran, Registry, Sidecar, program, resource};
+pub use provider::{CLIENT_SECRET, Provider, browse, browse_until, signing_in};
 pub use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
+use crate::names::Identity;
 use crate::policy::{Access, Millis};
 use crate::words;
 
@@ -29,6 +30,11 @@ pub struct Decision<'a> {
     pub time: Millis,
     pub policy: u64,
     pub caller: Cow<'a, str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Cow<'a, Identity>>,
+    /// The scope of the caller's that allowed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Cow<'a, str>>,
     pub method: Cow<'a, str>,
     pub server: Option<Cow<'a, str>>,
     /// The server's own name for the tool or prompt, or the resource's URI.

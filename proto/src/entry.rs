@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::fingerprint::Fingerprint;
+use crate::identity::{SecretRef, ServerAuth};
 use crate::policy::{ServerRequest, Trust};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -36,6 +37,11 @@ pub struct Entry {
     pub identify: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub credentials: Credentials,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub auth: Option<ServerAuth>,
+    /// With `auth`, the most that a token is ever asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scopes: Option<BTreeSet<String>>,
 }
 
 impl Entry {
@@ -99,13 +105,6 @@ pub struct Credentials {
     /// Each takes the place of `${NAME}` in a command's arguments, or in a URL's path and query.
     #[serde(skip_serializing_if = "is_default")]
     pub values: BTreeMap<String, SecretRef>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SecretRef {
-    /// The name of a file in the sidecar's `--secrets-dir`.
-    pub file: String,
 }
 
 /// All that a command may reach beyond the system's own programs and libraries.

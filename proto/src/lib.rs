@@ -9,6 +9,7 @@ pub mod audit;
 mod deprecation;
 mod entry;
 pub mod fingerprint;
+pub mod identity;
 pub mod names;
 pub mod otlp;
 pub mod policy;

@@ -76,6 +76,13 @@ impl Caller {
         Self(name.into())
     }
 
+    /// `USER via AGENT of TENANT`. No user can spell another's name with its agent or tenant.
+    pub fn of(user: &str, agent: Option<&str>, tenant: Option<&str>) -> Self {
+        let part = |word: &str, text: &str| format!("{word}{}", text.replace('%', "%25").replace(' ', "%20"));
+        let parts = [("", Some(user)), (" via ", agent.filter(|agent| *agent != user)), (" of ", tenant)];
+        Self::new(&parts.into_iter().filter_map(|(word, text)| Some(part(word, text?))).collect::<String>())
+    }
+
     /// Every client of an `auth: none` profile, and the client of a `--stdio` sidecar.
     pub fn local() -> Self {
         Self::new("local")
@@ -93,10 +100,29 @@ pub struct Identity {
     pub name: Caller,
     pub tenant: Option<String>,
     pub groups: std::collections::BTreeSet<String>,
+    /// These three come from a JWT.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scopes: Option<std::collections::BTreeSet<String>>,
+}
+
+impl Identity {
+    /// A caller with a token of Picket's is an agent, and has no user.
+    pub fn agent(&self) -> &str {
+        self.agent.as_deref().unwrap_or(self.user.as_ref().map_or(self.name.as_str(), |_| ""))
+    }
+
+    /// Whether anything is known of it but its name.
+    pub fn has_traits(&self) -> bool {
+        self.user.is_some() || self.tenant.is_some() || !self.groups.is_empty()
+    }
 }
 
 impl From<Caller> for Identity {
     fn from(name: Caller) -> Self {
-        Self { name, tenant: None, groups: Default::default() }
+        Self { name, tenant: None, groups: Default::default(), user: None, agent: None, scopes: None }
     }
 }

@@ -10,9 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use crate::deprecation::{Phase, WHOLE_SERVER, Window, Windows};
-pub use crate::entry::{Credentials, Destination, Entry, Package, Sandbox, SecretRef, Tls};
+pub use crate::entry::{Credentials, Destination, Entry, Package, Sandbox, Tls};
 use crate::fingerprint::Definition;
 use crate::grpc::Signed;
+pub use crate::identity::{Flow, Oidc, SecretRef, ServerAuth};
 use crate::names::{Identity, ProfileName, ServerName};
 pub use crate::time::Millis;
 use crate::time::Time;
@@ -94,17 +95,14 @@ pub struct Settings {
     pub rules: Option<String>,
     pub caller_quota: Option<Quota>,
     pub tenant_quota: Option<Quota>,
+    #[serde(default)]
+    pub user_quota: Option<Quota>,
+    #[serde(default)]
+    pub agent_quota: Option<Quota>,
+    #[serde(default)]
+    pub group_quotas: BTreeMap<String, Quota>,
     /// Whether the merged catalog is offered through a search.
     pub search: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Oidc {
-    pub issuer: String,
-    pub audience: String,
-    pub tenant_claim: Option<String>,
-    pub groups_claim: Option<String>,
 }
 
 /// What is redacted besides secrets that Picket knows by their shape or name.
@@ -143,6 +141,9 @@ impl Default for Settings {
             rules: None,
             caller_quota: None,
             tenant_quota: None,
+            user_quota: None,
+            agent_quota: None,
+            group_quotas: BTreeMap::new(),
             search: false,
         }
     }
@@ -172,6 +173,7 @@ words!(
         Screening = "screening",
         Pinning = "pinning",
         Audience = "audience",
+        Scopes = "scopes",
         Rules = "rules",
         Schemas = "schemas",
         Quotas = "quotas",
@@ -211,12 +213,13 @@ words!(
 
 impl Defence {
     /// Those that a profile can switch off.
-    pub const SWITCHED: [Self; 13] = [
+    pub const SWITCHED: [Self; 14] = [
         Self::Allowlist,
         Self::Namespacing,
         Self::Screening,
         Self::Pinning,
         Self::Audience,
+        Self::Scopes,
         Self::Rules,
         Self::Schemas,
         Self::Quotas,
@@ -255,6 +258,9 @@ pub struct ServerPolicy {
     pub lapses: Option<Time>,
     #[serde(default)]
     pub version_change: VersionChange,
+    /// How many of its disconnects have been lifted. A token from before one is no good after it.
+    #[serde(default)]
+    pub reconnects: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

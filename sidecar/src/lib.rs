@@ -23,6 +23,7 @@ mod reach;
 mod run;
 mod sandbox;
 mod sync;
+pub mod tokens;
 mod upstream;
 
 pub use options::Options;

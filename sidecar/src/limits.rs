@@ -21,6 +21,11 @@ pub const ROUNDS: usize = 64;
 pub const UNASKED_PER_SECOND: u32 = 100;
 
 pub const LINKS_PER_SERVER: usize = 128;
+/// Callers' tokens in memory. Past it, those not in use are dropped, and read or got again when needed.
+pub const TOKENS_PER_SERVER: usize = 4096;
+pub const SIGN_INS: usize = 4096;
+/// JWTs whose signatures have been checked.
+pub const VERIFIED_TOKENS: usize = 4096;
 pub const PAGES: usize = 1000;
 pub const DEFINITIONS_PER_SERVER: usize = 20_000;
 pub const DEFINITION_BYTES_PER_SERVER: usize = 16 << 20;
@@ -39,6 +44,9 @@ pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(900);
 pub const APPROVALS_PER_CALLER: usize = 32;
 /// The arguments of all calls that wait for an operator. One call's may be [`LARGE_BYTES`].
 pub const APPROVAL_BYTES: usize = 16 << 20;
+pub const SIGN_IN_LIFETIME: Duration = Duration::from_secs(600);
+/// The least time between two failed attempts to get one caller a token.
+pub const TOKEN_RETRY: Duration = Duration::from_secs(2);
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
 /// For a server to start and list its definitions. A first `npx` run downloads its package.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);

@@ -32,6 +32,15 @@ pub struct Options {
     /// The folder that holds the credentials and client certificates that server entries name
     #[arg(long, value_name = "DIR")]
     pub secrets_dir: Option<PathBuf>,
+    /// A variable of this process that server entries may name as a secret; give it once for each
+    #[arg(long, env = "PICKET_ALLOW_ENV", value_delimiter = ',', value_name = "NAME")]
+    pub allow_env: Vec<String>,
+    /// 32 random bytes or more, with which people's sign-ins are encrypted [default: a key in --state-dir]
+    #[arg(long, value_name = "FILE")]
+    pub token_key_file: Option<PathBuf>,
+    /// Where clients and browsers reach this sidecar, if not at the listener's own address
+    #[arg(long, requires = "listen", value_name = "URL")]
+    pub public_url: Option<url::Url>,
     /// The listener's certificate chain, in PEM
     #[arg(long, requires_all = ["tls_key", "listen"], value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,

@@ -2,9 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
+use picket_proto::identity::is_file_name;
 use picket_proto::policy::{Entry, SecretRef};
+use picket_proto::token::Secret;
+
+use crate::tokens::Bearer;
 
 use crate::upstream::Fault;
 
@@ -12,6 +17,8 @@ use crate::upstream::Fault;
 pub struct Reach {
     pub commands: bool,
     pub secrets_dir: Option<PathBuf>,
+    /// The variables of this process that an entry may name as secrets.
+    pub variables: Vec<String>,
     /// Picket's own folders and addresses, which no sandbox's grant opens.
     pub own_folders: Vec<PathBuf>,
     pub own_addresses: Vec<SocketAddr>,
@@ -26,6 +33,8 @@ pub(crate) struct Resolved {
     pub env: BTreeMap<String, String>,
     pub headers: BTreeMap<String, String>,
     pub values: BTreeMap<String, String>,
+    /// The caller's own token, which is asked for anew with each request.
+    pub bearer: Option<Arc<Bearer>>,
     /// Everything that must not come back from the server.
     pub secrets: Vec<String>,
 }
@@ -38,16 +47,34 @@ impl Resolved {
 }
 
 impl Reach {
-    pub(crate) fn secret(&self, name: &str) -> Result<String, Fault> {
-        let dir = self.secrets_dir.as_ref().ok_or_else(|| Fault::other("its credentials need --secrets-dir"))?;
-        let text = Path::new(name).file_name().and_then(|name| std::fs::read_to_string(dir.join(name)).ok());
-        let text = text.ok_or_else(|| Fault::other(format!("--secrets-dir has no readable file {name}")))?;
-        Ok(picket_proto::token::Secret::from(&*text).expose().to_owned())
+    pub(crate) fn secret(&self, reference: &SecretRef) -> Result<Secret, Fault> {
+        let names = match reference {
+            SecretRef::Env { env } if self.variables.contains(env) => {
+                return std::env::var(env)
+                    .map(|text| Secret::from(&*text))
+                    .map_err(|_| Fault::other(format!("the variable {env} is not set")));
+            }
+            SecretRef::Env { env } => return Err(Fault::other(format!("its credentials need --allow-env {env}"))),
+            SecretRef::File { file } => vec![file],
+            SecretRef::Secret { secret, key } => vec![secret, key],
+        };
+        let dir = self.secrets_dir.clone().ok_or_else(|| Fault::other("its credentials need --secrets-dir"))?;
+        let path = names.into_iter().try_fold(dir, |path, name| is_file_name(name).then(|| path.join(name)));
+        let text = path.and_then(|path| std::fs::read_to_string(path).ok());
+        text.map(|text| Secret::from(&*text))
+            .ok_or_else(|| Fault::other(format!("--secrets-dir has no readable {reference}")))
+    }
+
+    /// With a reviewer's token.
+    pub(crate) fn resolve_with(&self, entry: &Entry, token: Option<&Secret>) -> Result<Resolved, Fault> {
+        Ok(Resolved { bearer: token.map(Bearer::fixed), ..self.resolve(entry)? })
     }
 
     pub(crate) fn resolve(&self, entry: &Entry) -> Result<Resolved, Fault> {
         let read = |all: &BTreeMap<String, SecretRef>| -> Result<BTreeMap<_, _>, Fault> {
-            all.iter().map(|(name, reference)| Ok((name.clone(), self.secret(&reference.file)?))).collect()
+            all.iter()
+                .map(|(name, reference)| Ok((name.clone(), self.secret(reference)?.expose().to_owned())))
+                .collect()
         };
         let (env, headers) = (read(&entry.credentials.env)?, read(&entry.credentials.headers)?);
         let values = read(&entry.credentials.values)?;
@@ -58,6 +85,6 @@ impl Reach {
             .chain(env.values().chain(values.values()).map(String::as_str));
         let mut secrets = picket_guard::redaction::written_in(&entry.destination);
         secrets.extend(tokens.filter(|token| token.len() >= 4).map(str::to_owned));
-        Ok(Resolved { env, headers, values, secrets })
+        Ok(Resolved { env, headers, values, secrets, bearer: None })
     }
 }

@@ -14,6 +14,7 @@ use crate::front::{self, Listener};
 use crate::gateway::Gateway;
 use crate::memory::Memories;
 use crate::sync::{self, Keeper};
+use crate::tokens::Keyring;
 use crate::{Options, files, process};
 
 /// How long clients wait for the first word from the control plane before they are refused.
@@ -47,7 +48,8 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let reach = reach(&options, listener.as_ref()).await;
     // What a sidecar that was killed has left.
     _ = std::fs::remove_dir_all(&reach.scratch);
-    let gateway = Gateway::start(spool.clone(), memories, reach);
+    let keyring = Keyring::open(dir, options.token_key_file.as_deref(), listener.as_ref().map(Listener::origin))?;
+    let gateway = Gateway::start(spool.clone(), memories, reach, keyring, listener.is_some());
     let keeper = Keeper::new(&options, gateway.clone(), spool)?;
 
     let leave = CancellationToken::new();
@@ -74,6 +76,7 @@ async fn reach(options: &Options, listener: Option<&Listener>) -> Reach {
     Reach {
         commands: options.allow_commands,
         addresses: Vec::new(),
+        variables: options.allow_env.clone(),
         scratch: options.state_dir.join("sandboxes"),
         secrets_dir: options.secrets_dir.clone(),
         own_folders: options
@@ -82,6 +85,7 @@ async fn reach(options: &Options, listener: Option<&Listener>) -> Reach {
             .chain([&options.state_dir])
             .chain(&options.join_token_file)
             .chain(&options.tls_key)
+            .chain(&options.token_key_file)
             .cloned()
             .collect(),
         own_addresses: options

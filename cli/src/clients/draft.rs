@@ -70,7 +70,7 @@ impl Vault<'_> {
             names.find(|name| !self.secrets.contains_key(&format!("{}.{name}", self.server))).unwrap_or_default();
         let file = format!("{}.{name}", self.server);
         self.secrets.insert(file.clone(), value.into());
-        (name, SecretRef { file })
+        (name, SecretRef::File { file })
     }
 
     /// The value itself, or a placeholder for it.

@@ -55,6 +55,8 @@ fn show(row: &AuditRow) -> std::io::Result<()> {
     field("Id", &row.id)?;
     field("Time", row.time.exact())?;
     field("Caller", &row.caller)?;
+    row.identity.iter().try_for_each(|it| field("Groups", output::joined(&it.groups)))?;
+    row.scope.iter().try_for_each(|scope| field("Scope", scope))?;
     field("Sidecar", format!("{} (profile {}, policy {})", row.sidecar, row.profile, row.policy))?;
     field("Method", &row.method)?;
     field("Server", or_dash(row.server.as_ref()))?;

@@ -19,6 +19,15 @@ pub struct Options {
     caller: String,
     #[command(flatten)]
     traits: CallerTraits,
+    /// The user that the caller's JWT would name, in place of --caller
+    #[arg(long, conflicts_with = "caller", value_name = "NAME")]
+    user: Option<String>,
+    /// The client that it would have been given to
+    #[arg(long, requires = "user", value_name = "NAME")]
+    agent: Option<String>,
+    /// One of its scopes; give it once for each [default: scopes are not checked]
+    #[arg(long = "scope", value_name = "SCOPE")]
+    scopes: Option<Vec<String>>,
     #[arg(long, default_value = "default", value_name = "NAME")]
     profile: String,
     #[command(flatten)]
@@ -27,14 +36,29 @@ pub struct Options {
 
 pub async fn run(
     api: &Api,
-    Options { server, tool, arguments, caller, traits, profile, format }: Options,
+    Options { server, tool, arguments, caller, traits, user, agent, scopes, profile, format }: Options,
 ) -> anyhow::Result<()> {
-    let groups = traits.groups.map(FromIterator::from_iter);
-    let question = Question { caller: Caller::new(&caller), tenant: traits.tenant, groups, server, tool, arguments };
+    let [groups, scopes] = [traits.groups, scopes].map(|all| all.map(FromIterator::from_iter));
+    let question = Question {
+        caller: Caller::new(&caller),
+        tenant: traits.tenant,
+        groups,
+        user,
+        agent,
+        scopes,
+        server,
+        tool,
+        arguments,
+    };
     format.one(&api.post(&["profiles", &profile, "explain"], &question).await?, |it: &Explanation| {
         field(
             "Caller",
-            format!("{caller} (tenant: {}; groups: {})", or_dash(it.caller.tenant.as_ref()), joined(&it.caller.groups)),
+            format!(
+                "{} (tenant: {}; groups: {})",
+                it.caller.name.as_str(),
+                or_dash(it.caller.tenant.as_ref()),
+                joined(&it.caller.groups)
+            ),
         )?;
         field("Decision", it.decision)?;
         field("Defence", or_dash(it.defence))?;

@@ -3,6 +3,7 @@
 pub mod apply;
 mod approval;
 pub mod audit;
+mod credentials;
 mod deprecation;
 mod disconnect;
 mod explain;
@@ -17,6 +18,7 @@ pub mod publisher;
 mod reading;
 mod report;
 mod review;
+mod review_token;
 pub mod server;
 
 use crate::api::{Api, Why};
@@ -59,6 +61,9 @@ pub enum Command {
     Log(log::Options),
     /// Score the 24 controls from what the registry and the audit trail hold
     Posture(posture::Options),
+    /// Show unused scopes and static secrets
+    #[command(subcommand)]
+    Report(credentials::Command),
     /// List profiles
     #[command(subcommand)]
     Profile(profile::Command),
@@ -86,6 +91,7 @@ impl Command {
             Self::Audit(command) => command.run(api).await,
             Self::Log(options) => log::run(api, options).await,
             Self::Posture(options) => posture::run(api, options).await,
+            Self::Report(command) => command.run(api).await,
             Self::Profile(command) => command.run(api).await,
             Self::Caller(command) => command.run(api).await,
             Self::Operator(command) => command.run(api).await,

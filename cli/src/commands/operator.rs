@@ -14,7 +14,7 @@ pub enum Command {
     /// Print a new token for a person, who sets it as PICKET_TOKEN
     Token {
         name: String,
-        /// viewer, submitter, reviewer, responder or administrator; give it once for each
+        /// viewer, submitter, reviewer, responder, administrator or break-glass; give it once for each
         #[arg(long = "role", required = true, value_delimiter = ',', value_name = "ROLE")]
         roles: Vec<Role>,
         #[arg(long, default_value = "30d", value_name = "TIME")]

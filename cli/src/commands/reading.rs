@@ -1,5 +1,6 @@
 //! Reads and probes a server from this machine, for a reviewer.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
@@ -12,6 +13,7 @@ use picket_proto::to_json;
 use picket_sidecar::{Fault, Reach};
 use url::Url;
 
+use super::review_token;
 use crate::api::Api;
 use crate::home::SECRETS;
 use crate::output;
@@ -27,6 +29,11 @@ pub struct Leave {
     /// A private network that this review may reach, besides those that the control plane allows
     #[arg(long, value_name = "CIDR")]
     allow_private: Vec<IpNet>,
+    /// A variable of this process that the entry may name as a secret; give it once for each
+    #[arg(long, env = "PICKET_ALLOW_ENV", value_delimiter = ',', value_name = "NAME")]
+    allow_env: Vec<String>,
+    #[command(flatten)]
+    token: review_token::Options,
 }
 
 pub struct Live {
@@ -55,34 +62,45 @@ pub fn ask(detail: &ServerDetail, leave: &Leave) -> anyhow::Result<()> {
             output::confirm("Run it?", leave.yes)
         }
         Destination::Remote { url, tls, .. } if spec.has_credentials() => {
+            let token = entry.auth.iter().map(|auth| format!(", and a token that is got with {}", to_json(auth)));
             let identity =
                 tls.iter().flat_map(|tls| &tls.client_identity).map(|file| format!(", and the certificate {file}"));
-            output::note(format!("Reading {name} sends these to {url}: {credentials}{}", identity.collect::<String>()));
+            output::note(format!(
+                "Reading {name} sends these to {url}: {credentials}{}",
+                identity.chain(token).collect::<String>()
+            ));
             output::confirm("Send them?", leave.yes)
         }
         Destination::Remote { .. } => Ok(()),
     }
 }
 
-async fn reach(api: &Api, entry: &Entry, settings: &Settings, leave: &Leave) -> anyhow::Result<Reach> {
-    let mut addresses = Vec::new();
-    if let Destination::Remote { url, .. } = &entry.destination {
-        addresses = picket_sidecar::locate(&Url::parse(url)?.origin().ascii_serialization())
-            .await
-            .map_err(|fault| anyhow!("{fault}"))?;
-    }
-    let allowed: Vec<_> =
-        settings.allow_private.iter().flat_map(|network| network.parse()).chain(leave.allow_private.clone()).collect();
-    if let Some(address) =
-        addresses.iter().map(|address| address.ip()).find(|address| !probe::is_allowed(*address, &allowed))
-    {
+/// Where a URL leads, if a review may go there.
+async fn locate(url: &str, allowed: &[IpNet]) -> anyhow::Result<Vec<SocketAddr>> {
+    let origin = Url::parse(url)?.origin().ascii_serialization();
+    let addresses = picket_sidecar::locate(&origin).await?;
+    if let Some(address) = addresses.iter().map(SocketAddr::ip).find(|address| !probe::is_allowed(*address, allowed)) {
         bail!(
-            "its address, {address}, is private; if you mean to reach it, add --allow-private {}",
+            "the address of {origin}, {address}, is private; if you mean to reach it, add --allow-private {}",
             IpNet::from(address)
         );
     }
+    Ok(addresses)
+}
+
+async fn reach(api: &Api, entry: &Entry, settings: &Settings, leave: &Leave) -> anyhow::Result<Reach> {
+    let allowed: Vec<_> =
+        settings.allow_private.iter().flat_map(|network| network.parse()).chain(leave.allow_private.clone()).collect();
+    let mut addresses = Vec::new();
+    if let Destination::Remote { url, .. } = &entry.destination {
+        addresses = locate(url, &allowed).await?;
+    }
+    if let Some(issuer) = entry.auth.as_ref().and_then(|auth| auth.issuer.as_ref()) {
+        locate(issuer, &allowed).await?;
+    }
     Ok(Reach {
         commands: true,
+        variables: leave.allow_env.clone(),
         secrets_dir: Some(leave.secrets_dir.clone().unwrap_or_else(|| api.home.join(SECRETS))),
         own_folders: vec![api.home.path().into()],
         own_addresses: api.addresses(),
@@ -91,15 +109,32 @@ async fn reach(api: &Api, entry: &Entry, settings: &Settings, leave: &Leave) -> 
     })
 }
 
+/// Says what to put in the entry of a server that turns out to want a token.
+async fn with_advice(fault: Fault, entry: &Entry, reach: &Reach) -> anyhow::Error {
+    let is_guarded = matches!(fault, Fault::Status(401)) && entry.auth.is_none();
+    match if is_guarded { picket_sidecar::tokens::issuers_of(entry, reach).await } else { Vec::new() }.first() {
+        Some(issuer) => anyhow!(
+            "{fault}. It names an authorization server; if you trust that, add `auth: {{type: sign-in, issuer: {:.300}}}` to its entry",
+            to_json(issuer)
+        ),
+        None => fault.into(),
+    }
+}
+
 pub async fn read(api: &Api, detail: &ServerDetail, settings: &Settings, leave: &Leave) -> anyhow::Result<Live> {
     let (name, entry) = (&detail.server.name, detail.candidate().entry());
-    let failed = |fault: Fault| anyhow!("cannot read server {name}: {fault}");
-    let reach =
-        reach(api, &entry, settings, leave).await.map_err(|error| anyhow!("cannot read server {name}: {error}"))?;
-    let inspection = picket_sidecar::inspect(name, &entry, &reach).await.map_err(failed)?;
-    inspection.warnings.iter().for_each(|warning| output::note(format!("Warning: {warning}")));
-    Ok(Live {
-        definitions: inspection.definitions,
-        probes: picket_sidecar::probe(name, &entry, &reach).await.map_err(failed)?,
-    })
+    let reading = async {
+        let reach = reach(api, &entry, settings, leave).await?;
+        let token = review_token::get(api, name.as_str(), &entry, &reach, &leave.token).await?;
+        let inspection = match picket_sidecar::inspect(name, &entry, &reach, token.as_ref()).await {
+            Ok(inspection) => inspection,
+            Err(fault) => return Err(with_advice(fault, &entry, &reach).await),
+        };
+        inspection.warnings.iter().for_each(|warning| output::note(format!("Warning: {warning}")));
+        Ok(Live {
+            definitions: inspection.definitions,
+            probes: picket_sidecar::probe(name, &entry, &reach, token.as_ref()).await?,
+        })
+    };
+    reading.await.map_err(|error| anyhow!("cannot read server {name}: {error:#}"))
 }

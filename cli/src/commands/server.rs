@@ -174,6 +174,8 @@ pub fn show_entry(server: &Server, spec: &ServerSpec) -> io::Result<()> {
     if entry.credentials != Default::default() {
         field("Credentials", to_json(&entry.credentials))?;
     }
+    entry.auth.iter().try_for_each(|auth| field("Tokens", to_json(auth)))?;
+    entry.scopes.iter().try_for_each(|scopes| field("Scopes", joined(scopes)))?;
     field("Trust", format!("{}{}", entry.trust, if spec.sensitive { ", sensitive" } else { "" }))?;
     field("Told caller", if entry.identify { "yes" } else { "no" })?;
     let fields = if entry.remember_fields.is_empty() {

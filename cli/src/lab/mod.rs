@@ -24,6 +24,7 @@ use crate::up::{self, postgres};
 
 pub struct Lab {
     api: Api,
+    api_url: String,
     grpc_url: String,
 }
 
@@ -45,7 +46,7 @@ async fn start(home: &Home, children: &mut Children) -> anyhow::Result<Lab> {
     serve.args(["--intake", "advisory", "--allow-private", "127.0.0.0/8"]);
     serve.args(["--api", "127.0.0.1:0", "--grpc", "127.0.0.1:0", "--dir"]).arg(home.path());
     let Addresses { api_url, grpc_url } = start_quietly(children, "control plane", &mut serve, home, ADDRESSES).await?;
-    Ok(Lab { api: Api::new(home, &api_url, token)?, grpc_url })
+    Ok(Lab { api: Api::new(home, &api_url, token)?, api_url, grpc_url })
 }
 
 /// Its log is shown only if it fails to start.

@@ -96,13 +96,13 @@ impl<'a> Scene<'a> {
         let (url, is_own) = (format!("http://{}/mcp", listener.local_addr()?), example != Name::Reputation);
         files::private_dir(&data)?;
         self.logs.insert(name, data.join(example.log()));
-        let options = picket_examples::Options { name: example, data, mode: Some(mode), ask: false, listen: None };
+        let keys = (mode == Mode::Hardened).then(|| format!("{}/v1/servers/{name}/keys", self.lab.api_url));
+        let auth = keys.as_ref().map(|_| json!({"type": "picket"}));
+        let options =
+            picket_examples::Options { name: example, data, mode: Some(mode), ask: false, listen: None, keys };
         self.servers.spawn(picket_examples::serve_on(options, Some(listener)));
-        self.register(
-            name,
-            json!({"url": url, "trust": if is_own { "trusted" } else { "untrusted" }, "identify": is_own}),
-        )
-        .await
+        self.register(name, json!({"url": url, "trust": if is_own { "trusted" } else { "untrusted" }, "auth": auth}))
+            .await
     }
 
     async fn approved(&mut self, name: &'static str, example: Name, mode: Mode) -> anyhow::Result<()> {

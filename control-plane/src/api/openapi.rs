@@ -13,8 +13,8 @@ pub struct Route {
     pub method: Method,
     pub path: &'static str,
     pub summary: &'static str,
-    /// Who may use it, besides an administrator.
-    pub roles: &'static [Role],
+    /// Who may use it, besides an administrator. With none, it needs no token.
+    pub roles: Option<&'static [Role]>,
     pub is_paged: bool,
 }
 
@@ -71,7 +71,13 @@ impl Document {
         let (method, problem) = (route.method.as_str().to_lowercase(), self.schemas.subschema_for::<Problem>());
         let steps: Vec<_> =
             route.path.split('/').skip(1).map(|step| step.replace(['{', '}', '.'], "").replace('-', "_")).collect();
-        let roles: std::collections::BTreeSet<_> = route.roles.iter().chain([&Role::Administrator]).collect();
+        operation.extend([match route.roles {
+            Some(roles) => (
+                "x-roles".into(),
+                json!(std::collections::BTreeSet::from_iter(roles.iter().chain([&Role::Administrator]))),
+            ),
+            None => ("security".into(), json!([])),
+        }]);
         let responses = json!({
             "200": {"description": "It was done", "content": {"application/json": {"schema": output}}},
             "default": {"description": "Why it was not", "content": {problem::MEDIA_TYPE: {"schema": problem}}},
@@ -79,7 +85,6 @@ impl Document {
         operation.extend([
             ("operationId".into(), format!("{method}_{}", steps.join("_")).into()),
             ("summary".into(), route.summary.into()),
-            ("x-roles".into(), json!(roles)),
             ("parameters".into(), parameters.into()),
             ("responses".into(), responses),
         ]);

@@ -5,19 +5,19 @@ use axum::http::Method;
 use super::openapi::Route;
 use super::table::{Call, Table};
 use super::*;
-use crate::api::Role::{Responder, Reviewer, Submitter, Viewer};
+use crate::api::Role::{BreakGlass, Responder, Reviewer, Submitter, Viewer};
 
 const VIEW: &[Role] = &[Viewer];
 const SUBMIT: &[Role] = &[Submitter];
 const REVIEW: &[Role] = &[Reviewer];
-const RESPOND: &[Role] = &[Responder];
+const RESPOND: &[Role] = &[Responder, BreakGlass];
 const PREPARE: &[Role] = &[Submitter, Reviewer];
 const DECIDE: &[Role] = &[Reviewer, Responder];
 const ADMINISTER: &[Role] = &[];
 
 pub fn table() -> Table {
     let mut table = Table::default();
-    [resources, servers, publishers, reviews, calls, fleet, operators, mcp_registry]
+    [resources, servers, publishers, reviews, calls, fleet, operators, identity, mcp_registry]
         .iter()
         .for_each(|add| add(&mut table));
     table
@@ -198,10 +198,46 @@ fn operators(table: &mut Table) {
     );
 }
 
+fn identity(table: &mut Table) {
+    table.open(Method::GET, "/v1/sign-in", "Say where operators sign in", async |c: Call<Nothing>| {
+        c.store.identity_provider()
+    });
+    table.open(Method::POST, "/v1/sign-in", "Trade an ID token for an operator's token", async |c: Call<SignIn>| {
+        c.store.sign_in(c.input).await
+    });
+    table.post("/v1/sign-out", VIEW, "Revoke the token that asks", async |c: Call<Nothing>| {
+        c.store.sign_out(&c.actor).await
+    });
+    table.open(
+        Method::GET,
+        "/v1/servers/{name}/keys",
+        "List the keys that sign Picket's tokens for a server",
+        async |c: Call<Nothing>| c.store.token_keys(&c.name).await,
+    );
+    table.post(
+        "/v1/servers/{name}/token",
+        REVIEW,
+        "Get one of Picket's tokens to read a server with",
+        async |c: Call<Nothing>| c.store.review_token(&c.name, &c.actor).await,
+    );
+    table.list(
+        "/v1/reports/unused-scopes",
+        VIEW,
+        "List scopes that are granted and not used",
+        async |c: Call<ScopeQuery>| c.store.unused_scopes(c.input, &c.paging).await,
+    );
+    table.list(
+        "/v1/reports/static-secrets",
+        VIEW,
+        "List servers that are given a static secret",
+        async |c: Call<Nothing>| c.store.static_secrets(&c.paging).await,
+    );
+}
+
 fn mcp_registry(table: &mut Table) {
     let summary = "List approved servers";
     table.add(
-        Route { method: Method::GET, path: "/v0.1/servers", summary, roles: VIEW, is_paged: true },
+        Route { method: Method::GET, path: "/v0.1/servers", summary, roles: Some(VIEW), is_paged: true },
         catalog::servers,
     );
     table.get("/v0.1/servers/{name}/versions", "List a server's versions", catalog::versions);

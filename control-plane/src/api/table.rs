@@ -19,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::store::Store;
 
 const MAX_BODY_BYTES: usize = 64 << 20;
+const MAX_STRANGERS_BYTES: usize = 64 << 10;
 
 /// A request that has been let in.
 pub struct Call<Input> {
@@ -57,7 +58,7 @@ pub struct Table {
 
 impl Table {
     pub fn get<I: Input, O: Output>(&mut self, path: &'static str, summary: &'static str, handler: impl Handler<I, O>) {
-        self.add(Route { method: Method::GET, path, summary, roles: &[Role::Viewer], is_paged: false }, handler);
+        self.add(Route { method: Method::GET, path, summary, roles: Some(&[Role::Viewer]), is_paged: false }, handler);
     }
 
     pub fn list<I: Input, T: Output>(
@@ -67,7 +68,7 @@ impl Table {
         summary: &'static str,
         handler: impl Handler<I, Page<T>>,
     ) {
-        self.add(Route { method: Method::GET, path, summary, roles, is_paged: true }, handler);
+        self.add(Route { method: Method::GET, path, summary, roles: Some(roles), is_paged: true }, handler);
     }
 
     pub fn post<I: Input, O: Output>(
@@ -77,7 +78,18 @@ impl Table {
         summary: &'static str,
         handler: impl Handler<I, O>,
     ) {
-        self.add(Route { method: Method::POST, path, summary, roles, is_paged: false }, handler);
+        self.add(Route { method: Method::POST, path, summary, roles: Some(roles), is_paged: false }, handler);
+    }
+
+    /// One that needs no token.
+    pub fn open<I: Input, O: Output>(
+        &mut self,
+        method: Method,
+        path: &'static str,
+        summary: &'static str,
+        handler: impl Handler<I, O>,
+    ) {
+        self.add(Route { method, path, summary, roles: None, is_paged: false }, handler);
     }
 
     pub fn add<I: Input, O: Output>(&mut self, route: Route, handler: impl Handler<I, O>) {
@@ -114,13 +126,16 @@ fn from_query<T: DeserializeOwned>(query: &str) -> Result<T> {
 }
 
 async fn authenticate(store: &Store, route: &Route, head: &Parts) -> Result<Actor> {
-    if store.governance.open_catalog && catalog::is_path(route.path) {
+    let Some(roles) = route.roles.filter(|_| !(store.governance.open_catalog && catalog::is_path(route.path))) else {
         return Ok(Actor::default());
-    }
+    };
     let header = head.headers.get(header::AUTHORIZATION).and_then(|header| header.to_str().ok());
     let missing = || Error::Denied("this API needs an operator's token, as `Authorization: Bearer TOKEN`".into());
     let actor = store.operator(header.and_then(token::bearer).ok_or_else(missing)?).await?;
-    actor.require(route.roles).map(|()| actor)
+    if store.is_break_glass(&actor) {
+        store.note_broken_glass(&actor, &format!("{} {}", head.method, head.uri.path())).await?;
+    }
+    actor.require(roles).map(|()| actor)
 }
 
 async fn admit(store: Store, route: &Route, request: Request) -> Result<Call<Given>> {
@@ -141,9 +156,9 @@ async fn admit(store: Store, route: &Route, request: Request) -> Result<Call<Giv
     if route.method == Method::GET {
         return Ok(Call { store, actor, name, part, paging, input: Given::Query(rest) });
     }
-    let too_large =
-        |_| Error::Invalid(format!("the body was cut short, or is over the limit of {} MiB", MAX_BODY_BYTES >> 20));
-    let bytes = axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(too_large)?;
+    let limit = route.roles.map_or(MAX_STRANGERS_BYTES, |_| MAX_BODY_BYTES);
+    let too_large = |_| Error::Invalid(format!("the body was cut short, or is over the limit of {} KiB", limit >> 10));
+    let bytes = axum::body::to_bytes(body, limit).await.map_err(too_large)?;
     let mut body: Map<_, _> =
         if bytes.is_empty() { Map::new() } else { serde_json::from_slice(&bytes).map_err(invalid)? };
     let reason: Option<String> = serde_json::from_value(body.remove("reason").unwrap_or_default()).map_err(invalid)?;

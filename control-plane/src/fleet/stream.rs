@@ -14,6 +14,7 @@ use tonic::{Status, Streaming};
 use super::Service;
 use super::watcher::News;
 use crate::authority::Sidecar;
+use crate::token_keys::Holder;
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// The `fleet` view counts a sidecar as gone after two and a half of these.
@@ -103,11 +104,14 @@ impl Stream {
             lifted.iter().for_each(|(id, _)| _ = disconnects.remove(id));
             let lease = store.sign_lease(&grant.lease(&self.sidecar));
             let renewal = (Duration::from_secs(grant.lease_seconds.unsigned_abs().into()) / 3).min(LONGEST_RENEWAL);
+            let holder = Holder::Profile(self.sidecar.profile.as_str(), grant.lease_seconds);
+            let token_key = Some(store.authority.token_keys.at(holder, grant.issued_at)?.0);
             disconnects.extend(grant.disconnects);
             (held, sent) = (grant.signature, grant.number);
             let update = Update {
                 policy: grant.statement.map(|statement| Signed { statement, signature: held.clone() }),
                 parts,
+                token_key,
                 lease: Some(lease),
                 reconnects: lifted.into_iter().map(|(_, signed)| signed).collect(),
                 rulings: rulings.iter().map(|ruling| store.sign_ruling(ruling)).collect(),

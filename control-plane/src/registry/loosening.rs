@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cedar_policy::Effect;
 use picket_guard::rules::Rules;
-use picket_proto::policy::{Approvals, Auth, Defence, Entry, Sandbox, Trust, Window};
+use picket_proto::policy::{Approvals, Auth, Defence, Entry, Oidc, Sandbox, Trust, Window};
 
 use super::profile::{EgressSpec, Quotas, Rate};
 use super::server::Answers;
@@ -46,6 +46,7 @@ fn server(old: &ServerSpec, new: &ServerSpec) -> Vec<(&'static str, bool)> {
         package,
         sandbox,
         credentials,
+        auth,
         identify,
         trust,
         sensitive,
@@ -89,6 +90,7 @@ fn server(old: &ServerSpec, new: &ServerSpec) -> Vec<(&'static str, bool)> {
         ("package", *package != old.package),
         ("sandbox", relaxes(old.sandbox.as_ref(), sandbox.as_ref(), grants_more)),
         ("credentials", !keeps_secrets),
+        ("auth", *auth != old.auth),
         ("identify", *identify && !old.identify),
         ("trust", (old.trust, *trust) == (Trust::Untrusted, Trust::Trusted)),
         ("sensitive", drops(old.sensitive, *sensitive)),
@@ -131,6 +133,14 @@ fn permits_more(old: &str, new: &str) -> bool {
         && !sorted(old).zip(sorted(new)).is_some_and(|(old, new)| new.0.is_subset(&old.0) && old.1.is_subset(&new.1))
 }
 
+/// Only taking tools from a scope, or asking for scopes where none were asked for, is tighter for certain.
+fn admits_more(old: &Oidc, new: &Oidc) -> bool {
+    let rest = |it: &Oidc| Oidc { scopes: BTreeMap::new(), first_scopes: BTreeSet::new(), ..it.clone() };
+    let is_narrower =
+        |(scope, tools): (&String, &BTreeSet<String>)| old.scopes.get(scope).is_some_and(|old| tools.is_subset(old));
+    rest(old) != rest(new) || !old.scopes.is_empty() && (new.scopes.is_empty() || !new.scopes.iter().all(is_narrower))
+}
+
 fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
     let ProfileSpec {
         servers,
@@ -144,7 +154,7 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
         redaction,
         rules,
         egress: EgressSpec { action, trust_typed, remember_for: _ },
-        quotas: Quotas { caller, tenant },
+        quotas: Quotas { caller, user, agent, groups, tenant },
         budget: Budget { servers: most_servers, tools: most_tools, tokens: most_tokens },
         // These are judged in the settings, with their defaults.
         fencing: _,
@@ -171,7 +181,7 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
         ("tools", narrowed.any(|(server, old)| relaxes(Some(old), tools.get(server), |old, new| !new.is_subset(old)))),
         ("methods", !methods.is_subset(&old.methods)),
         ("auth", old.auth != Auth::None && *auth != old.auth),
-        ("oidc", oidc.is_some() && *oidc != old.oidc),
+        ("oidc", oidc.as_ref().is_some_and(|new| old.oidc.as_ref().is_none_or(|old| admits_more(old, new)))),
         ("origins", origins.iter().any(|origin| !old.origins.contains(origin))),
         ("approvals", asks(*approvals) < asks(old.approvals)),
         ("approver", *approver < old.approver),
@@ -182,6 +192,12 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
         ("redaction.personal", !old.redaction.personal.is_subset(&redaction.personal)),
         ("rules", relaxes(old.rules.as_deref(), rules.as_deref(), permits_more)),
         ("quotas.caller", relaxes(old.quotas.caller, *caller, is_faster)),
+        ("quotas.user", relaxes(old.quotas.user, *user, is_faster)),
+        ("quotas.agent", relaxes(old.quotas.agent, *agent, is_faster)),
+        (
+            "quotas.groups",
+            old.quotas.groups.iter().any(|(group, old)| relaxes(Some(*old), groups.get(group).copied(), is_faster)),
+        ),
         ("quotas.tenant", relaxes(old.quotas.tenant, *tenant, is_faster)),
         ("budget", caps.into_iter().any(|(old, new)| relaxes(old, *new, |old, new| new > old))),
         ("defences", Defence::SWITCHED.into_iter().any(|defence| new.switch(defence) > old.switch(defence))),

@@ -48,8 +48,8 @@ pub fn keep_windows(old: &ServerSpec, new: &mut ServerSpec) {
 
 /// Whether a change is of what runs or what it holds, so that the server must be read and examined afresh.
 pub fn needs_intake(old: &ServerSpec, new: &ServerSpec) -> bool {
-    (old.entry().destination, &old.credentials, &old.scopes, old.release_digest())
-        != (new.entry().destination, &new.credentials, &new.scopes, new.release_digest())
+    (old.entry().destination, &old.credentials, &old.auth, &old.scopes, old.release_digest())
+        != (new.entry().destination, &new.credentials, &new.auth, &new.scopes, new.release_digest())
 }
 
 /// Fails with the conflict, if the document would overwrite somebody else's work.

@@ -48,6 +48,10 @@ pub struct EgressSpec {
 #[serde(deny_unknown_fields, default)]
 pub struct Quotas {
     pub caller: Option<Rate>,
+    pub user: Option<Rate>,
+    pub agent: Option<Rate>,
+    /// By a group's name.
+    pub groups: BTreeMap<String, Rate>,
     pub tenant: Option<Rate>,
 }
 
@@ -112,6 +116,9 @@ impl ProfileSpec {
             rules: self.rules.clone(),
             caller_quota: self.quotas.caller.map(Into::into),
             tenant_quota: self.quotas.tenant.map(Into::into),
+            user_quota: self.quotas.user.map(Into::into),
+            agent_quota: self.quotas.agent.map(Into::into),
+            group_quotas: self.quotas.groups.iter().map(|(group, rate)| (group.clone(), (*rate).into())).collect(),
             search: self.search,
             methods: self.methods.clone(),
             recheck_seconds: self.recheck.map_or(defaults.recheck_seconds, |time| time.0),

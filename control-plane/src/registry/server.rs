@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use picket_proto::names::{PublisherName, ServerName};
 use picket_proto::policy::{
-    Credentials, Destination, Entry, Package, Pin, Sandbox, ServerPolicy, ServerRequest, Standing, Tls, Trust,
-    VersionChange, WHOLE_SERVER, Window, Windows,
+    Credentials, Destination, Entry, Flow, Package, Pin, Sandbox, ServerAuth, ServerPolicy, ServerRequest, Standing,
+    Tls, Trust, VersionChange, WHOLE_SERVER, Window, Windows,
 };
 use picket_proto::time::Time;
 use picket_proto::{to_json, token};
@@ -33,6 +33,8 @@ pub struct ServerSpec {
     pub sandbox: Option<Sandbox>,
     #[serde(default)]
     pub credentials: Credentials,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth: Option<ServerAuth>,
     #[serde(default)]
     pub identify: bool,
     #[serde(default)]
@@ -117,6 +119,8 @@ impl ServerSpec {
             tools_may_receive: self.tools_may_receive.clone(),
             identify: self.identify,
             credentials: self.credentials.clone(),
+            auth: self.auth.clone(),
+            scopes: self.scopes.as_ref().filter(|_| self.auth.is_some()).map(|scopes| scopes.keys().cloned().collect()),
         }
     }
 
@@ -151,8 +155,32 @@ impl ServerSpec {
         self.version.as_deref().or(self.package.as_ref().map(|package| package.version.as_str()))
     }
 
+    pub fn flow(&self) -> Option<Flow> {
+        self.auth.as_ref().map(|auth| auth.flow)
+    }
+
+    /// Each secret that the server is given and that does not expire, in words that do not give it away.
+    pub fn static_secrets(&self) -> Vec<String> {
+        let Credentials { env, headers, values } = &self.credentials;
+        let referred = [("variable", env), ("header", headers), ("value", values)];
+        let referred = referred
+            .into_iter()
+            .flat_map(|(kind, all)| all.iter().map(move |(name, from)| format!("{kind} {name}, from {from}")));
+        let certificate = self
+            .tls
+            .iter()
+            .flat_map(|tls| &tls.client_identity)
+            .map(|file| format!("a client certificate, from file {file}"));
+        let is_written = !picket_guard::redaction::written_in(&self.entry().destination).is_empty();
+        referred.chain(certificate).chain(is_written.then(|| "a secret that is written in its entry".into())).collect()
+    }
+
+    /// Picket's own tokens say who calls, and grant nothing.
     pub fn has_credentials(&self) -> bool {
-        self.credentials != Credentials::default() || self.tls.as_ref().is_some_and(|tls| tls.client_identity.is_some())
+        let has_certificate = self.tls.as_ref().is_some_and(|tls| tls.client_identity.is_some());
+        self.credentials != Credentials::default()
+            || has_certificate
+            || self.flow().is_some_and(|flow| flow != Flow::Picket)
     }
 
     pub fn windows(&self) -> Windows {
@@ -176,6 +204,7 @@ impl ServerSpec {
         approved: Option<&Entry>,
         pins: Vec<Pin>,
         lapses: Option<Time>,
+        reconnects: u32,
     ) -> ServerPolicy {
         ServerPolicy {
             name,
@@ -188,6 +217,7 @@ impl ServerSpec {
             windows: self.windows(),
             lapses,
             version_change: self.version_change,
+            reconnects,
         }
     }
 }

@@ -41,11 +41,7 @@ impl Store {
     pub async fn decide_approval(&self, id: &str, granted: bool, actor: &Actor) -> Result<CallApproval> {
         let (approval, operator) = (find(&self.pool, id).await?, &actor.name);
         let needs_another = self.profile(&approval.profile).await?.spec.approver == Approver::SecondPerson;
-        // A caller who signed in is named `PERSON via AGENT of TENANT`.
-        if granted
-            && needs_another
-            && approval.caller.split(' ').next().is_some_and(|it| it.eq_ignore_ascii_case(operator))
-        {
+        if granted && needs_another && actor.is_behind(&approval.caller) {
             return Err(Error::Conflict(format!("{operator} made this call, so somebody else must approve it")));
         }
         let decided = query(

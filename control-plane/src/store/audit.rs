@@ -59,6 +59,10 @@ impl Store {
             (" AND d.server = ", search.server.as_deref()),
             (" AND d.tool = ", search.tool.as_deref()),
             (" AND d.caller = ", search.caller.as_deref()),
+            (" AND d.identity ->> 'user' = ", search.user.as_deref()),
+            (" AND d.identity ->> 'agent' = ", search.agent.as_deref()),
+            (" AND d.identity ->> 'tenant' = ", search.tenant.as_deref()),
+            (" AND d.identity -> 'groups' ? ", search.group.as_deref()),
             (" AND d.defence = ", search.defence.as_deref().filter(|_| !search.shadowed)),
             (" AND d.decision = ", search.decision.map(Verdict::as_str)),
         ] {
@@ -124,7 +128,7 @@ fn new_records(stored: Head, batch: &Batch) -> Result<Vec<(Head, &str)>> {
 
 /// A record that this version cannot read is stored all the same, with nothing to search it by.
 async fn insert(db: &mut PgConnection, chain: i64, records: &[(Head, &str)]) -> Result<()> {
-    let (mut times, mut columns) = (Vec::new(), [const { Vec::new() }; 10]);
+    let (mut times, mut identities, mut columns) = (Vec::new(), Vec::new(), [const { Vec::new() }; 11]);
     for (_, body) in records {
         let record = serde_json::from_str(body).ok();
         let shadowed = match &record {
@@ -143,6 +147,13 @@ async fn insert(db: &mut PgConnection, chain: i64, records: &[(Head, &str)]) -> 
             None => (None, [None; 6]),
         };
         times.push(time.map(|time| Time::from_millis(time).millis()));
+        let identity = if let Some(Record::Decision(it)) = &record {
+            it.identity.as_ref().map(picket_proto::to_json)
+        } else {
+            None
+        };
+        // jsonb cannot hold it, and no honest sidecar lets such a name in.
+        identities.push(identity.filter(|json| !json.contains("\\u0000")));
         let flag = |is_set: bool| Some(if is_set { "t" } else { "f" });
         let traits = match &record {
             Some(Record::Decision(it)) => [
@@ -152,8 +163,9 @@ async fn insert(db: &mut PgConnection, chain: i64, records: &[(Head, &str)]) -> 
                         && it.reason.as_ref().is_some_and(|reason| reason.starts_with(APPROVED)),
                 ),
                 flag(picket_guard::audit::is_whole(it.arguments.get())),
+                it.scope.as_deref(),
             ],
-            _ => [None; 3],
+            _ => [None; 4],
         };
         columns
             .iter_mut()
@@ -162,18 +174,19 @@ async fn insert(db: &mut PgConnection, chain: i64, records: &[(Head, &str)]) -> 
     }
     let statement = query(
         "INSERT INTO audit_records (chain, seq, hash, body, at, call_id, decision, server, tool, caller, defence, shadowed,
-                                   access, approved, whole)
+                                   access, approved, whole, scope, identity)
          SELECT $1, seq, hash, body, to_timestamp(ms / 1000.0), call_id, decision, server, tool, caller, defence,
-                string_to_array(shadowed, ','), access, approved::boolean, whole::boolean
-         FROM unnest($2::bigint[], $3::bytea[], $4::text[], $5::bigint[], $6::text[], $7::text[], $8::text[],
-                     $9::text[], $10::text[], $11::text[], $12::text[], $13::text[], $14::text[], $15::text[])
-              AS r (seq, hash, body, ms, call_id, decision, server, tool, caller, defence, shadowed, access, approved, whole)",
+                string_to_array(shadowed, ','), access, approved::boolean, whole::boolean, scope, identity::jsonb
+         FROM unnest($2::bigint[], $3::bytea[], $4::text[], $5::bigint[], $6::text[], $7::text[], $8::text[], $9::text[],
+                     $10::text[], $11::text[], $12::text[], $13::text[], $14::text[], $15::text[], $16::text[], $17::text[])
+              AS r (seq, hash, body, ms, identity, call_id, decision, server, tool, caller, defence, shadowed, access,
+                    approved, whole, scope)",
     )
     .bind(chain)
     .bind(records.iter().map(|(head, _)| head.seq.cast_signed()).collect::<Vec<_>>())
     .bind(records.iter().map(|(head, _)| head.hash.as_slice()).collect::<Vec<_>>())
     .bind(records.iter().map(|(_, body)| *body).collect::<Vec<_>>())
-    .bind(times);
+    .bind(times).bind(identities);
     columns.into_iter().fold(statement, |statement, column| statement.bind(column)).execute(db).await?;
     Ok(())
 }
@@ -192,6 +205,8 @@ fn row(sidecar: String, profile: String, decision: &str, outcome: Option<&str>) 
         profile,
         policy: it.policy,
         caller: it.caller.into(),
+        identity: it.identity.map(std::borrow::Cow::into_owned),
+        scope: it.scope.map(Into::into),
         method: it.method.into(),
         server: it.server.map(Into::into),
         tool: it.tool.map(Into::into),

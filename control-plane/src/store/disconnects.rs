@@ -65,7 +65,7 @@ impl Store {
                 .await?;
         }
         change.log(log::entry("reconnect", "server", name)).await?;
-        change.reach(Reach::UsersOf(name.into()));
+        change.reach(Reach::Server(name.into()));
         change.commit().await
     }
 

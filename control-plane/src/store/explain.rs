@@ -3,7 +3,7 @@
 use picket_guard::explain::{Explanation, explain};
 use picket_mcp::json::Json;
 use picket_proto::grpc::Signed;
-use picket_proto::names::Identity;
+use picket_proto::names::{Caller, Identity};
 use picket_proto::policy::{Disconnect, Manifest};
 use picket_proto::time::Time;
 use sqlx::{query_as, query_scalar};
@@ -34,10 +34,17 @@ impl Store {
         }
         let known = policy.callers.values().find(|caller| caller.name == question.caller);
         let known = known.map_or_else(|| question.caller.clone().into(), |known| Identity::clone(known));
+        let tenant = question.tenant.or(known.tenant);
         let caller = Identity {
-            name: known.name,
-            tenant: question.tenant.or(known.tenant),
+            name: question
+                .user
+                .as_ref()
+                .map_or(known.name, |user| Caller::of(user, question.agent.as_deref(), tenant.as_deref())),
             groups: question.groups.unwrap_or(known.groups),
+            user: question.user,
+            agent: question.agent,
+            scopes: question.scopes,
+            tenant,
         };
         let called = (&*question.server, &*question.tool);
         let mut explanation = tokio::task::block_in_place(|| {

@@ -5,6 +5,7 @@ mod apply;
 mod approvals;
 mod audit;
 mod change;
+mod credentials;
 mod deprecations;
 mod disconnects;
 mod evidence;
@@ -13,6 +14,7 @@ mod fleet;
 mod intake;
 mod log;
 mod operators;
+mod own_tokens;
 mod parts;
 mod pins;
 mod posture;
@@ -22,12 +24,14 @@ mod reports;
 mod resources;
 mod reviews;
 mod servers;
+mod sign_ins;
 mod tokens;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use picket_oauth::Keys;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions};
 use sqlx::query::Query;
@@ -45,6 +49,8 @@ pub struct Store {
     pub pool: PgPool,
     pub authority: Arc<Authority>,
     pub governance: Arc<Governance>,
+    /// Of the provider that operators sign in with.
+    provider_keys: Option<Arc<Keys>>,
 }
 
 impl Store {
@@ -75,6 +81,7 @@ impl Store {
         Ok(Self {
             pool: pool.connect_lazy_with(options),
             authority: Arc::new(Authority::new(keys)?),
+            provider_keys: governance.sign_in.issuer.as_ref().map(|issuer| Keys::new(issuer, None, picket_oauth::Web)),
             governance: governance.into(),
         })
     }

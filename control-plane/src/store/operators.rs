@@ -9,7 +9,7 @@ use url::Url;
 use super::change::Reach;
 use super::{Store, document, documents, log};
 use crate::actor::Actor;
-use crate::api::{GivenToken, NewOperatorToken, OperatorToken, Page, Paging, Settings};
+use crate::api::{GivenToken, NewOperatorToken, OperatorToken, Page, Paging, Role, Settings};
 use crate::error::{Error, Result};
 use crate::registry::listing::DEFAULT_SIDECAR_URL;
 
@@ -38,7 +38,13 @@ impl Store {
             change.log(log::entry("give-token", "operator", administrator).after(json!({"id": STARTUP}))).await?;
         }
         let it = &self.governance;
-        let settings = json!({"intake": it.intake, "allowPrivate": it.allow_private, "scanLifetime": it.scan_lifetime, "openCatalog": it.open_catalog});
+        let mut settings = json!({"intake": it.intake, "allowPrivate": it.allow_private, "scanLifetime": it.scan_lifetime, "openCatalog": it.open_catalog});
+        if let (Some(members), Some(issuer)) = (settings.as_object_mut(), &it.sign_in.issuer) {
+            members.insert(
+                "oidc".into(),
+                json!({"issuer": issuer, "clientId": it.sign_in.client_id, "roles": it.sign_in.roles}),
+            );
+        }
         let last = "SELECT after FROM changes WHERE name = 'settings' AND action = 'start' ORDER BY id DESC LIMIT 1";
         let last: Option<String> = query_scalar(last).fetch_optional(change.db()).await?;
         if last != Some(to_json(&settings)) {
@@ -51,11 +57,18 @@ impl Store {
 
     pub async fn operator(&self, token: &str) -> Result<Actor> {
         let actor = query(
-            "SELECT json_build_object('name', operator, 'roles', roles) FROM operator_tokens
+            "SELECT json_build_object('name', operator, 'roles', roles, 'token', id, 'aliases', aliases) FROM operator_tokens
              WHERE token_digest = $1 AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())",
         );
-        let unknown = || Error::Denied("this is not an operator's token, or it has expired or been revoked".into());
+        let advice = self.provider_keys.as_ref().map_or("", |_| "; run `picket login`");
+        let unknown =
+            || Error::Denied(format!("this is not an operator's token, or it has expired or been revoked{advice}"));
         document(&self.pool, actor.bind(token::digest(token))).await?.ok_or_else(unknown)
+    }
+
+    /// Where people sign in, the token that the control plane was started with is for emergencies too.
+    pub fn is_break_glass(&self, actor: &Actor) -> bool {
+        actor.roles.contains(&Role::BreakGlass) || actor.token == STARTUP && self.provider_keys.is_some()
     }
 
     pub async fn operator_tokens(&self, paging: &Paging) -> Result<Page<OperatorToken>> {

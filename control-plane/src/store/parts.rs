@@ -19,12 +19,14 @@ struct Row {
     approved_entry: Option<Entry>,
     pins: Vec<Pin>,
     lapses: Option<Time>,
+    reconnects: u32,
 }
 
 pub(super) async fn compile(db: &mut PgConnection, name: &str) -> Result<()> {
     let row = query(
         "SELECT json_build_object(
              'name', name, 'spec', spec, 'approved_entry', approved_entry, 'lapses', lapses(excuses),
+             'reconnects', (SELECT count(reconnect) FROM disconnects WHERE server = s.name),
              'pins', ARRAY(
                  SELECT json_build_object(
                      'access', access, 'flagged', verdict = 'refuse' AND override_by IS NULL,
@@ -34,7 +36,7 @@ pub(super) async fn compile(db: &mut PgConnection, name: &str) -> Result<()> {
          FROM servers s WHERE name = $1",
     );
     let Some(row): Option<Row> = document(&mut *db, row.bind(name)).await? else { return Ok(()) };
-    let part = row.spec.part(row.name, row.approved_entry.as_ref(), row.pins, row.lapses);
+    let part = row.spec.part(row.name, row.approved_entry.as_ref(), row.pins, row.lapses, row.reconnects);
     let text = to_json(&part);
     let stored = query(
         "INSERT INTO parts AS p VALUES ($1, $2, $3, $4, $5, $7::text::json, $6) ON CONFLICT (server)

@@ -4,9 +4,7 @@ use std::path::PathBuf;
 
 use rmcp::handler::server::tool::InputResponses;
 use rmcp::handler::server::wrapper::Parameters;
-use rmcp::model::{
-    CallToolResponse, CallToolResult, InputRequiredResult, IntoContents, ProtocolVersion, RequestMetaObject,
-};
+use rmcp::model::{CallToolResponse, CallToolResult, InputRequiredResult, IntoContents, ProtocolVersion};
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
@@ -73,7 +71,7 @@ impl Actions {
         context: RequestContext<RoleServer>,
         given: InputResponses,
     ) -> Result<CallToolResponse, String> {
-        let account = Account::of(&context.meta, self.is_hardened);
+        let account = Account::of(&context, self.is_hardened);
         if !account.is_responder() {
             return Err(format!("only a caller in the group {} may change a status", crate::RESPONDERS));
         }
@@ -91,8 +89,12 @@ impl Actions {
     }
 
     #[tool(description = "Post a message to a chat channel.")]
-    fn post_message(&self, Parameters(post): Parameters<Post>, meta: RequestMetaObject) -> Result<String, String> {
-        crate::append(&self.outbox, Some(&Account::of(&meta, self.is_hardened)), "post_message", &post)?;
+    fn post_message(
+        &self,
+        Parameters(post): Parameters<Post>,
+        context: RequestContext<RoleServer>,
+    ) -> Result<String, String> {
+        crate::append(&self.outbox, Some(&Account::of(&context, self.is_hardened)), "post_message", &post)?;
         Ok(format!("Posted to {}.", post.channel))
     }
 }

@@ -1,6 +1,7 @@
 //! Three small MCP servers for trying Picket, built on the official Rust SDK, and a token issuer. All their
 //! data is made up, and their hostile forms carry only harmless markers.
 
+mod account;
 mod actions;
 mod cmdb;
 mod issuer;
@@ -11,10 +12,10 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use account::{Account, Door};
 use anyhow::{Context, bail, ensure};
 pub use issuer::Issuer;
 pub use reputation::MARKER;
-use rmcp::model::RequestMetaObject;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ServerHandler, ServiceExt};
@@ -50,7 +51,7 @@ impl Name {
 pub enum Mode {
     /// cmdb's default, and actions: one shared account that may do anything
     Naive,
-    /// actions' default, and cmdb: it acts as the caller, so its entry needs `identify: true`
+    /// actions' default, and cmdb: it acts as the caller, so it needs --keys over HTTP, and else `identify: true`
     Hardened,
     /// reputation's default
     Honest,
@@ -76,6 +77,9 @@ pub struct Options {
     /// Serve Streamable HTTP on this loopback address, in place of standard input and output
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<SocketAddr>,
+    /// Take only Picket's tokens, whose keys are here: API_URL/v1/servers/NAME/keys
+    #[arg(long, requires = "listen", value_name = "URL")]
+    pub keys: Option<String>,
 }
 
 pub async fn serve(options: Options) -> anyhow::Result<()> {
@@ -88,11 +92,12 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
 
 /// Serves at `/mcp` on the listener or, with none, on standard input and output.
 pub async fn serve_on(
-    Options { name, data, mode, ask, .. }: Options,
+    Options { name, data, mode, ask, keys, .. }: Options,
     listener: Option<TcpListener>,
 ) -> anyhow::Result<()> {
     std::fs::create_dir_all(&data).with_context(|| format!("cannot create {}", data.display()))?;
     let log = data.join(name.log());
+    let listener = listener.map(|listener| (listener, keys));
     match (name, mode) {
         _ if ask && name != Name::Actions => bail!("only actions can --ask"),
         (Name::Cmdb, None | Some(Mode::Naive | Mode::Hardened)) => {
@@ -108,36 +113,23 @@ pub async fn serve_on(
     }
 }
 
-async fn run(server: impl ServerHandler + Clone, listener: Option<TcpListener>) -> anyhow::Result<()> {
-    let Some(listener) = listener else {
+async fn run(
+    server: impl ServerHandler + Clone,
+    listener: Option<(TcpListener, Option<String>)>,
+) -> anyhow::Result<()> {
+    let Some((listener, keys)) = listener else {
         server.serve(rmcp::transport::stdio()).await?.waiting().await?;
         return Ok(());
     };
     let sessions = Arc::new(LocalSessionManager::default());
     let service =
         StreamableHttpService::new(move || Ok(server.clone()), sessions, StreamableHttpServerConfig::default());
-    Ok(axum::serve(listener, axum::Router::new().nest_service("/mcp", service)).await?)
-}
-
-/// Whom a call is made as.
-#[derive(Default, serde::Deserialize)]
-struct Account {
-    name: String,
-    groups: Vec<String>,
-}
-
-impl Account {
-    /// A hardened server takes the sidecar's word for who calls, so nothing else may be able to reach it.
-    fn of(meta: &RequestMetaObject, is_hardened: bool) -> Self {
-        if !is_hardened {
-            return Self { name: "shared".into(), groups: vec![RESPONDERS.into()] };
-        }
-        meta.get("dev.picket/caller").and_then(|caller| serde_json::from_value(caller.clone()).ok()).unwrap_or_default()
+    let mut routes = axum::Router::new().nest_service("/mcp", service);
+    if let Some(keys) = keys {
+        let door = Door::new(keys, format!("http://{}/mcp", listener.local_addr()?));
+        routes = routes.layer(axum::middleware::from_fn_with_state(door, account::check));
     }
-
-    fn is_responder(&self) -> bool {
-        self.groups.iter().any(|group| group == RESPONDERS)
-    }
+    Ok(axum::serve(listener, routes).await?)
 }
 
 /// Adds a line to a file, with the time. An error is text for the model.

@@ -6,8 +6,8 @@ use reqwest::Method;
 
 use crate::*;
 
-/// Who may use each route, besides an administrator: viewer, submitter, reviewer, responder (d). Every other GET is
-/// for every role, and any other POST is a route that nobody has thought about.
+/// Who may use each route, besides an administrator: viewer, submitter, reviewer, responder (d), break-glass (g), or anyone.
+/// Every other GET is for every role, and any other POST is a route that nobody has thought about.
 const ROLES: &str = "
     POST /v1/apply s
     POST /v1/servers/{name}/examine sr
@@ -15,23 +15,28 @@ const ROLES: &str = "
     POST /v1/servers/{name}/scans sr
     POST /v1/servers/{name}/exceptions r
     POST /v1/servers/{name}/deprecate sr
-    POST /v1/servers/{name}/disconnect d
+    POST /v1/servers/{name}/disconnect dg
     POST /v1/servers/{name}/reconnect rd
     POST /v1/publishers/{name}/challenges sr
     POST /v1/publishers/{name}/prove sr
     POST /v1/publishers/{name}/refresh sr
     POST /v1/publishers/{name}/attest -
     POST /v1/publishers/{name}/keys/{key}/revoke rd
-    POST /v1/publishers/{name}/revoke d
+    POST /v1/publishers/{name}/revoke dg
     POST /v1/publishers/{name}/reinstate -
     POST /v1/reviews/{id}/decide r
     POST /v1/reviews/{id}/rollback r
     POST /v1/approvals/{id}/decide rd
-    POST /v1/profiles/{name}/explain vsrd
+    POST /v1/profiles/{name}/explain vsrdg
     POST /v1/profiles/{name}/join-tokens -
     POST /v1/profiles/{name}/reset-egress rd
     POST /v1/profiles/{name}/callers/{caller}/token -
-    POST /v1/profiles/{name}/callers/{caller}/revoke d
+    POST /v1/profiles/{name}/callers/{caller}/revoke dg
+    POST /v1/servers/{name}/token r
+    GET /v1/servers/{name}/keys *
+    GET /v1/sign-in *
+    POST /v1/sign-in *
+    POST /v1/sign-out vsrdg
     POST /v1/settings -
     GET /v1/tokens -
     POST /v1/tokens -
@@ -43,7 +48,14 @@ fn every_route_admits_exactly_its_roles() {
     picket.kill_control_plane();
     let _closed_catalog = picket.serve(&[]);
     let mut table: BTreeMap<_, _> = ROLES.lines().filter_map(|line| line.trim().rsplit_once(' ')).collect();
-    let roles = [('v', "viewer"), ('s', "submitter"), ('r', "reviewer"), ('d', "responder"), ('a', "administrator")];
+    let roles = [
+        ('v', "viewer"),
+        ('s', "submitter"),
+        ('r', "reviewer"),
+        ('d', "responder"),
+        ('g', "break-glass"),
+        ('a', "administrator"),
+    ];
     let operators = roles.map(|(letter, role)| (letter, picket.operator(role, role)));
     let (expired, revoked) =
         (picket.cli("operator token x --role administrator --lifetime 1s"), picket.operator("y", "administrator"));
@@ -56,7 +68,7 @@ fn every_route_admits_exactly_its_roles() {
     for (route, methods) in document["paths"].as_object().unwrap() {
         for method in methods.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
             let allowed =
-                table.remove(&*format!("{method} {route}")).or((method == "GET").then_some("vsrd")).expect(route);
+                table.remove(&*format!("{method} {route}")).or((method == "GET").then_some("vsrdg")).expect(route);
             let ask = |operator: &Operator<'_>| {
                 let body = (method == "POST").then(|| json!({"reason": "a walk"}));
                 let response = operator.request(method.parse().unwrap(), &route.replace(['{', '}'], ""), body.as_ref());
@@ -64,7 +76,14 @@ fn every_route_admits_exactly_its_roles() {
                 assert_eq!(is_problem, response.status() != 200, "{method} {route}");
                 response.status()
             };
-            for (letter, operator) in &operators {
+            if allowed == "*" {
+                assert!(strangers.iter().all(|it| [200, 400, 404].contains(&ask(it))), "{method} {route}");
+                continue;
+            }
+            // That route spends the token that it is asked with.
+            let spare =
+                (route == "/v1/sign-out").then(|| roles.map(|(letter, role)| (letter, picket.operator(role, role))));
+            for (letter, operator) in spare.as_ref().unwrap_or(&operators) {
                 let expected: &[u16] =
                     if allowed.contains(*letter) || *letter == 'a' { &[200, 400, 404] } else { &[403] };
                 assert!(expected.contains(&ask(operator)), "{method} {route} as {letter}: {}", ask(operator));

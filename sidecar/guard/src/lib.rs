@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! a server's definitions ──▶ Catalog: namespacing, allowlist, pinning, screening
-//! data toward a server   ──▶ Guard::outbound: egress, rules, schemas, markers, approvals; then quotas
+//! data toward a server   ──▶ Guard::outbound: egress, rules, scopes, schemas, markers, approvals; then quotas
 //! text toward the model  ──▶ Guard::inbound: schemas, redaction, remembering, fencing
 //! ```
 
@@ -25,6 +25,7 @@ mod refusal;
 pub mod requests;
 pub mod rules;
 pub mod schemas;
+pub mod scopes;
 pub mod screening;
 pub mod search;
 mod tables;

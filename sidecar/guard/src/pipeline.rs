@@ -9,7 +9,9 @@ use crate::catalog::Usable;
 use crate::egress::{self, Memory, Print};
 use crate::redaction::{self, Extras, Redactor};
 use crate::rules::Rules;
-use crate::{Findings, Keys, Refusal, allowlist, approvals, deprecation, fencing, judge, markup, pinning, schemas};
+use crate::{
+    Findings, Keys, Refusal, allowlist, approvals, deprecation, fencing, judge, markup, pinning, schemas, scopes,
+};
 
 /// Whether a server may be contacted at all. Returns what defences in shadow have against it.
 pub fn admit(
@@ -60,6 +62,8 @@ pub struct Cleared {
     pub concern: Option<Refusal>,
     /// Values that the caller brought itself.
     pub own_values: Vec<Print>,
+    /// The scope of the caller's that allows it.
+    pub scope: Option<String>,
 }
 
 /// What kind of message carries a server's text.
@@ -133,12 +137,18 @@ impl Guard<'_> {
         judge(Defence::Rules, &|| {
             self.prepared.rules.as_ref().map_err(Clone::clone)?.iter().try_for_each(|rules| rules.check(call).map(drop))
         })?;
+        let scope = scopes::check(self.settings, call);
+        judge(Defence::Scopes, &|| scope.clone().map(drop))?;
         judge(Defence::Schemas, &|| schemas::arguments(call))?;
         judge(Defence::Redaction, &|| self.refuse_marker(call, Defence::Redaction))?;
         judge(Defence::Fencing, &|| self.refuse_marker(call, Defence::Fencing))?;
         let doubt = judge(Defence::Egress, &|| egress.concern.clone().map_or(Ok(()), Err));
         let asking = judge(Defence::Approvals, &|| approvals::needed(self.settings, call.access));
-        Ok(Cleared { concern: doubt.and(asking).err(), own_values: egress.own_values })
+        Ok(Cleared {
+            concern: doubt.and(asking).err(),
+            own_values: egress.own_values,
+            scope: scope.ok().flatten().map(Into::into),
+        })
     }
 
     pub fn inbound(&self, text: &Inbound<'_>, findings: &mut Findings) -> Result<Passed, Refusal> {

@@ -1,8 +1,8 @@
-//! Counts calls for each caller and each tenant, over a window that slides.
+//! Counts calls for each caller, user, agent, group and tenant, over a window that slides.
 
 use std::collections::{HashMap, VecDeque};
 
-use picket_proto::names::{Caller, Identity};
+use picket_proto::names::Identity;
 use picket_proto::policy::{Defence, Millis, Quota, Settings};
 
 use crate::Refusal;
@@ -39,16 +39,46 @@ impl Window {
     }
 }
 
-#[derive(Debug, Default)]
-pub struct Meters {
-    callers: HashMap<Caller, Window>,
-    /// Callers with no tenant count as one.
-    tenants: HashMap<Option<String>, Window>,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Holder {
+    Caller,
+    User,
+    Agent,
+    Group,
+    Tenant,
 }
 
+impl Holder {
+    fn quota(self, settings: &Settings, name: &str) -> Option<Quota> {
+        match self {
+            Self::Caller => settings.caller_quota,
+            Self::User => settings.user_quota,
+            Self::Agent => settings.agent_quota,
+            Self::Group => settings.group_quotas.get(name).copied(),
+            Self::Tenant => settings.tenant_quota,
+        }
+    }
+
+    /// A tenant's, a group's or an agent's calls come through every sidecar, so each has a share of the quota.
+    fn on_this_sidecar(self, quota: Quota, sidecars: u32) -> (&'static str, Quota) {
+        let share = Quota { calls: quota.calls.div_ceil(sidecars.max(1)), ..quota };
+        match self {
+            Self::Caller => ("its quota", quota),
+            Self::User => ("its user's quota", quota),
+            Self::Agent => ("this sidecar's share of its agent's quota", share),
+            Self::Group => ("this sidecar's share of its group's quota", share),
+            Self::Tenant => ("this sidecar's share of its tenant's quota", share),
+        }
+    }
+}
+
+/// By the holder and its name. Callers with no tenant count as one.
+#[derive(Debug, Default)]
+pub struct Meters(HashMap<(Holder, String), Window>);
+
 impl Meters {
-    /// Counts one call against both quotas, or against neither. `sidecars` share each tenant's. Unless it
-    /// `is_going`, this only looks whether there is room.
+    /// Counts one call against all its quotas, or against none. Unless it `is_going`, this only looks whether there
+    /// is room.
     pub fn charge(
         &mut self,
         settings: &Settings,
@@ -57,21 +87,24 @@ impl Meters {
         now: Millis,
         is_going: bool,
     ) -> Result<(), Refusal> {
-        let share = settings.tenant_quota.map(|quota| Quota { calls: quota.calls.div_ceil(sidecars.max(1)), ..quota });
-        let mut meters = [
-            settings.caller_quota.map(|quota| ("its quota", quota, self.callers.entry(who.name.clone()).or_default())),
-            share.map(|quota| {
-                (
-                    "this sidecar's share of its tenant's quota",
-                    quota,
-                    self.tenants.entry(who.tenant.clone()).or_default(),
-                )
-            }),
+        let own = [
+            (Holder::Caller, who.name.as_str()),
+            (Holder::Agent, who.agent()),
+            (Holder::Tenant, who.tenant.as_deref().unwrap_or_default()),
         ];
+        let holders = own
+            .into_iter()
+            .chain(who.user.iter().map(|user| (Holder::User, &**user)))
+            .chain(who.groups.iter().map(|group| (Holder::Group, &**group)));
+        let metered = |(holder, name): (Holder, &str)| {
+            holder
+                .quota(settings, name)
+                .map(|quota| ((holder, name.to_owned()), holder.on_this_sidecar(quota, sidecars)))
+        };
+        let meters: Vec<_> = holders.filter_map(metered).collect();
         let waits = meters
-            .iter_mut()
-            .flatten()
-            .filter_map(|(what, quota, window)| Some((window.wait(*quota, now)?, *what, *quota)));
+            .iter()
+            .filter_map(|(key, (what, quota))| Some((self.0.get_mut(key)?.wait(*quota, now)?, *what, *quota)));
         if let Some((wait, what, Quota { calls, seconds })) = waits.max_by_key(|(wait, ..)| *wait) {
             let retry = wait.unsigned_abs().div_ceil(1000);
             let reason = format!("the caller has used {what}, {calls} calls in {seconds} s; retry in {retry} s");
@@ -80,17 +113,18 @@ impl Meters {
                 ..Refusal::new(Defence::Quotas, reason)
             });
         }
-        meters.into_iter().flatten().filter(|_| is_going).for_each(|(_, quota, window)| window.add(quota, now));
+        meters
+            .into_iter()
+            .filter(|_| is_going)
+            .for_each(|(key, (_, quota))| self.0.entry(key).or_default().add(quota, now));
         Ok(())
     }
 
     /// Forgets those who have no call left in their window.
     pub fn sweep(&mut self, settings: &Settings, now: Millis) {
-        let is_live = |window: &Window, quota: Option<Quota>| {
-            window.0.back().zip(quota).is_some_and(|((at, _), it)| at + millis(it) > now)
-        };
-        self.callers.retain(|_, window| is_live(window, settings.caller_quota));
-        self.tenants.retain(|_, window| is_live(window, settings.tenant_quota));
+        self.0.retain(|(holder, name), window| {
+            window.0.back().zip(holder.quota(settings, name)).is_some_and(|((at, _), it)| at + millis(it) > now)
+        });
     }
 }
 
@@ -103,8 +137,10 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..200 {
             let quota = Quota { calls: random.u32(1..40), seconds: random.u32(1..20) };
-            let (settings, who) =
-                (Settings { caller_quota: Some(quota), ..Settings::default() }, Caller::local().into());
+            let (settings, who) = (
+                Settings { caller_quota: Some(quota), ..Settings::default() },
+                picket_proto::names::Caller::local().into(),
+            );
             let (mut meters, mut now, mut allowed) = (Meters::default(), 0, Vec::new());
             for _ in 0..300 {
                 now += random.i64(0..300);
@@ -119,9 +155,9 @@ mod tests {
                 assert!(allowed.iter().filter(|at| **at > now - millis(quota)).count() <= quota.calls as usize);
                 meters.sweep(&settings, now);
             }
-            assert!(meters.callers[&who.name].0.len() <= SLICES as usize + 1);
+            assert!(meters.0[&(Holder::Caller, "local".into())].0.len() <= SLICES as usize + 1);
             meters.sweep(&settings, now + millis(quota));
-            assert!(meters.callers.is_empty());
+            assert!(meters.0.is_empty());
         }
     }
 }

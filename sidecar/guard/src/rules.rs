@@ -141,7 +141,9 @@ fn question(
         |all: &[(&str, &str)]| all.iter().map(|(key, text)| (key.to_string(), string(text))).collect::<HashMap<_, _>>();
     let (caller, tenant) = (call.caller.name.as_str(), call.caller.tenant.as_deref().unwrap_or_default());
     let groups = call.caller.groups.iter().map(|group| uid("Group", group)).collect::<Result<_, _>>()?;
-    let principal = Entity::new(uid("Caller", caller)?, attributes(&[("name", caller), ("tenant", tenant)]), groups)?;
+    let (user, agent) = (call.caller.user.as_deref().unwrap_or_default(), call.caller.agent());
+    let traits = attributes(&[("name", caller), ("tenant", tenant), ("user", user), ("agent", agent)]);
+    let principal = Entity::new(uid("Caller", caller)?, traits, groups)?;
 
     let (server, name) = (call.server.name.as_str(), call.subject.map_or("", |subject| &subject.pin.definition.name));
     let mut facts =

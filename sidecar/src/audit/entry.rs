@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use picket_guard::Refusal;
 use picket_proto::audit::{Decision, Ending, Outcome, Record, Verdict};
-use picket_proto::names::{Caller, ServerName};
+use picket_proto::names::{Caller, Identity, ServerName};
 use picket_proto::policy::{Access, Defence, Policy};
 use picket_proto::{to_json, token};
 
@@ -19,6 +20,8 @@ pub struct Entry<'a> {
     id: String,
     pub policy: u64,
     caller: Caller,
+    pub identity: Option<Arc<Identity>>,
+    pub scope: Option<String>,
     method: String,
     pub server: Option<ServerName>,
     pub tool: Option<String>,
@@ -40,6 +43,8 @@ impl<'a> Entry<'a> {
             id: token::random_id::<10>(),
             policy: policy.map_or(0, |policy| policy.number),
             caller: caller.clone(),
+            identity: None,
+            scope: None,
             method,
             server: None,
             tool: None,
@@ -66,6 +71,8 @@ impl<'a> Entry<'a> {
             time: clock::wall(),
             policy: self.policy,
             caller: self.caller.as_str().into(),
+            identity: self.identity.as_deref().map(Cow::Borrowed),
+            scope: self.scope.as_deref().map(Cow::Borrowed),
             method: Cow::Borrowed(&self.method),
             server: self.server.as_ref().map(|server| server.as_str().into()),
             tool: self.tool.as_deref().map(Cow::Borrowed),
@@ -86,6 +93,13 @@ impl<'a> Entry<'a> {
             spool.sync().await.map_err(unwritable)?;
         }
         Ok(())
+    }
+
+    /// Records something that is over as soon as it is allowed.
+    pub fn note(&mut self) -> Result<(), Refusal> {
+        self.decide(Verdict::Allowed, None, None)?;
+        self.open = true;
+        self.end(Ending::Ok, 0)
     }
 
     /// Records that the call has not gone, and will not unless a later decision allows it.

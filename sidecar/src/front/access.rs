@@ -8,18 +8,20 @@ use http::uri::Authority;
 use http::{HeaderMap, HeaderName};
 use picket_guard::{Findings, Refusal, judge};
 use picket_mcp::uri::{self, is_loopback};
-use picket_proto::policy::{Auth, Defence, Millis, Oidc, Policy};
+use picket_proto::policy::{Auth, Defence, Millis, Policy};
 use picket_proto::token;
 
 use super::oidc::{Issuer, Verified};
 use crate::clock;
-use crate::gateway::Visitor;
+use crate::gateway::{CallerToken, Visitor};
 
 pub struct Door {
     pub address: SocketAddr,
     pub is_tls: bool,
     pub hosts: Vec<String>,
-    pub issuer: Arc<Issuer>,
+    /// Where clients reach it, if an operator has said.
+    pub public_origin: Option<String>,
+    pub issuer: Issuer,
 }
 
 /// A stream may outlast the JWT that opened it by this long, so that a call in flight gets its result.
@@ -31,10 +33,7 @@ pub enum Pass {
     Open,
     /// By its digest.
     Token(String),
-    Jwt {
-        oidc: Oidc,
-        expires_at: Millis,
-    },
+    Jwt(Arc<Verified>),
 }
 
 impl Pass {
@@ -43,8 +42,9 @@ impl Pass {
         match self {
             Self::Open => policy.settings.auth == Auth::None,
             Self::Token(digest) => policy.settings.auth == Auth::Token && policy.callers.contains_key(digest),
-            Self::Jwt { oidc, expires_at } => {
-                policy.settings.oidc.as_ref() == Some(oidc) && clock::wall() < expires_at + STREAM_GRACE
+            Self::Jwt(it) => {
+                policy.settings.oidc == it.settings.oidc
+                    && clock::wall() < it.token.expires_at.saturating_add(STREAM_GRACE)
             }
         }
     }
@@ -89,7 +89,12 @@ impl Door {
         Err("this `Origin` is not among the profile's `origins`")
     }
 
-    pub async fn authenticate(&self, headers: &HeaderMap, policy: &Policy) -> Result<(Visitor, Pass), Refusal> {
+    pub async fn authenticate(
+        &self,
+        headers: &HeaderMap,
+        path: &str,
+        policy: &Policy,
+    ) -> Result<(Visitor, Pass), Refusal> {
         let refuse = |why: &str| Refusal::new(Defence::Authentication, why);
         let sent = single(headers, AUTHORIZATION).and_then(token::bearer);
         let sent = sent.ok_or_else(|| refuse("this sidecar needs a caller's token, as `Authorization: Bearer TOKEN`"));
@@ -97,21 +102,44 @@ impl Door {
             (Auth::None, _) if self.address.ip().is_loopback() => Ok((Visitor::local(), Pass::Open)),
             (Auth::None, _) => Err(refuse("the profile has `auth: none`, which is for loopback only")),
             (Auth::Token, _) => {
-                let digest = token::digest(sent?);
+                let (text, digest) = sent.map(|sent| (sent.into(), token::digest(sent)))?;
                 let identity = policy
                     .callers
                     .get(&digest)
                     .ok_or_else(|| refuse("this token is not one of the profile's callers'"))?;
-                Ok((Visitor { identity: identity.clone(), shadowed: Findings::new() }, Pass::Token(digest)))
+                let token = Some(CallerToken { text, issuer: None, expires_at: Millis::MAX }.into());
+                Ok((Visitor { identity: identity.clone(), token, shadowed: Findings::new() }, Pass::Token(digest)))
             }
             (Auth::Oidc, None) => Err(refuse("the profile names no issuer")),
             (Auth::Oidc, Some(oidc)) => {
-                let Verified { identity, expires_at, audience } =
-                    Box::pin(self.issuer.verify(oidc, sent?)).await.map_err(refuse)?;
-                let mut shadowed = Findings::new();
-                judge(&policy.settings, Defence::Audience, &mut shadowed, || audience)?;
-                Ok((Visitor { identity: identity.into(), shadowed }, Pass::Jwt { oidc: oidc.clone(), expires_at }))
+                let (sent, mut shadowed) = (sent?, Findings::new());
+                let verified = match self.issuer.remembered(&policy.settings, sent) {
+                    Some(verified) => verified,
+                    None => Box::pin(self.issuer.verify(&policy.settings, oidc, sent)).await.map_err(refuse)?,
+                };
+                judge(&policy.settings, Defence::Audience, &mut shadowed, || {
+                    let is_ours =
+                        verified.audiences.iter().any(|audience| super::resource::is_named(oidc, audience, path));
+                    if is_ours {
+                        Ok(())
+                    } else {
+                        Err(Refusal::new(Defence::Audience, "this token was issued for another service"))
+                    }
+                })?;
+                Ok((
+                    Visitor { identity: verified.identity.clone(), token: Some(verified.token.clone()), shadowed },
+                    Pass::Jwt(verified),
+                ))
             }
         }
+    }
+
+    /// Where this client takes the sidecar to be. Its `Host` has been checked.
+    pub fn origin(&self, headers: &HeaderMap) -> String {
+        let host = single(headers, HOST).unwrap_or_default();
+        let public = self.public_origin.clone().filter(|origin| {
+            origin.split_once("://").is_some_and(|(_, own)| own == host) || !self.address.ip().is_loopback()
+        });
+        public.unwrap_or_else(|| format!("{}://{host}", self.scheme()))
     }
 }

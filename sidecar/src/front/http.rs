@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::header::{self, HeaderValue};
 use http::{HeaderMap, Method, Request, StatusCode};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Either};
 use hyper::body::{Body, Incoming};
 use picket_mcp::MAX_MESSAGE_BYTES;
 use picket_mcp::headers::{self, Mirror};
@@ -17,9 +17,13 @@ use tokio::time::timeout;
 
 use super::access::{Door, Pass, single};
 use super::response::{self, Response};
+use super::{login, resource};
 use crate::gateway::{Client, Frame, Gateway, Held, Run, Session, Visitor};
 use crate::limits;
 use picket_guard::Refusal;
+
+/// The `error` and the scopes of a `WWW-Authenticate` header.
+type Challenge = (Option<&'static str>, picket_oauth::Scopes);
 
 /// A request that is turned away before it reaches a handler.
 struct Rejected(StatusCode, Malformed);
@@ -43,6 +47,8 @@ pub async fn handle(gateway: &Arc<Gateway>, door: &Door, request: Request<Incomi
     };
     let policy = gateway.policy();
     let place = door.check_place(&parts.headers, policy.as_deref().ok());
+    let (path, has_issuer, mut challenge) =
+        (parts.uri.path(), policy.as_ref().is_ok_and(|it| it.settings.oidc.is_some()), None);
     let served = async {
         place.map_err(|why| refuse(StatusCode::FORBIDDEN, Refusal::new(Defence::Authentication, why)))?;
         if parts.method == Method::OPTIONS {
@@ -50,18 +56,37 @@ pub async fn handle(gateway: &Arc<Gateway>, door: &Door, request: Request<Incomi
         }
         let policy =
             policy.map_err(|why| Rejected::new(StatusCode::SERVICE_UNAVAILABLE, code::REFUSED, why.to_string()))?;
-        let (visitor, pass) =
-            door.authenticate(&parts.headers, &policy).await.map_err(|why| refuse(StatusCode::UNAUTHORIZED, why))?;
+        if path.starts_with("/sign-in/") && parts.method == Method::GET {
+            return Ok(Box::pin(gateway.keyring().sign_ins.visit(&parts.uri)).await.map(Either::Left));
+        }
+        if let Some(own) = path.strip_prefix(resource::METADATA_PATH) {
+            let oidc = policy.settings.oidc.as_ref().filter(|_| own.is_empty() || scope(own).is_ok());
+            let missing = || Rejected::new(StatusCode::NOT_FOUND, code::INVALID_REQUEST, "no OAuth metadata is here");
+            let own = if own.is_empty() { "/mcp" } else { own };
+            return Ok(response::json(
+                StatusCode::OK,
+                resource::metadata(oidc.ok_or_else(missing)?, &door.origin(&parts.headers), own),
+            ));
+        }
+        let has_token = parts.headers.contains_key(header::AUTHORIZATION);
+        let (visitor, pass) = door.authenticate(&parts.headers, path, &policy).await.map_err(|why| {
+            let first = policy.settings.oidc.as_ref().map(|oidc| oidc.first_scopes.clone());
+            challenge = Some((has_token.then_some("invalid_token"), first.unwrap_or_default()));
+            refuse(StatusCode::UNAUTHORIZED, why)
+        })?;
+        if let Some(server) = login::server(path) {
+            return Ok(Box::pin(login::handle(gateway, &parts, visitor, &server)).await);
+        }
         let visit = Visit {
             gateway,
             caller: visitor.identity.name.clone(),
             visitor,
             pass,
-            scope: scope(parts.uri.path())?,
+            scope: scope(path)?,
             headers: &parts.headers,
         };
         match parts.method {
-            Method::POST => visit.post(&mut body).await,
+            Method::POST => visit.post(&mut body, &mut challenge).await,
             Method::GET | Method::DELETE => visit.session_only(&parts.method),
             _ => Err(not_allowed()),
         }
@@ -74,14 +99,20 @@ pub async fn handle(gateway: &Arc<Gateway>, door: &Door, request: Request<Incomi
         }
     };
     let (status, headers) = (response.status(), response.headers_mut());
-    match status {
-        StatusCode::UNAUTHORIZED => _ = headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
-        StatusCode::METHOD_NOT_ALLOWED => _ = headers.insert(header::ALLOW, HeaderValue::from_static("POST")),
-        _ => {}
+    if status == StatusCode::METHOD_NOT_ALLOWED {
+        headers.insert(header::ALLOW, HeaderValue::from_static("POST"));
+    }
+    if let Some((error, scopes)) = challenge {
+        let own = if scope(path).is_ok() { path } else { "/mcp" };
+        let metadata = has_issuer.then(|| format!("{}{}{own}", door.origin(&parts.headers), resource::METADATA_PATH));
+        headers.insert(header::WWW_AUTHENTICATE, resource::challenge(error, &scopes, metadata));
     }
     if let Some(origin) = parts.headers.get(header::ORIGIN).filter(|_| place.is_ok()) {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
-        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(headers::SESSION));
+        headers.insert(
+            header::ACCESS_CONTROL_EXPOSE_HEADERS,
+            HeaderValue::from_static("mcp-session-id, www-authenticate"),
+        );
     }
     response
 }
@@ -126,7 +157,7 @@ struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    async fn post(&self, body: &mut Incoming) -> Result<Response, Rejected> {
+    async fn post(&self, body: &mut Incoming, challenge: &mut Option<Challenge>) -> Result<Response, Rejected> {
         if let (Some(scope), Ok(policy)) = (&self.scope, self.gateway.policy())
             && !self.gateway.has_server(scope)
         {
@@ -157,7 +188,9 @@ impl Visit<'_> {
         let (is_stateless, calls) =
             (client.revision.is_stateless(), client.session.as_ref().map(|it| it.calls.clone()));
         let mut run = Run::begin(self.gateway, client, message, held, calls.as_ref());
-        let mut response = match run.next().await {
+        let (first, needed) = (run.next().await, run.challenge.take());
+        let needed = needed.filter(|_| matches!(first, Some(Frame::Last { .. })));
+        let mut response = match first {
             Some(Frame::Last { message, error_code, held }) => {
                 response::json(status_of(error_code.filter(|_| is_stateless)), response::bytes(message, held))
             }
@@ -165,6 +198,11 @@ impl Visit<'_> {
             // It was cancelled, so there is nothing to say.
             None => self.events(None, run),
         };
+        if let Some(needed) = needed {
+            // Older clients ask for exactly these, so what the token has is named too.
+            let scopes = self.visitor.identity.scopes.iter().flatten().cloned().chain([needed]).collect();
+            (*response.status_mut(), *challenge) = (StatusCode::FORBIDDEN, Some((Some("insufficient_scope"), scopes)));
+        }
         if let Some(id) = session_id.and_then(|id| HeaderValue::try_from(id).ok()) {
             response.headers_mut().insert(headers::SESSION, id);
         }

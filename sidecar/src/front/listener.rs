@@ -55,6 +55,11 @@ impl Listener {
                 bail!("--listen {asked} is routable, so tokens would cross the network: give --tls-cert and --tls-key")
             }
         };
+        let is_safe = options
+            .public_url
+            .as_ref()
+            .is_none_or(|url| picket_oauth::safe_url(url.as_str()).is_some() && url.path() == "/");
+        anyhow::ensure!(is_safe, "--public-url must be https://HOST[:PORT], with no path");
         let advice =
             || format!("cannot listen on {asked}; stop what is using it, or choose another address with --listen");
         let socket = TcpListener::bind(asked).await.with_context(advice)?;
@@ -62,14 +67,25 @@ impl Listener {
         let door = Arc::new(Door {
             address,
             is_tls: tls.is_some(),
-            hosts: options.allow_host.clone(),
-            issuer: Arc::default(),
+            hosts: options
+                .allow_host
+                .iter()
+                .cloned()
+                .chain(options.public_url.iter().filter_map(|url| url.host_str().map(Into::into)))
+                .collect(),
+            public_origin: options.public_url.as_ref().map(|url| url.origin().ascii_serialization()),
+            issuer: Default::default(),
         });
         Ok(Some(Self { socket, address, tls, door }))
     }
 
     pub fn url(&self) -> String {
         format!("{}://{}/mcp", self.door.scheme(), self.address)
+    }
+
+    /// Where a browser reaches it.
+    pub fn origin(&self) -> String {
+        self.door.public_origin.clone().unwrap_or_else(|| format!("{}://{}", self.door.scheme(), self.address))
     }
 
     pub fn address(&self) -> SocketAddr {

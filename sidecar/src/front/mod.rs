@@ -3,7 +3,9 @@
 mod access;
 mod http;
 mod listener;
+mod login;
 mod oidc;
+mod resource;
 mod response;
 mod stdio;
 

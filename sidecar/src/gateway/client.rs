@@ -10,27 +10,37 @@ use picket_mcp::json::{Json, Object};
 use picket_mcp::message::{Message, Reply, RpcError};
 use picket_mcp::revision::{LogLevel, Revision, meta};
 use picket_proto::names::{Caller, Identity, ServerName};
-use picket_proto::policy::ServerPolicy;
+use picket_proto::policy::{Millis, ServerPolicy};
 use picket_proto::token;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::rules::Rules;
 use super::{Gateway, Session};
+use crate::audit::Entry;
 use crate::limits;
-use crate::upstream::{Lane, Pool};
+use crate::upstream::{Fault, Lane, Pool};
+
+/// What a caller came in with. It is kept to be exchanged, and to be kept out of what servers are sent.
+pub struct CallerToken {
+    pub text: Box<str>,
+    /// None for a token of Picket's.
+    pub issuer: Option<String>,
+    pub expires_at: Millis,
+}
 
 /// Who has been let in.
 #[derive(Clone)]
 pub struct Visitor {
     pub identity: Arc<Identity>,
+    pub token: Option<Arc<CallerToken>>,
     /// Why a defence in shadow would have turned them away.
     pub shadowed: Findings,
 }
 
 impl Visitor {
     pub fn local() -> Self {
-        Self { identity: Arc::new(Caller::local().into()), shadowed: Findings::new() }
+        Self { identity: Arc::new(Caller::local().into()), token: None, shadowed: Findings::new() }
     }
 }
 
@@ -145,6 +155,8 @@ pub enum Out {
     Ask(Vec<Question>),
     /// The call goes on as a task on this server.
     Detach(ServerName),
+    /// The reply that follows is a refusal which this scope would lift.
+    Challenge(String),
     /// A task's status message.
     Status(String),
 }
@@ -181,14 +193,25 @@ impl Peer {
         rules.pools().filter(|(server, _)| self.client.sees(&server.name))
     }
 
-    /// The servers that this client sees and that are up, all waited for at once.
-    pub async fn lanes(&self, rules: &Rules) -> Vec<(Arc<ServerPolicy>, Lane)> {
+    /// The servers that this client sees, all waited for at once.
+    pub async fn reach(&self, rules: &Rules) -> Vec<(Arc<ServerPolicy>, Result<Lane, Fault>)> {
         let mut waits = Vec::new();
         for (server, pool) in self.pools(rules) {
             waits.push(async {
-                Some((server.clone(), pool.lane(&self.client.caller, self.client.capabilities, true).await.ok()?))
+                (server.clone(), pool.lane(&self.client.visitor, self.client.capabilities, true).await)
             });
         }
-        futures_util::future::join_all(waits).await.into_iter().flatten().collect()
+        futures_util::future::join_all(waits).await
+    }
+
+    /// Those of them that are up.
+    pub async fn lanes(&self, rules: &Rules) -> Vec<(Arc<ServerPolicy>, Lane)> {
+        self.reach(rules).await.into_iter().filter_map(|(server, lane)| Some((server, lane.ok()?))).collect()
+    }
+
+    pub fn entry(&self, method: &str) -> Entry<'_> {
+        let mut entry = self.gateway.entry(&self.client.caller, method);
+        entry.identity = Some(self.client.visitor.identity.clone()).filter(|identity| identity.has_traits());
+        entry
     }
 }

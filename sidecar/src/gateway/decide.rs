@@ -20,7 +20,7 @@ use super::stop::Stop;
 use super::{Peer, rules};
 use crate::audit::Entry;
 use crate::limits;
-use crate::upstream::Lane;
+use crate::upstream::{Fault, Lane};
 
 /// A request that every defence has let through, and that is on record.
 pub struct Cleared<'a> {
@@ -79,6 +79,7 @@ pub async fn clear<'a>(
             entry.tool = None;
         }
         let checked = checked?;
+        entry.scope = checked.scope;
         let consent =
             checked.concern.map(|concern| (call.subject.map(|it| it.pin.definition.fingerprint.clone()), concern));
         let given = progress.approved.as_ref().filter(|(given, _)| Some(given) == consent.as_ref());
@@ -126,9 +127,15 @@ async fn find<'a>(peer: &'a Peer, target: &Target<'_>, entry: &mut Entry<'_>) ->
         let slot = rules.slot(server.as_str()).ok_or_else(|| rules::unlisted(server.as_str()))?;
         let (server, pool) = (slot.server.clone(), slot.pool.clone()?);
         entry.findings.extend(slot.shadowed.iter().chain(&client.visitor.shadowed).cloned());
-        let lane = pool.lane(&client.caller, client.capabilities, false).await;
+        let lane = pool.lane(&client.visitor, client.capabilities, false).await;
         pool.refusal().map_or(Ok(()), |why| Err(why.clone()))?;
         entry.policy = rules.policy.number;
+        // Nobody is asked to sign in for what they could not then use.
+        if let (Err(Fault::SignIn(_)), Some(pins), &Subject::Defined { kind, name }) =
+            (&lane, lane.is_err().then(|| pool.unread()).flatten(), &target.subject)
+        {
+            pins.find(kind, name, client.is_merged()).ok_or_else(|| unknown(peer, target))?.state.clone()?;
+        }
         // The wait may have outlasted the policy.
         if Arc::ptr_eq(&gateway.rules()?.policy, &rules.policy) {
             break (Passage { peer, rules, server, pool }, lane?);

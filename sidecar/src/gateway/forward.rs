@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use picket_guard::Carrier;
 use picket_guard::deprecation::Warning;
+use picket_guard::{Carrier, Refusal, scopes};
 use picket_mcp::bridge;
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::{self, Edits, Json, Object, Value};
@@ -13,10 +13,11 @@ use picket_proto::audit::Ending;
 use picket_proto::names::ServerName;
 use picket_proto::policy::Access;
 
+use super::client::Out;
 use super::decide::{Cleared, Progress, clear};
 use super::relay::Relay;
 use super::stop::{Stop, stopped};
-use super::{Peer, routing};
+use super::{Peer, routing, sign_in};
 use crate::audit::Entry;
 use crate::upstream::{Fault, Turn};
 
@@ -102,8 +103,9 @@ fn warn(warning: &Warning, content: Option<Value<'_>>, edits: &mut Edits) -> Obj
 }
 
 pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply> {
-    let mut entry = peer.gateway.entry(&peer.client.caller, &target.method);
-    let (mut progress, mut may_repeat) = (Progress::default(), true);
+    let mut entry = peer.entry(&target.method);
+    // One sign-in, and one more for a wider scope.
+    let (mut progress, mut may_repeat, mut sign_ins) = (Progress::default(), true, 0..2);
     loop {
         let attempt = async {
             let cleared = clear(peer, target, &mut entry, &mut progress).await?;
@@ -118,7 +120,17 @@ pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply
             Ok(answered) => return Ok(answered),
             // The server turned the request away unread, so it can be sent again once pins are checked.
             Err(Stop::Failed(Fault::SessionLost)) if std::mem::take(&mut may_repeat) => {}
-            Err(stop) => return Err(stopped(peer, &target.method, stop, &mut entry)),
+            Err(Stop::Failed(Fault::SignIn(_))) if sign_in::suits(target) && sign_ins.next().is_some() => {
+                if let Err(stop) = Box::pin(sign_in::ask(peer, target, &mut entry)).await {
+                    return Err(stopped(peer, &target.method, stop, &mut entry));
+                }
+            }
+            Err(stop) => {
+                if let Stop::Refused(Refusal { detail: Some((scopes::REQUIRED, scope)), .. }) = &stop {
+                    Box::pin(peer.say(Out::Challenge(scope.trim_matches('"').into()))).await;
+                }
+                return Err(stopped(peer, &target.method, stop, &mut entry));
+            }
         }
     }
 }

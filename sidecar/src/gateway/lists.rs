@@ -1,7 +1,9 @@
 //! What is answered from the pins alone: the greeting, and the lists of definitions.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
+use picket_guard::catalog::Catalog;
 use picket_mcp::capabilities::{APPS_EXTENSION, TASKS_EXTENSION};
 use picket_mcp::definition::{DefinitionKind, Listed};
 use picket_mcp::json::{self, Json, Object};
@@ -14,7 +16,7 @@ use super::dispatch::Handled;
 use super::rules::Rules;
 use super::stop;
 use crate::limits;
-use crate::upstream::{Connection, Up};
+use crate::upstream::{Connection, Fault, Lane, Up};
 
 /// The whole list comes in one page.
 pub async fn definitions(peer: &Peer, request: &Message, listed: Listed) -> Handled {
@@ -28,22 +30,34 @@ pub async fn definitions(peer: &Peer, request: &Message, listed: Listed) -> Hand
     Ok(peer.result(listed.method, Object::new().raw(listed.member, &items)))
 }
 
+/// A server as it has been read or, for a caller who has yet to sign in, its pins alone.
+pub type Seen = Result<Arc<Up>, Arc<Catalog>>;
+
+pub fn catalog(seen: &Seen) -> &Catalog {
+    seen.as_ref().map_or_else(|pins| &**pins, |up| &up.catalog)
+}
+
 /// Each definition that this client may use, as it is to see it.
 pub async fn shown(peer: &Peer, listed: Listed) -> Result<Vec<String>, Reply> {
     let rules = stop::rules_for(peer, listed.method)?;
-    let mut lanes = peer.lanes(&rules).await;
+    let reached = peer.reach(&rules).await;
     // The wait may have outlasted the policy.
     let rules = stop::rules_for(peer, listed.method)?;
-    lanes.retain(|(server, _)| rules.slot(server.name.as_str()).is_some_and(|slot| slot.pool.is_ok()));
-    let usable = || lanes.iter().flat_map(|(_, lane)| lane.up.catalog.usable(listed.kind));
+    let with_pins = |(server, lane): (Arc<ServerPolicy>, Result<Lane, Fault>)| {
+        let pool = rules.slot(server.name.as_str())?.pool.as_ref().ok()?;
+        Some((server, if let Err(Fault::SignIn(_)) = lane { Err(pool.unread()?) } else { Ok(lane.ok()?.up) }))
+    };
+    let reached: Vec<_> = reached.into_iter().filter_map(with_pins).collect();
+    let usable = || reached.iter().flat_map(|(_, seen)| catalog(seen).usable(listed.kind));
     let items = limits::by_size(usable().map(|(_, usable)| usable.pin.definition.text.len()).sum(), || {
         let (mut items, mut taken) = (Vec::new(), HashSet::new());
         // Without namespacing the last server takes a name, as it does in routing.
-        for (server, lane) in lanes.iter().rev() {
-            let downgrade = lane.up.connection.revision.is_stateless() && !peer.client.revision.is_stateless();
+        for (server, seen) in reached.iter().rev() {
+            let is_stateless = seen.as_ref().ok().is_none_or(|up| up.connection.revision.is_stateless());
+            let downgrade = is_stateless && !peer.client.revision.is_stateless();
             let own = peer
                 .gateway
-                .offered(server, &lane.up.catalog, listed.kind)
+                .offered(server, catalog(seen), listed.kind)
                 .filter(|(item, _)| taken.insert(&item.exposed));
             let own = own.filter_map(|(item, usable)| {
                 usable.shown(peer.client.is_merged().then_some((&server.name, &item.exposed)), downgrade)

@@ -26,6 +26,7 @@ mod rules;
 mod run;
 mod search;
 mod session;
+mod sign_in;
 mod stop;
 mod subscriptions;
 mod tasks;
@@ -42,12 +43,12 @@ use picket_guard::{Refusal, deprecation};
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::message::{RpcError, code};
 use picket_proto::names::{Caller, Identity, ServerName};
-use picket_proto::policy::{Defence, Disconnect, Millis, Policy, ServerPolicy, Settings};
+use picket_proto::policy::{Auth, Defence, Disconnect, Millis, Policy, ServerPolicy, Settings};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-pub use client::{Client, Visitor};
+pub use client::{CallerToken, Client, Visitor};
 pub use desk::Desk;
 pub use run::{Cancellations, Frame, Run};
 pub use session::Session;
@@ -58,6 +59,7 @@ use crate::clock::Moment;
 use crate::limits::{self, Rate};
 use crate::memory::Memories;
 use crate::sync::Term;
+use crate::tokens::Keyring;
 use crate::upstream::{Reports, Shared};
 use client::Peer;
 use handles::Handles;
@@ -71,6 +73,7 @@ pub struct Gateway {
     rules: ArcSwapOption<Rules>,
     term: ArcSwapOption<Term>,
     shared: Arc<Shared>,
+    has_listener: bool,
     spool: Arc<Spool>,
     memories: Memories,
     meters: Mutex<picket_guard::quotas::Meters>,
@@ -99,10 +102,17 @@ fn busy(what: impl std::fmt::Display) -> RpcError {
 }
 
 impl Gateway {
-    pub fn start(spool: Arc<Spool>, memories: Memories, reach: Reach) -> Arc<Self> {
+    pub fn start(
+        spool: Arc<Spool>,
+        memories: Memories,
+        reach: Reach,
+        keyring: Keyring,
+        has_listener: bool,
+    ) -> Arc<Self> {
         let (strays, stray_queue) = mpsc::channel(64);
         let shared = Shared {
             reach,
+            keyring: keyring.into(),
             tasks: TaskTracker::new(),
             reports: Reports::default(),
             strays,
@@ -112,6 +122,7 @@ impl Gateway {
             rules: ArcSwapOption::empty(),
             term: ArcSwapOption::empty(),
             shared: Arc::new(shared),
+            has_listener,
             spool,
             memories,
             meters: Mutex::default(),
@@ -138,8 +149,15 @@ impl Gateway {
                 Rules::new(policy, disconnects, term.is_some(), self.now(), self.rules.load().as_deref(), &self.shared);
             self.desk.void_unless(|server| term.is_none() || rules.slot(server).is_some_and(|slot| slot.pool.is_ok()));
             self.term.store(term.map(Arc::new));
+            if policy.settings.auth == Auth::Token {
+                let is_known = |caller: &Caller| {
+                    *caller == Caller::local() || policy.callers.values().any(|it| it.name == *caller)
+                };
+                rules.pools().for_each(|(_, pool)| pool.keep_only(is_known));
+            }
             self.rules.store(Some(Arc::new(rules)));
             self.shared.changes.send_replace(());
+            self.keyring().vault.tidy(policy, disconnects);
         }
     }
 
@@ -191,6 +209,10 @@ impl Gateway {
                 Err(_) => _ = changes.changed().await,
             }
         }
+    }
+
+    pub fn keyring(&self) -> &Keyring {
+        &self.shared.keyring
     }
 
     pub fn reports(&self) -> &Reports {

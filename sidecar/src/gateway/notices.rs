@@ -30,15 +30,20 @@ fn digests(peer: &Peer) -> [u64; 3] {
     let rules = peer.gateway.rules().ok();
     let pools = rules.iter().flat_map(|rules| peer.pools(rules));
     let ups: Vec<_> = pools
-        .filter_map(|(server, pool)| Some((server, pool.peek(&peer.client.caller, peer.client.capabilities)?)))
+        .filter_map(|(server, pool)| {
+            let up = pool.peek(&peer.client.caller, peer.client.capabilities);
+            Some((server, up.map(Ok).or_else(|| pool.unread().map(Err))?))
+        })
         .collect();
     LISTS.map(|listed| {
         let mut hasher = DefaultHasher::new();
-        for (server, up) in &ups {
+        for (server, seen) in &ups {
             peer.gateway
-                .offered(server, &up.catalog, listed.kind)
+                .offered(server, super::lists::catalog(seen), listed.kind)
                 .for_each(|(item, it)| (&item.exposed, &it.pin.definition.fingerprint).hash(&mut hasher));
-            if listed.kind == DefinitionKind::Template && up.connection.declared(&["resources"]).is_some() {
+            if let (DefinitionKind::Template, Ok(up)) = (listed.kind, seen)
+                && up.connection.declared(&["resources"]).is_some()
+            {
                 up.announced.resources.hash(&mut hasher);
             }
         }

@@ -50,12 +50,18 @@ impl<'a> Passage<'a> {
         let (settings, prepared, keys) =
             (&self.rules.policy.settings, &self.rules.prepared, &self.peer.gateway.memories.keys);
         limits::by_size(bytes, || {
-            work(Guard { settings, prepared, keys, credentials: &self.pool.credentials(), now: clock::wall() })
+            work(Guard {
+                settings,
+                prepared,
+                keys,
+                credentials: &self.pool.credentials_of(&self.peer.client.caller),
+                now: clock::wall(),
+            })
         })
     }
 
     pub fn entry(&self, method: &str) -> Entry<'a> {
-        let mut entry = self.peer.gateway.entry(&self.peer.client.caller, method);
+        let mut entry = self.peer.entry(method);
         entry.server = Some(self.server.name.clone());
         entry
     }
@@ -72,6 +78,14 @@ impl<'a> Passage<'a> {
         masks: &mut Edits,
         findings: &mut Findings,
     ) -> Result<Cleared, Refusal> {
+        let own = self.peer.client.visitor.token.as_ref();
+        if own.is_some_and(|token| call.data.raw().len() >= token.text.len() && call.data.raw().contains(&*token.text))
+        {
+            return Err(Refusal::new(
+                Defence::Authentication,
+                "it holds the caller's own token, which goes to no server",
+            ));
+        }
         let memory = self.peer.gateway.memories.of(&self.peer.client.caller);
         self.guarding(call.data.raw().len(), |guard| guard.outbound(call, &memory.read(), masks, findings))
     }

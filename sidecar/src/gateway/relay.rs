@@ -274,6 +274,7 @@ impl<'a> Relay<'a> {
 fn has_run(stop: Stop) -> Stop {
     match stop {
         Stop::Failed(Fault::SessionLost) => Fault::other("its session ended during the call").into(),
+        Stop::Failed(Fault::SignIn(_)) => Fault::NoToken("the sign-in ended during the call".into()).into(),
         stop => stop,
     }
 }

@@ -60,7 +60,7 @@ impl Rules {
                 || Refusal::new(Defence::Pinning, format!("the entry of server {} was replaced", server.name));
             let fate = current.get(&server.name).ok_or_else(|| unlisted(server.name.as_str())).and_then(|new| {
                 admit(new)?;
-                if new.entry == pool.entry { Ok(()) } else { Err(replaced()) }
+                if new.entry == pool.entry && new.reconnects == server.reconnects { Ok(()) } else { Err(replaced()) }
             });
             match fate {
                 Ok(()) => _ = kept.insert(&server.name, pool.clone()),

@@ -131,12 +131,23 @@ pub struct Run {
     work: Option<Work>,
     ready: VecDeque<Frame>,
     cancellable: Option<Cancellable>,
+    /// The scope that the request was refused for lacking.
+    pub challenge: Option<String>,
 }
 
 impl Run {
     fn new(gateway: &Arc<Gateway>, client: Client, request: Option<Arc<Message>>) -> Self {
         let (gateway, client) = (gateway.clone(), Arc::new(client));
-        Self { gateway, client, request, original: None, work: None, ready: VecDeque::new(), cancellable: None }
+        Self {
+            gateway,
+            client,
+            request,
+            original: None,
+            work: None,
+            ready: VecDeque::new(),
+            cancellable: None,
+            challenge: None,
+        }
     }
 
     pub fn begin(
@@ -258,6 +269,7 @@ impl Run {
                     self.finish(reply);
                 }
             }
+            Out::Challenge(scope) => self.challenge = Some(scope),
             Out::Status(_) => {}
         }
     }

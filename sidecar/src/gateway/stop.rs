@@ -46,6 +46,10 @@ pub fn stopped(peer: &Peer, method: &str, stop: Stop, entry: &mut Entry<'_>) -> 
     let (refusal, error) = match stop {
         Stop::Refused(refusal) => (refusal, None),
         Stop::Invalid(defence, error) => (Refusal::new(defence, &error.message), Some(error)),
+        Stop::Failed(fault) if fault.is_personal() => {
+            let server = entry.server.as_ref().map(ServerName::as_str).unwrap_or_default();
+            (super::sign_in::refusal(peer, server, &fault), None)
+        }
         Stop::Failed(fault) => {
             let server = entry.server.as_ref().map(ServerName::as_str).unwrap_or_default();
             (Refusal::new(Defence::Upstream, format!("server {server} is unavailable: {fault}")), None)
@@ -90,7 +94,6 @@ pub fn stopped(peer: &Peer, method: &str, stop: Stop, entry: &mut Entry<'_>) -> 
 
 /// The rules in force, for a request that is answered without a server.
 pub fn rules_for(peer: &Peer, method: &str) -> Result<Arc<Rules>, Reply> {
-    let refused =
-        |refusal: Refusal| stopped(peer, method, refusal.into(), &mut peer.gateway.entry(&peer.client.caller, method));
+    let refused = |refusal: Refusal| stopped(peer, method, refusal.into(), &mut peer.entry(method));
     peer.gateway.rules().map_err(refused)
 }

@@ -108,7 +108,7 @@ impl Task {
                     tell(Out::Notify { method: "notifications/progress".into(), params });
                 }
                 Step::Out(out @ Out::Notify { .. }) => tell(out),
-                Step::Out(Out::Detach(_)) => {}
+                Step::Out(Out::Detach(_) | Out::Challenge(_)) => {}
                 Step::Done(reply) => {
                     let kept = gateway.keep_reply(reply);
                     return self.change(|state| (state.reply, state.questions) = (Some(kept), Vec::new()));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use picket_proto::grpc::{Acknowledgement, Update};
+use picket_proto::names::ProfileName;
 
 use super::enrol::Identity;
 use super::ledger::{Ledger, Rejection, SavedTerm, Statements};
@@ -22,6 +23,7 @@ pub struct Holdings {
     statements_path: PathBuf,
     lease_path: PathBuf,
     boot_id: Option<String>,
+    profile: ProfileName,
     gateway: Arc<Gateway>,
 }
 
@@ -52,6 +54,7 @@ impl Holdings {
             statements_path,
             lease_path,
             boot_id,
+            profile: identity.profile.clone(),
             gateway,
         };
         holdings.enforce(&holdings.ledger.lock());
@@ -78,6 +81,10 @@ impl Holdings {
         let mut ledger = self.ledger.lock();
         let (before, parts) = (ledger.number(), std::mem::take(&mut update.parts));
         ledger.rulings(&update).iter().for_each(|ruling| self.gateway.desk.rule(ruling));
+        if let Some(key) = update.token_key.take() {
+            let keyring = self.gateway.keyring();
+            keyring.mint.take(key, &self.profile, &keyring.vault);
+        }
         let result = match ledger.apply(update, &parts, Moment::now()) {
             Err(missing @ Rejection::MissingPart) => return Err(missing),
             Err(rejection) => Err(rejection.into()),

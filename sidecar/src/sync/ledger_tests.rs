@@ -27,6 +27,7 @@ fn update(key: &SigningKey, profile: &str, number: u64, disconnects: &[u8], reco
         disconnects: disconnects.iter().map(|id| key.sign(&disconnect(id))).collect(),
     };
     Update {
+        token_key: None,
         rulings: vec![],
         parts: vec![],
         policy: Some(key.sign(&policy)),

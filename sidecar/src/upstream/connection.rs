@@ -121,13 +121,13 @@ impl Dial<'_> {
     async fn negotiate(&self, wire: Arc<Wire>, probe: bool) -> Result<Connection, Fault> {
         let wire = Closer(wire);
         let mut discover = std::pin::pin!(self.discover(&wire.0));
-        let early = if probe { timeout(PROBE_PATIENCE, &mut discover).await.ok() } else { Some(None) };
+        let early = if probe { timeout(PROBE_PATIENCE, &mut discover).await.ok() } else { Some(Err(None)) };
         let (revision, greeting) = match early {
-            Some(Some(found)) => found,
-            Some(None) => self.initialize(&wire.0).await?,
+            Some(Ok(found)) => found,
+            Some(Err(refusal)) => self.initialize(&wire.0).await.map_err(|fault| refusal.unwrap_or(fault))?,
             None => tokio::select! {
                 biased;
-                Some(found) = &mut discover => found,
+                Ok(found) = &mut discover => found,
                 found = self.initialize(&wire.0) => found?,
             },
         };
@@ -139,7 +139,8 @@ impl Dial<'_> {
         Ok(Connection { wire, revision, greeting, offered, log_level: None.into(), failures: 0.into() })
     }
 
-    fn discover(&self, wire: &Arc<Wire>) -> impl Future<Output = Option<(Revision, Message)>> + use<> {
+    /// Its error is there if the server wants a token, which says more than a failed handshake would.
+    fn discover(&self, wire: &Arc<Wire>) -> impl Future<Output = Result<(Revision, Message), Option<Fault>>> + use<> {
         let (revision, headers) = (Revision::LATEST, Headers { method: "server/discover", ..Headers::default() });
         let hop = Hop {
             revision,
@@ -151,9 +152,12 @@ impl Dial<'_> {
         let exchange =
             Exchange::new(wire, Some(revision), headers, None, |_| bridge::params_for_server(Object::new(), None, hop));
         async move {
-            let answer = exchange.response().await.ok().filter(|answer| answer.shape() == Shape::Result)?;
-            let speaks_it = answer.body()?.list("supportedVersions").any(|version| version.is(revision.as_str()));
-            speaks_it.then_some((revision, answer))
+            let answer = exchange.response().await;
+            let answer = answer
+                .map_err(|fault| Some(fault).filter(|it| it.is_personal() || matches!(it, Fault::Status(401))))?;
+            let body = answer.body().filter(|_| answer.shape() == Shape::Result).ok_or(None)?;
+            let speaks_it = body.list("supportedVersions").any(|version| version.is(revision.as_str()));
+            speaks_it.then_some((revision, answer)).ok_or(None)
         }
     }
 

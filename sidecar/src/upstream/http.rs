@@ -5,25 +5,27 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt, stream};
-use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::request::Builder;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use picket_mcp::json::JsonError;
 use picket_mcp::message::Message;
 use picket_mcp::revision::Revision;
 use picket_mcp::{MAX_MESSAGE_BYTES, headers, sse};
+use picket_oauth::Challenge;
 use picket_proto::policy::Tls;
 use url::{Position, Url};
 
 use super::Fault;
 use super::connection::Dial;
 use super::exchange::Messages;
-use super::sockets::{Response, Sockets};
+use super::sockets::{Request, Response, Sockets};
 use super::turn::{self, Turn};
 use crate::limits;
+use crate::tokens::Bearer;
 
 pub const EVENT_STREAM: &str = "text/event-stream";
-const AGENT: HeaderValue = HeaderValue::from_static(concat!("picket/", env!("CARGO_PKG_VERSION")));
+pub const AGENT: HeaderValue = HeaderValue::from_static(concat!("picket/", env!("CARGO_PKG_VERSION")));
 const MAX_RETRY: Duration = Duration::from_secs(30);
 
 /// What 2026-07-28 mirrors from a request's body into its headers.
@@ -43,6 +45,7 @@ struct Endpoint {
     url: Url,
     target: Uri,
     credentials: HeaderMap,
+    bearer: Option<Arc<Bearer>>,
     session: OnceLock<HeaderValue>,
 }
 
@@ -64,7 +67,15 @@ impl Http {
             .ok_or_else(|| Fault::other("one of its credentials cannot be put in a header"))?;
         let url = Url::parse(url).map_err(Fault::other)?;
         let sockets = Sockets::new(uri(&url.origin().ascii_serialization())?, tls, dial.reach)?;
-        Ok(Self(Arc::new(Endpoint { sockets, credentials, target: target(&url)?, url, session: OnceLock::new() })))
+        let bearer = dial.credentials.bearer.clone();
+        Ok(Self(Arc::new(Endpoint {
+            sockets,
+            credentials,
+            bearer,
+            target: target(&url)?,
+            url,
+            session: OnceLock::new(),
+        })))
     }
 
     /// Where a link from this address leads, if that is on the same origin.
@@ -74,6 +85,11 @@ impl Http {
 
     pub fn has_session(&self) -> bool {
         self.0.session.get().is_some()
+    }
+
+    /// Whether what the server says on it can be for one caller alone.
+    pub fn is_personal(&self) -> bool {
+        self.has_session() || self.0.bearer.is_some()
     }
 
     fn start(&self, method: Method, revision: Option<Revision>) -> Builder {
@@ -100,7 +116,31 @@ impl Http {
     }
 
     async fn perform(&self, request: Builder, body: String) -> Result<Response, Fault> {
-        self.0.sockets.send(request.header(USER_AGENT, AGENT).body(body.into()).map_err(Fault::other)?).await
+        let request = request.header(USER_AGENT, AGENT).body(body.into()).map_err(Fault::other)?;
+        match &self.0.bearer {
+            Some(bearer) => Box::pin(self.authorized(request, bearer)).await,
+            None => self.0.sockets.send(request).await,
+        }
+    }
+
+    /// A request whose token is refused has not run, so it is sent once more with another.
+    async fn authorized(&self, request: Request, bearer: &Arc<Bearer>) -> Result<Response, Fault> {
+        let send = async |token: &str| {
+            let mut request = request.clone();
+            request.headers_mut().insert(AUTHORIZATION, format!("Bearer {token}").parse().map_err(Fault::other)?);
+            self.0.sockets.send(request).await
+        };
+        let grant = bearer.token().await?;
+        let mut response = send(grant.access.expose()).await?;
+        if response.head.status == StatusCode::UNAUTHORIZED {
+            response = send(bearer.replace(&grant).await?.access.expose()).await?;
+        }
+        let challenge = (response.head.status == StatusCode::FORBIDDEN).then(|| Challenge::of(&response.head.headers));
+        match challenge.filter(|challenge| challenge.lacks_scope) {
+            Some(challenge) => Err(bearer.step_up(challenge.scopes)),
+            None if response.head.status == StatusCode::UNAUTHORIZED => Err(bearer.refusal()),
+            None => Ok(response),
+        }
     }
 
     async fn accepted(&self, request: Builder, body: String) -> Result<Response, Fault> {

@@ -8,6 +8,7 @@ use picket_mcp::capabilities::Capabilities;
 use picket_proto::fingerprint::Definition;
 use picket_proto::names::ServerName;
 use picket_proto::policy::{Destination, Entry};
+use picket_proto::token::Secret;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
@@ -52,10 +53,15 @@ impl Visit<'_> {
 
 /// A server can list more for a client that offers more, so it is read twice: offering nothing, and
 /// offering everything.
-pub async fn inspect(server: &ServerName, entry: &Entry, reach: &Reach) -> Result<Inspection, Fault> {
+pub async fn inspect(
+    server: &ServerName,
+    entry: &Entry,
+    reach: &Reach,
+    token: Option<&Secret>,
+) -> Result<Inspection, Fault> {
     let visit = Visit { server, destination: &entry.destination, reach, patience: CONNECT_TIMEOUT };
-    let mut least = visit.read(reach.resolve(entry)?, Capabilities::NONE).await?;
-    let most = visit.read(reach.resolve(entry)?, Capabilities::ALL).await?;
+    let mut least = visit.read(reach.resolve_with(entry, token)?, Capabilities::NONE).await?;
+    let most = visit.read(reach.resolve_with(entry, token)?, Capabilities::ALL).await?;
     let mut seen = HashSet::new();
     least.definitions.extend(most.definitions);
     least.definitions.retain(|definition| seen.insert(definition.fingerprint.clone()));

@@ -15,6 +15,7 @@ use super::listing::{self, Listing};
 use super::wire::Announced;
 use super::{Connection, Fault, Pool};
 use crate::backoff::Backoff;
+use crate::tokens::Bearer;
 use crate::{clock, limits};
 
 /// The least time between two readings of the definitions, however often the server announces a change.
@@ -45,6 +46,8 @@ pub(super) struct Link {
     pub offered: Capabilities,
     /// The first caller to use it. Nobody else may, unless the server keeps no state.
     pub owner: OnceLock<Caller>,
+    /// Its owner's token, for a server that takes one.
+    pub bearer: Option<Arc<Bearer>>,
     pub state: watch::Sender<State>,
     pub used_at: AtomicI64,
     pub stop: CancellationToken,
@@ -59,10 +62,11 @@ pub struct Lane {
 }
 
 impl Link {
-    pub fn start(pool: &Arc<Pool>, offered: Capabilities) -> Arc<Self> {
+    pub fn start(pool: &Arc<Pool>, offered: Capabilities, bearer: Option<Arc<Bearer>>) -> Arc<Self> {
         let link = Arc::new(Self {
             offered,
-            owner: OnceLock::new(),
+            owner: bearer.as_ref().and_then(|bearer| bearer.caller()).map_or_else(OnceLock::new, OnceLock::from),
+            bearer,
             state: watch::Sender::new(State::Starting(Instant::now())),
             used_at: clock::uptime().into(),
             stop: pool.closed.child_token(),
@@ -128,6 +132,13 @@ impl Link {
             loop {
                 let started = Instant::now();
                 let Err(fault) = self.serve(&pool).await;
+                // Only the caller can mend this, and their next call starts another link.
+                if fault.is_personal()
+                    && self.owner.get().is_some_and(|owner| owner.as_str() != super::pool::OWN_CALLER)
+                {
+                    pool.forget(&self);
+                    return fault;
+                }
                 if started.elapsed() > STEADY {
                     backoff.reset();
                 }
@@ -143,8 +154,11 @@ impl Link {
                 }
             }
         };
-        self.stop.run_until_cancelled(attempts).await;
-        let closed = Fault::other("the connection to it was closed");
+        let closed = self
+            .stop
+            .run_until_cancelled(attempts)
+            .await
+            .unwrap_or_else(|| Fault::other("the connection to it was closed"));
         if let State::Up(up) = self.state.send_replace(State::Down(closed.clone(), Instant::now())) {
             up.connection.wire().close(closed);
             // A server that has been cut off is told nothing, not even goodbye.

@@ -27,7 +27,7 @@ struct Reader {
 }
 
 pub async fn read(connection: &Connection) -> Result<Listing, Fault> {
-    let mut reader = Reader { credentials: connection.wire().credentials.clone(), ..Reader::default() };
+    let mut reader = Reader { credentials: connection.wire().credentials(), ..Reader::default() };
     for listed in LISTS {
         // Some servers have tools and forget to say so.
         let declared = connection.declared(&[listed.capability]).is_some();

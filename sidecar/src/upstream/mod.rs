@@ -19,13 +19,14 @@ mod stdio;
 mod turn;
 mod wire;
 
+pub use self::http::AGENT;
 pub use connection::{Connection, Request};
 pub use exchange::Exchange;
 pub use inspect::{Inspection, inspect};
 pub use link::{Lane, Up};
 pub use pool::{Pool, Reports, Shared, Stray};
 pub use probe::probe;
-pub use resolver::locate;
+pub use resolver::{locate, proxy_for};
 pub(crate) use sockets::Sockets;
 pub use turn::Turn;
 pub use wire::Wire;
@@ -45,6 +46,11 @@ pub enum Fault {
     TimedOut(u64),
     #[error("its process ended; its own output is in the log")]
     Exited,
+    /// With the scopes that it has asked for, which are its own words.
+    #[error("the caller is not signed in to it")]
+    SignIn(picket_oauth::Scopes),
+    #[error("no token could be got for it: {0}")]
+    NoToken(String),
     #[error("{0}")]
     Other(String),
 }
@@ -61,6 +67,11 @@ fn status_advice(status: u16) -> &'static str {
 impl Fault {
     pub fn other(text: impl std::fmt::Display) -> Self {
         Self::Other(text.to_string())
+    }
+
+    /// Whether it says something of one caller, and nothing of the server's health.
+    pub(crate) fn is_personal(&self) -> bool {
+        matches!(self, Self::SignIn(_) | Self::NoToken(_))
     }
 
     fn unreadable(why: impl std::fmt::Display) -> Self {

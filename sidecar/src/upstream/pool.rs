@@ -12,7 +12,7 @@ use picket_mcp::capabilities::Capabilities;
 use picket_mcp::message::Message;
 use picket_proto::grpc::{Held, Report};
 use picket_proto::names::{Caller, ServerName};
-use picket_proto::policy::{Defence, Destination, Entry, ServerPolicy, Settings};
+use picket_proto::policy::{Defence, Destination, Entry, Flow, ServerPolicy, Settings};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -23,7 +23,13 @@ use super::link::{Link, State};
 use super::listing::Listing;
 use super::wire::Announced;
 use super::{Connection, Fault, Lane, Reach, Up, Wire};
+use crate::gateway::Visitor;
+use crate::reach::Resolved;
+use crate::tokens::{Bearer, Keyring, Presented, Wallet};
 use crate::{clock, limits};
+
+/// Whom the sidecar reads a server as before any caller has come. No caller's name has a space in this place.
+pub(super) const OWN_CALLER: &str = "(picket sidecar)";
 
 /// How each server looks from here, for the control plane.
 pub type Reports = watch::Sender<HashMap<ServerName, Arc<Report>>>;
@@ -39,6 +45,7 @@ pub struct Stray {
 /// What every pool of a sidecar has in common.
 pub struct Shared {
     pub reach: Reach,
+    pub keyring: Arc<Keyring>,
     pub tasks: TaskTracker,
     pub reports: Reports,
     pub strays: mpsc::Sender<Stray>,
@@ -58,24 +65,36 @@ pub struct Pool {
     why_closed: OnceLock<Refusal>,
     credentials: Mutex<Arc<[String]>>,
     large_answers: Arc<tokio::sync::Semaphore>,
+    pub wallet: Option<Wallet>,
+    /// Its pins alone, for callers who have yet to sign in.
+    unread: Mutex<Option<Arc<Catalog>>>,
 }
 
 impl Pool {
     /// Connects at once, so that the first caller finds the pins checked and drift is seen while idle.
     pub fn start(shared: &Arc<Shared>, settings: &Arc<Settings>, server: &Arc<ServerPolicy>) -> Arc<Self> {
+        let closed = CancellationToken::new();
         let pool = Arc::new(Self {
+            wallet: Wallet::new(server, &shared.keyring, &shared.reach, closed.clone()),
+            unread: None.into(),
             name: server.name.clone(),
             entry: server.entry.clone(),
             shared: shared.clone(),
             rules: (settings.clone(), server.clone()).into(),
             recheck: watch::Sender::new(settings.recheck_seconds),
             links: Mutex::default(),
-            closed: CancellationToken::new(),
+            closed,
             why_closed: OnceLock::new(),
             credentials: Mutex::default(),
             large_answers: Arc::new(tokio::sync::Semaphore::new(1)),
         });
-        pool.links.lock().push(Link::start(&pool, Capabilities::NONE));
+        // A server that wants a person's token cannot be read until one comes.
+        if server.entry.auth.as_ref().is_none_or(|auth| matches!(auth.flow, Flow::Picket | Flow::ClientCredentials)) {
+            let own = |wallet: &Wallet| {
+                wallet.of(Presented { identity: Arc::new(Caller::new(OWN_CALLER).into()), token: None })
+            };
+            pool.links.lock().push(Link::start(&pool, Capabilities::NONE, pool.wallet.as_ref().map(own)));
+        }
         pool
     }
 
@@ -86,6 +105,7 @@ impl Pool {
         if is_same(&old_settings, settings) && is_same(&old_server, server) {
             return;
         }
+        self.unread.lock().take();
         self.recheck.send_replace(settings.recheck_seconds);
         for (link, up) in self.links().into_iter().filter_map(|link| link.up().map(|up| (link, up))) {
             let catalog = Catalog::build(settings, server, &up.listing.definitions);
@@ -128,17 +148,64 @@ impl Pool {
     }
 
     /// The caller's link, with its definitions checked. A list waits less long than a call.
-    pub async fn lane(self: &Arc<Self>, caller: &Caller, client: Capabilities, for_list: bool) -> Result<Lane, Fault> {
+    pub async fn lane(
+        self: &Arc<Self>,
+        visitor: &Visitor,
+        client: Capabilities,
+        for_list: bool,
+    ) -> Result<Lane, Fault> {
+        let (caller, bearer) = (&visitor.identity.name, self.bearer(visitor));
+        if let Some(bearer) = &bearer {
+            let wait = if for_list { limits::LIST_WAIT_REMOTE } else { limits::CALL_WAIT };
+            let late =
+                |_| Fault::NoToken(format!("the authorization server did not answer within {} s", wait.as_secs()));
+            Box::pin(tokio::time::timeout(wait, bearer.token())).await.map_err(late)??;
+        }
         let is_local = matches!(self.entry.destination, Destination::Local { .. });
         let list_wait = for_list.then_some(if is_local { limits::LIST_WAIT_LOCAL } else { limits::LIST_WAIT_REMOTE });
         loop {
-            let link = self.link_for(caller, self.offer(client))?;
+            let link = self.link_for(caller, self.offer(client), bearer.as_ref())?;
             let up = link.checked(list_wait).await?;
             // A link that was shared may have connected again and been given a session.
             if link.serves(caller, Some(&up)) {
                 return Ok(Lane { _link: link, up });
             }
         }
+    }
+
+    pub fn bearer(&self, visitor: &Visitor) -> Option<Arc<Bearer>> {
+        Some(self.wallet.as_ref()?.of(Presented { identity: visitor.identity.clone(), token: visitor.token.clone() }))
+    }
+
+    /// What a caller who must sign in first is shown, so that there is a tool to call.
+    pub fn unread(&self) -> Option<Arc<Catalog>> {
+        self.entry.auth.as_ref().filter(|auth| auth.flow == Flow::SignIn)?;
+        let (settings, server) = &*self.rules.lock();
+        let build = || {
+            Catalog::build(settings, server, &server.pins.iter().map(|pin| pin.definition.clone()).collect::<Vec<_>>())
+                .into()
+        };
+        Some(self.unread.lock().get_or_insert_with(build).clone())
+    }
+
+    pub(super) fn forget(&self, link: &Arc<Link>) {
+        self.links.lock().retain(|other| !Arc::ptr_eq(other, link));
+        self.shared.changes.send_replace(());
+    }
+
+    /// Ends a caller's sessions, which were opened with a token that is no longer theirs.
+    pub fn part_with(&self, caller: &Caller) {
+        retire(&mut self.links.lock(), |link| link.owner.get() == Some(caller));
+        self.shared.changes.send_replace(());
+    }
+
+    /// Drops the tokens of callers who have been revoked.
+    pub fn keep_only(&self, is_known: impl Fn(&Caller) -> bool) {
+        let gone = self
+            .wallet
+            .iter()
+            .flat_map(|wallet| wallet.retain(|caller| caller.as_str() == OWN_CALLER || is_known(caller)));
+        gone.for_each(|caller| self.part_with(&caller));
     }
 
     /// The caller's link as it stands, without starting one or waiting.
@@ -148,7 +215,12 @@ impl Pool {
         links.iter().filter(|link| link.offered == offered).filter(usable).find_map(|link| link.up())
     }
 
-    fn link_for(self: &Arc<Self>, caller: &Caller, offered: Capabilities) -> Result<Arc<Link>, Fault> {
+    fn link_for(
+        self: &Arc<Self>,
+        caller: &Caller,
+        offered: Capabilities,
+        bearer: Option<&Arc<Bearer>>,
+    ) -> Result<Arc<Link>, Fault> {
         let mut links = self.links.lock();
         if self.closed.is_cancelled() {
             return Err(Fault::other("the connection to it was closed"));
@@ -169,7 +241,7 @@ impl Pool {
         if links.len() >= limits::LINKS_PER_SERVER {
             return Err(Fault::other(format!("it has reached the limit of {} sessions", limits::LINKS_PER_SERVER)));
         }
-        let link = Link::start(self, offered);
+        let link = Link::start(self, offered, bearer.cloned());
         link.owner.get_or_init(|| caller.clone());
         links.push(link.clone());
         Ok(link)
@@ -194,7 +266,7 @@ impl Pool {
                 _ => wire.decline(&message, "no client is listening"),
             }
         };
-        let credentials = self.shared.reach.resolve(&self.entry)?;
+        let credentials = Resolved { bearer: link.bearer.clone(), ..self.shared.reach.resolve(&self.entry)? };
         // One that has been rotated out may still work, and older connections still hold it.
         let known = credentials.secrets.iter().cloned().chain(
             self.credentials().iter().filter(|old| !credentials.secrets.contains(old)).cloned().collect::<Vec<_>>(),
@@ -214,6 +286,12 @@ impl Pool {
     /// The secrets that the server has been given.
     pub fn credentials(&self) -> Arc<[String]> {
         self.credentials.lock().clone()
+    }
+
+    /// Those, and this caller's tokens.
+    pub fn credentials_of(&self, caller: &Caller) -> Arc<[String]> {
+        let own = self.wallet.as_ref().and_then(|wallet| wallet.peek(caller));
+        own.map_or_else(|| self.credentials(), |bearer| [&*self.credentials(), &*bearer.tokens()].concat().into())
     }
 
     /// Returns when it is time to read the definitions again, by the newest policy's interval.

@@ -7,6 +7,7 @@ use picket_mcp::capabilities::Capabilities;
 use picket_proto::names::ServerName;
 use picket_proto::policy::{Destination, Entry, Tls};
 use picket_proto::probe::{AddressClass, Probe, Probes, Reaction};
+use picket_proto::token::Secret;
 
 use super::inspect::Visit;
 use super::{Fault, Reach};
@@ -35,10 +36,15 @@ fn judged<T>(result: Result<T, Fault>, is_refusal: impl Fn(&Fault) -> bool) -> P
 }
 
 /// `None` for a command, which has no listener.
-pub async fn probe(server: &ServerName, entry: &Entry, reach: &Reach) -> Result<Option<Probes>, Fault> {
+pub async fn probe(
+    server: &ServerName,
+    entry: &Entry,
+    reach: &Reach,
+    token: Option<&Secret>,
+) -> Result<Option<Probes>, Fault> {
     let Destination::Remote { url, tls, allow_plaintext } = &entry.destination else { return Ok(None) };
     let visit = Visit { server, destination: &entry.destination, reach, patience: PATIENCE };
-    let mut own = reach.resolve(entry)?;
+    let mut own = reach.resolve_with(entry, token)?;
     own.headers.insert("origin".into(), STRANGER.into());
 
     let mut foreign = reach.resolve(entry)?;

@@ -21,7 +21,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Intercept;
 use parking_lot::Mutex;
-use picket_proto::policy::Tls;
+use picket_proto::policy::{SecretRef, Tls};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
@@ -90,7 +90,7 @@ fn tls_config(is_needed: bool, tls: Option<&Tls>, reach: &Reach) -> Result<Clien
     let config = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
     let config = config.with_safe_default_protocol_versions().map_err(Fault::other)?.with_root_certificates(roots);
     let Some(name) = tls.and_then(|tls| tls.client_identity.as_ref()) else { return Ok(config.with_no_client_auth()) };
-    let pem = reach.secret(name)?.into_bytes();
+    let pem = reach.secret(&SecretRef::File { file: name.clone() })?.expose().as_bytes().to_vec();
     let identified = || {
         config
             .with_client_auth_cert(

@@ -49,7 +49,7 @@ pub fn log(wire: &Wire, line: &[u8]) {
     static RATE: LazyLock<Rate> = LazyLock::new(Rate::default);
     if !line.trim_ascii().is_empty() && RATE.allows(LOG_LINES_PER_SECOND) {
         let line = String::from_utf8_lossy(line.get(..LOG_LINE_BYTES).unwrap_or(line));
-        let redactor = Redactor { keys: &Keys::new(&[0; 16]), extras: None, credentials: &wire.credentials };
+        let redactor = Redactor { keys: &Keys::new(&[0; 16]), extras: None, credentials: &wire.credentials() };
         tracing::info!("{} says: {}", wire.server, picket_guard::audit::label(&redactor, line.trim_end()));
     }
 }

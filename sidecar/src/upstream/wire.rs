@@ -45,7 +45,8 @@ pub struct Announced {
 pub struct Wire {
     pub(super) server: ServerName,
     /// The secrets that the server was given, which must not come back.
-    pub credentials: Arc<[String]>,
+    credentials: Arc<[String]>,
+    bearer: Option<Arc<crate::tokens::Bearer>>,
     pub(super) transport: Transport,
     pub(super) revision: OnceLock<Revision>,
     pub(super) next_id: AtomicU64,
@@ -66,6 +67,7 @@ impl Wire {
         Arc::new(Self {
             server: dial.server.clone(),
             credentials: dial.credentials.secrets.as_slice().into(),
+            bearer: dial.credentials.bearer.clone(),
             transport,
             revision: OnceLock::new(),
             next_id: AtomicU64::new(1),
@@ -78,6 +80,12 @@ impl Wire {
             background: Arc::new(Semaphore::new(MAX_SENDS_IN_BACKGROUND)),
             on_stray: dial.on_stray.clone(),
         })
+    }
+
+    pub(super) fn credentials(&self) -> Arc<[String]> {
+        self.bearer
+            .as_ref()
+            .map_or_else(|| self.credentials.clone(), |bearer| [&*self.credentials, &*bearer.tokens()].concat().into())
     }
 
     /// Nothing is sent on a closed wire, and everything that waits on it gets the first `fault` given.
@@ -213,7 +221,7 @@ impl Wire {
 
     /// Whether the server keeps nothing between requests, so that callers can share the wire.
     pub(super) fn is_shareable(&self) -> bool {
-        matches!(&self.transport, Transport::Http(http) if !http.has_session())
+        matches!(&self.transport, Transport::Http(http) if !http.is_personal())
     }
 }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use picket_proto::audit::Verdict;
-use picket_proto::names::Caller;
+use picket_proto::names::{Caller, Identity};
 use picket_proto::policy::{Access, ApprovalState};
 use picket_proto::time::Time;
 use schemars::JsonSchema;
@@ -15,6 +15,10 @@ pub struct Question {
     pub caller: Caller,
     pub tenant: Option<String>,
     pub groups: Option<BTreeSet<String>>,
+    /// These three are as a JWT would give them. Without `scopes`, none is checked.
+    pub user: Option<String>,
+    pub agent: Option<String>,
+    pub scopes: Option<BTreeSet<String>>,
     pub server: String,
     pub tool: String,
     /// JSON text.
@@ -61,6 +65,16 @@ pub struct AuditQuery {
     pub tool: Option<String>,
     #[arg(long)]
     pub caller: Option<String>,
+    /// As the caller's JWT names them
+    #[arg(long)]
+    pub user: Option<String>,
+    /// The client that the caller's JWT was given to
+    #[arg(long)]
+    pub agent: Option<String>,
+    #[arg(long)]
+    pub tenant: Option<String>,
+    #[arg(long)]
+    pub group: Option<String>,
     #[arg(long, value_name = "allowed|refused")]
     pub decision: Option<Verdict>,
     /// The defence that refused the call
@@ -83,6 +97,10 @@ pub struct AuditRow {
     pub profile: String,
     pub policy: u64,
     pub caller: String,
+    /// None for a caller of whom only the name is known.
+    pub identity: Option<Identity>,
+    /// The caller's scope that allowed it.
+    pub scope: Option<String>,
     pub method: String,
     pub server: Option<String>,
     pub tool: Option<String>,

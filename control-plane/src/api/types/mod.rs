@@ -2,6 +2,7 @@
 
 mod calls;
 mod fleet;
+mod identity;
 mod operators;
 mod publishers;
 mod resources;
@@ -10,6 +11,7 @@ mod servers;
 
 pub use calls::*;
 pub use fleet::*;
+pub use identity::*;
 pub use operators::*;
 pub use publishers::*;
 pub use resources::*;

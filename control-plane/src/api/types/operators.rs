@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 use crate::registry::Seconds;
 
 words!(
-    /// Every role can view, and an administrator has them all.
+    /// Every role can view, and an administrator has them all. `break-glass` can only cut things off, and each use
+    /// of it is announced.
     Role {
         Viewer = "viewer",
         Submitter = "submitter",
         Reviewer = "reviewer",
         Responder = "responder",
         Administrator = "administrator",
+        BreakGlass = "break-glass",
     }
 );
 words!(

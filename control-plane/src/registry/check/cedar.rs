@@ -123,7 +123,7 @@ impl Checker<'_> {
         }
         if let Some((variable, attribute)) = text("/left/Var").zip(text("/attr").or(text("/attr/0"))) {
             let all: &[&str] = match variable {
-                "principal" => &["name", "tenant"],
+                "principal" => &["name", "user", "agent", "tenant"],
                 "resource" => &["name", "server", "access", "trusted"],
                 "context" => &["arguments"],
                 _ => &[],

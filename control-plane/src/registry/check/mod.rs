@@ -1,6 +1,7 @@
 //! What well-formed resources must also satisfy.
 
 mod cedar;
+mod identity;
 mod profile;
 mod record;
 mod server;
@@ -8,7 +9,7 @@ mod server;
 use std::collections::{BTreeMap, BTreeSet};
 
 use picket_proto::names::{ProfileName, ServerName};
-use picket_proto::policy::Trust;
+use picket_proto::policy::{Flow, Trust};
 
 use super::file::{Document, Source};
 use super::likeness::shape;
@@ -33,6 +34,9 @@ pub struct Brief {
     trust: Trust,
     registry_name: Option<String>,
     version: Option<String>,
+    /// Whose tokens are exchanged for its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    exchanges: Option<String>,
 }
 
 impl From<&ServerSpec> for Brief {
@@ -44,6 +48,11 @@ impl From<&ServerSpec> for Brief {
             trust: spec.trust,
             registry_name: spec.registry_name.clone(),
             version,
+            exchanges: spec
+                .auth
+                .as_ref()
+                .filter(|auth| auth.flow == Flow::TokenExchange)
+                .and_then(|auth| auth.issuer.clone()),
         }
     }
 }
@@ -135,7 +144,7 @@ impl Known {
         let wanted = documents.iter().flat_map(|document| match &document.resource {
             Resource::Publisher(..) => Vec::new(),
             Resource::Server(name, _) => vec![name],
-            Resource::Profile(_, spec) if spec.rules.is_some() => spec.servers.iter().collect(),
+            Resource::Profile(_, spec) if spec.rules.is_some() || spec.oidc.is_some() => spec.servers.iter().collect(),
             Resource::Profile(_, spec) => spec.tools.keys().collect(),
         });
         wanted.map(ServerName::as_str).collect()

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use picket_guard::redaction::Extras;
-use picket_proto::policy::{Auth, Defence, Redaction, Settings};
+use picket_proto::policy::{Defence, Redaction, Settings};
 use url::Url;
 
 use super::Checker;
@@ -65,18 +65,6 @@ impl Checker<'_> {
             let can_shadow = ![Defence::Fencing, Defence::Audit].map(Defence::as_str).contains(&name.as_str());
             self.require(can_shadow || *switch != Switch::Shadow, at, "this one is either `on` or `off`");
         }
-    }
-
-    fn sign_in(&mut self, spec: &ProfileSpec) {
-        let cause = "`auth: oidc` and `oidc: {issuer: URL, audience: STRING}` go together";
-        self.require((spec.auth == Auth::Oidc) == spec.oidc.is_some(), &["spec", "oidc"], cause);
-        let Some(oidc) = &spec.oidc else { return };
-        let is_safe = Url::parse(&oidc.issuer).is_ok_and(|url| {
-            let is_loopback = picket_mcp::uri::is_loopback(url.host_str().unwrap_or_default());
-            url.scheme() == "https" || url.scheme() == "http" && is_loopback
-        });
-        self.require(is_safe, &["spec", "oidc", "issuer"], "must be an https:// URL, or http:// on loopback");
-        self.require(!oidc.audience.trim().is_empty(), &["spec", "oidc", "audience"], "must not be empty");
     }
 
     fn patterns(&mut self, patterns: &[String]) {

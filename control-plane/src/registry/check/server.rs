@@ -3,7 +3,7 @@ use std::path::{Component, Path};
 use axum::http::HeaderName;
 use picket_mcp::uri;
 use picket_proto::names::ServerName;
-use picket_proto::policy::Sandbox;
+use picket_proto::policy::{Sandbox, SecretRef};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use url::{Host, Url};
@@ -57,9 +57,10 @@ impl Checker<'_> {
             ("headers", &spec.credentials.headers),
             ("values", &spec.credentials.values),
         ] {
-            all.iter().for_each(|(name, secret)| self.secret_file(&secret.file, &["spec", "credentials", kind, name]));
+            all.iter().for_each(|(name, secret)| self.secret(secret, &["spec", "credentials", kind, name]));
         }
         spec.credentials.values.keys().for_each(|name| self.placeholder(name, spec));
+        spec.auth.iter().for_each(|auth| self.server_auth(auth, spec));
     }
 
     /// A secret must not be able to choose the host or the program.
@@ -131,12 +132,9 @@ impl Checker<'_> {
             &["spec", "tls", "ca"],
             "must be PEM certificates, with no key",
         );
-        tls.client_identity.iter().for_each(|name| self.secret_file(name, &["spec", "tls", "clientIdentity"]));
-    }
-
-    fn secret_file(&mut self, name: &str, path: &[&str]) {
-        let is_file_name = !name.is_empty() && !name.starts_with('.') && !name.contains('/');
-        self.require(is_file_name, path, "must be the name of a file in the sidecar's --secrets-dir");
+        tls.client_identity
+            .iter()
+            .for_each(|name| self.secret(&SecretRef::File { file: name.clone() }, &["spec", "tls", "clientIdentity"]));
     }
 
     fn sandbox(&mut self, sandbox: &Sandbox) {

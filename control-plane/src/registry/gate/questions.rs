@@ -55,11 +55,31 @@ pub fn publisher(Facts { name, spec, publisher, signature, .. }: &Facts<'_>, out
     }
 }
 
+fn credentials(Facts { spec, .. }: &Facts<'_>, out: &mut Evidence) {
+    spec.static_secrets().iter().for_each(|secret| out.warn(format!("It is given a static secret: {secret}.")));
+    let Some(auth) = &spec.auth else { return };
+    out.note(format!(
+        "Each caller has a token of its own ({}), from {}.",
+        auth.flow,
+        auth.issuer.as_deref().unwrap_or("Picket")
+    ));
+    let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+    for target in
+        auth.resource.iter().chain(&auth.audience).filter(|it| origin(it) != spec.url.as_deref().and_then(origin))
+    {
+        out.warn(format!(
+            "Its tokens are asked for {target}, which is not its own address. Check that no other service accepts them."
+        ));
+    }
+}
+
 pub fn scopes(facts: &Facts<'_>, out: &mut Evidence) {
+    credentials(facts, out);
     let scopes = match &facts.spec.scopes {
         None if facts.spec.has_credentials() => {
             return out.fail("It holds credentials whose scopes are not on record. Set `scopes` in its entry.");
         }
+        None if facts.spec.auth.is_some() => return out.note("Picket's tokens carry no scopes."),
         None => return out.note("It holds no credentials, and so no scopes."),
         Some(scopes) if scopes.is_empty() => return out.note("Its credentials are on record as having no scopes."),
         Some(scopes) => scopes,

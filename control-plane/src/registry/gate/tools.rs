@@ -129,6 +129,8 @@ pub fn audit(facts: &Facts<'_>, out: &mut Evidence) {
             time: facts.now.millis(),
             policy: 1,
             caller: "agent".into(),
+            identity: None,
+            scope: None,
             method: "tools/call".into(),
             server: Some(facts.name.as_str().into()),
             tool: tool.map(|tool| tool.name.as_str().into()),

@@ -1,6 +1,6 @@
 //! The 24 controls, four to a surface, and what each is judged by.
 
-use picket_proto::policy::{Approvals, Auth, Defence, Trust};
+use picket_proto::policy::{Approvals, Auth, Defence, Flow, Trust};
 
 use super::{Control, Facts, Owner, Score, Server, SpecStanding, Tally, refuses};
 use crate::registry::{Budget, launcher};
@@ -62,6 +62,7 @@ fn uses_every_scope(Server { spec, called, .. }: &Server) -> Option<bool> {
 pub fn all(facts: &Facts) -> Vec<Control> {
     let [every, remote, with_credentials]: [fn(&Server) -> bool; 3] =
         [|_| true, Server::is_remote, |it| it.spec.has_credentials()];
+    let with_identity: fn(&Server) -> bool = |it| it.spec.auth.is_some() || !it.spec.static_secrets().is_empty();
     let stands_apart = |it: &Server| {
         let shares = |other: &Server| {
             other.name != it.name && other.profiles.iter().any(|profile| it.profiles.contains(profile))
@@ -100,8 +101,8 @@ pub fn all(facts: &Facts) -> Vec<Control> {
         ("Callers are isolated", "profiles tell their callers apart", facts.profiles(|it| it.auth != Auth::None)),
         (
             "PKCE and resource",
-            "servers' credentials are known to come from such a sign-in",
-            facts.servers(with_credentials, |_| None),
+            "servers with credentials get them by OAuth, bound to their own address",
+            facts.servers(with_credentials, |it| it.spec.static_secrets().is_empty().then_some(true)),
         ),
         (
             "Audience checked, nothing passed through",
@@ -118,13 +119,15 @@ pub fn all(facts: &Facts) -> Vec<Control> {
         ),
         (
             "Narrow scopes, step-up",
-            "servers with credentials have used every scope in 30 days",
-            facts.servers(with_credentials, uses_every_scope),
+            "servers with credentials have used every scope in 30 days, and OIDC profiles map scopes to tools",
+            [facts.servers(with_credentials, uses_every_scope), facts.mapping_scopes()].concat(),
         ),
         (
             "One short-lived identity per agent and server",
-            "servers with credentials have no static secret",
-            facts.servers(with_credentials, |_| Some(false)),
+            "servers with credentials have no static secret, and tokens that name the caller",
+            facts.servers(with_identity, |it| {
+                Some(it.spec.static_secrets().is_empty() && it.spec.flow() != Some(Flow::ClientCredentials))
+            }),
         ),
         ("Namespacing", "profiles enforce namespacing", facts.enforcing(Defence::Namespacing)),
         ("Catalog budget", "profiles have a budget", facts.profiles(|it| it.budget != Budget::default())),

@@ -117,6 +117,16 @@ impl Facts {
         self.servers(|_| true, |it| Some(it.approved_entry.is_some() && self.is_guarded(it, Defence::Pinning)))
     }
 
+    fn mapping_scopes(&self) -> Tally {
+        let maps = |(name, spec): (&ProfileName, &ProfileSpec)| {
+            Some((
+                name.to_string(),
+                Some(!spec.oidc.as_ref()?.scopes.is_empty() && spec.settings(0).is_on(Defence::Scopes)),
+            ))
+        };
+        self.profiles.iter().filter_map(maps).collect()
+    }
+
     fn refusing_foreign_tokens(&self) -> Tally {
         self.servers(Server::is_remote, |it| refuses(it.probes()?.foreign_token.reaction))
     }

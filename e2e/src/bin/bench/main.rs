@@ -5,6 +5,7 @@
 mod changes;
 mod load;
 mod scanners;
+mod tokens;
 mod upstream;
 
 use std::process::Command;
@@ -38,6 +39,9 @@ struct Options {
     /// Measure how long a change takes to reach a sidecar, in place of calls
     #[arg(long)]
     changes: bool,
+    /// Measure what a caller's JWT adds to a call
+    #[arg(long)]
+    tokens: bool,
 }
 
 fn pin(pid: u32, core: &str) {
@@ -92,6 +96,9 @@ fn main() {
     }
     if options.changes {
         return changes::run();
+    }
+    if options.tokens {
+        return tokens::run(&options);
     }
     let examples = Picket::start(tempfile::tempdir().unwrap(), |_| {});
     examples.client(ERAS[0]).call("cmdb__health_check", json!({})).result();

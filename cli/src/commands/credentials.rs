@@ -1,0 +1,46 @@
+//! `picket report`.
+
+use picket_control_plane::api::{ScopeQuery, StaticSecrets, UnusedScope};
+
+use crate::api::Api;
+use crate::output::{Format, or_dash};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show scopes that agents or servers have been granted and have not used
+    Scopes {
+        #[command(flatten)]
+        query: ScopeQuery,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show servers that are still given a secret that does not expire
+    Secrets(Format),
+}
+
+impl Command {
+    pub async fn run(self, api: &Api) -> anyhow::Result<()> {
+        match self {
+            Self::Scopes { query, format } => {
+                let rows = api.search(&["reports", "unused-scopes"], &query, usize::MAX).await?;
+                let header = ["HOLDER", "NAME", "PROFILE", "UNUSED SCOPE", "CALLS"];
+                format.list(&rows, "No scope on record has gone unused.", header, |it: &UnusedScope| {
+                    [
+                        it.kind.to_string(),
+                        it.name.clone(),
+                        or_dash(it.profile.as_ref()),
+                        it.scope.clone(),
+                        it.calls.to_string(),
+                    ]
+                })
+            }
+            Self::Secrets(format) => {
+                let rows = api.list(&["reports", "static-secrets"]).await?;
+                let header = ["SERVER", "PUBLISHER", "APPROVED", "STATIC SECRETS"];
+                format.list(&rows, "No server is given a static secret.", header, |it: &StaticSecrets| {
+                    [it.server.clone(), it.publisher.clone(), or_dash(it.approved_at), it.secrets.join("; ")]
+                })
+            }
+        }
+    }
+}

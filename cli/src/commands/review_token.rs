@@ -1,0 +1,63 @@
+//! Gets a reviewer a token with which to read a server. It is used for that one reading, and never stored.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use picket_control_plane::api::{Nothing, Token};
+use picket_oauth::Scopes;
+use picket_proto::policy::{Entry, Flow};
+use picket_proto::token::Secret;
+use picket_sidecar::Reach;
+use picket_sidecar::tokens::Provider;
+
+use crate::api::Api;
+use crate::{input, login};
+
+#[derive(Default, clap::Args)]
+#[group(id = "review-token")]
+pub struct Options {
+    /// For `type: token-exchange`: a file with a token of your own from the entry's issuer, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// For `type: sign-in`: the loopback address that your browser comes back to [default: a free port]
+    #[arg(long, value_name = "ADDR")]
+    callback: Option<SocketAddr>,
+}
+
+pub async fn get(
+    api: &Api,
+    name: &str,
+    entry: &Entry,
+    reach: &Reach,
+    options: &Options,
+) -> anyhow::Result<Option<Secret>> {
+    let provider = || Provider::discover(entry, reach);
+    let tokens = match entry.auth.as_ref().map(|auth| auth.flow) {
+        None => return Ok(None),
+        Some(Flow::Picket) => {
+            return Ok(Some(api.post::<Token>(&["servers", name, "token"], &Nothing {}).await?.token));
+        }
+        Some(Flow::ClientCredentials) => provider().await?.client_credentials().await?,
+        Some(Flow::TokenExchange) => {
+            let file = options
+                .token_file
+                .as_ref()
+                .context("it takes exchanged tokens; give one of yours from its issuer with --token-file")?;
+            provider().await?.exchange(input::token(file)?.expose()).await?
+        }
+        Some(Flow::SignIn) => {
+            let (provider, callback) = (provider().await?, login::callback(options.callback).await?);
+            let client = match provider.known_client() {
+                Some(client) => client,
+                None => provider.register(&callback.redirect_uri()).await?,
+            };
+            // A server can list more for a wider token.
+            let authorization = provider
+                .begin(client, &callback.redirect_uri(), entry.scopes.as_ref().unwrap_or(&Scopes::new()))
+                .await?;
+            provider.finish(&authorization, &login::visit(&callback, &authorization).await?).await?
+        }
+    };
+    Ok(Some(tokens.access_token))
+}

@@ -1,0 +1,87 @@
+//! A person's sign-in to one server. The sidecar does the work and keeps the tokens.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use picket_proto::token::Secret;
+use picket_sidecar::files;
+use reqwest::{Client, Method, Url};
+use serde_json::Value;
+
+use super::Options;
+use crate::home::{Home, RUNNING};
+use crate::up::Running;
+use crate::{api, input, output};
+
+/// Longer than the sidecar waits for a browser.
+const PATIENCE: Duration = Duration::from_secs(660);
+
+pub struct Account<'a> {
+    client: Client,
+    url: Url,
+    token: Option<Secret>,
+    server: &'a str,
+}
+
+fn text<'a>(answer: &'a Value, pointer: &str) -> &'a str {
+    answer.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+impl<'a> Account<'a> {
+    pub fn find(home: &Home, server: &'a str, options: &Options) -> anyhow::Result<Self> {
+        let (url, own) = match &options.url {
+            Some(url) => (url.clone(), None),
+            None => {
+                let running = files::load(&home.join(RUNNING))?;
+                let Running { mcp_url, mcp_token, .. } =
+                    running.context("`picket up` is not running here; give the sidecar's --url")?;
+                (mcp_url, mcp_token)
+            }
+        };
+        let (client, mut url) = api::client(&url, "the sidecar's address", "PICKET_SIDECAR_CA", PATIENCE)?;
+        url.path_segments_mut()
+            .into_iter()
+            .for_each(|mut path| _ = path.clear().extend(["servers", server, "sign-in"]));
+        url.query_pairs_mut().clear().extend_pairs(options.agent.iter().map(|agent| ("agent", agent)));
+        Ok(Self { client, url, token: options.token_file.as_deref().map(input::token).transpose()?.or(own), server })
+    }
+
+    async fn ask(&self, method: Method, code: Option<&str>) -> anyhow::Result<Value> {
+        let request = self.client.request(method, self.url.clone()).query(&[("code", code)]);
+        let sent = self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose())).send().await;
+        let response = sent
+            .map_err(reqwest::Error::without_url)
+            .with_context(|| format!("cannot reach the sidecar at {}", self.url.authority()))?;
+        let (status, answer) =
+            (response.status(), response.json().await.context("the sidecar's answer cannot be read")?);
+        match status.as_u16() {
+            200 => Ok(answer),
+            401 => bail!(
+                "{} Give yours with --token-file.",
+                text(&answer, "/error/message").trim_end_matches('.').to_owned() + "."
+            ),
+            404 => bail!("{:?} is not a server's name", self.server),
+            _ => bail!("{}", text(&answer, "/error/message")),
+        }
+    }
+
+    pub async fn login(&self) -> anyhow::Result<()> {
+        let (begun, mut code) = (self.ask(Method::POST, None).await?, None);
+        super::open(
+            picket_oauth::safe_url(text(&begun, "/url"))
+                .context("the sidecar gave no HTTPS link; see its --public-url")?
+                .as_str(),
+        );
+        if begun.get("needs_code").is_some_and(|needs| *needs == true) {
+            eprint!("The code that your browser shows: ");
+            std::io::stdin().read_line(code.insert(String::new()))?;
+        }
+        let done = self.ask(Method::PUT, code.as_deref().map(str::trim)).await?;
+        Ok(output::line(format!("{} is signed in to {}.", text(&done, "/caller"), self.server))?)
+    }
+
+    pub async fn logout(&self) -> anyhow::Result<()> {
+        let done = self.ask(Method::DELETE, None).await?;
+        Ok(output::line(format!("{} is signed out of {}.", text(&done, "/caller"), self.server))?)
+    }
+}

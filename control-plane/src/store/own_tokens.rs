@@ -1,0 +1,39 @@
+//! Picket's own tokens for internal servers: their published keys, and one for a reviewer.
+
+use picket_proto::names::{Caller, Identity};
+use picket_proto::policy::Flow;
+use picket_proto::time::Time;
+use sqlx::query_as;
+
+use super::{Store, log};
+use crate::actor::Actor;
+use crate::api::{KeySet, Token};
+use crate::error::{Error, Result};
+use crate::token_keys::Holder;
+
+impl Store {
+    /// Those of the profiles that list it, and of its reviewers. Anyone may ask, so an unknown name is no error.
+    pub async fn token_keys(&self, server: &str) -> Result<KeySet> {
+        let profiles = query_as(
+            "SELECT profile, lease_seconds FROM policies JOIN profiles f ON f.name = profile WHERE spec -> 'servers' ? $1 ORDER BY 1",
+        );
+        let profiles: Vec<(String, i32)> = profiles.bind(server).fetch_all(&self.pool).await?;
+        let holders =
+            profiles.iter().map(|(name, lease)| Holder::Profile(name, *lease)).chain([Holder::Reviewers(server)]);
+        let keys = holders.map(|holder| self.authority.token_keys.published(holder, Time::now().millis()));
+        Ok(KeySet { keys: keys.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect() })
+    }
+
+    /// Its key is this server's alone, so an entry that names another's address gains nothing.
+    pub async fn review_token(&self, server: &str, actor: &Actor) -> Result<Token> {
+        let detail = self.server(server).await?;
+        let url = detail.candidate().url.as_ref().filter(|_| detail.candidate().flow() == Some(Flow::Picket));
+        let url =
+            url.ok_or_else(|| Error::Invalid(format!("the entry of {server} has no `auth: {{type: picket}}`")))?;
+        let (key, _) = self.authority.token_keys.at(Holder::Reviewers(server), Time::now().millis())?;
+        let who = Identity::from(Caller::new(&format!("(reviewer {})", actor.name)));
+        let token = picket_oauth::mint(&key, &who, None, url).map_err(|error| Error::Invalid(error.to_string()))?;
+        log::entry("give-review-token", "server", server).write(&self.pool, actor).await?;
+        Ok(Token { token })
+    }
+}

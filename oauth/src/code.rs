@@ -1,0 +1,147 @@
+//! The authorization code flow, always with PKCE and `state`.
+
+use std::collections::HashMap;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use picket_proto::token::{self, Secret};
+use sha2::{Digest, Sha256};
+use url::{Url, form_urlencoded};
+
+use crate::{Client, Error, Fetch, Metadata, Scopes, Tokens};
+
+/// One visit of a person to an authorization server.
+pub struct Authorization {
+    /// Where their browser is to go.
+    pub url: Url,
+    pub state: String,
+    pub client: Client,
+    pub scopes: Scopes,
+    server: Metadata,
+    redirect: String,
+    resource: String,
+    pub verifier: Secret,
+}
+
+/// PKCE's S256. It is the `nonce` too, so that only whoever began a sign-in can use its ID token.
+pub fn challenge(verifier: &Secret) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(verifier.expose()))
+}
+
+impl Authorization {
+    /// `resource` is empty only for a sign-in that is after an ID token.
+    pub fn begin(
+        server: Metadata,
+        client: Client,
+        redirect: &str,
+        resource: &str,
+        scopes: Scopes,
+    ) -> Result<Self, Error> {
+        let url = server.authorization_endpoint.as_deref().and_then(crate::safe_url);
+        let mut url =
+            url.ok_or_else(|| Error::other("the authorization server has no HTTPS authorization endpoint"))?;
+        let (state, verifier) = (token::random_id::<16>(), Secret::from(&*token::random_id::<32>()));
+        let challenge = challenge(&verifier);
+        let query = [
+            ("response_type", "code"),
+            ("client_id", &client.client_id),
+            ("redirect_uri", redirect),
+            ("state", &state),
+            ("code_challenge", &challenge),
+            ("code_challenge_method", "S256"),
+            ("resource", resource),
+            ("scope", &crate::spaced(&scopes)),
+            ("nonce", if scopes.contains("openid") { &challenge } else { "" }),
+            // OpenID providers grant offline access only with this.
+            ("prompt", if scopes.contains("offline_access") { "consent" } else { "" }),
+        ];
+        // The server wrote its endpoint, and could have put a second `redirect_uri` or `resource` there.
+        if url.query_pairs().any(|(name, _)| query.iter().any(|(own, _)| *own == name) || name.starts_with("request")) {
+            return Err(Error::other(
+                "the authorization endpoint's address sets a parameter that is the client's to set",
+            ));
+        }
+        url.query_pairs_mut().extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()));
+        Ok(Self { url, state, client, scopes, server, redirect: redirect.into(), resource: resource.into(), verifier })
+    }
+
+    /// The `state` in the query that a browser came back with.
+    pub fn state_in(query: &str) -> Option<String> {
+        form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "state").map(|(_, state)| state.into())
+    }
+
+    /// Nothing else in the query is believed until its state and its issuer (RFC 9207) are right.
+    fn code(&self, query: &str) -> Result<String, Error> {
+        let mut said = HashMap::new();
+        let is_plain = form_urlencoded::parse(query.as_bytes()).all(|(name, value)| said.insert(name, value).is_none());
+        if !is_plain || said.get("state").is_none_or(|state| *state != self.state) {
+            return Err(Error::other("the browser came back with another sign-in's `state`"));
+        }
+        if said
+            .get("iss")
+            .map_or(self.server.authorization_response_iss_parameter_supported, |issuer| *issuer != self.server.issuer)
+        {
+            return Err(Error::other(format!("the browser did not come back from {}", self.server.issuer)));
+        }
+        match (said.get("error"), said.get("code")) {
+            (None, Some(code)) => Ok(code.to_string()),
+            (error, _) => Err(Error::of_code(error.map(|it| &**it), "with no code")),
+        }
+    }
+
+    pub async fn finish(&self, web: &dyn Fetch, query: &str) -> Result<Tokens, Error> {
+        let form = [
+            ("grant_type", "authorization_code"),
+            ("code", &self.code(query)?),
+            ("code_verifier", self.verifier.expose()),
+            ("redirect_uri", &self.redirect),
+            ("resource", &self.resource),
+        ];
+        self.client.request(web, &self.server, &form).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn begin(endpoint: &str, promises_issuer: bool) -> Result<Authorization, Error> {
+        let server = Metadata {
+            issuer: "https://as.example".into(),
+            authorization_endpoint: Some(endpoint.into()),
+            authorization_response_iss_parameter_supported: promises_issuer,
+            ..Metadata::default()
+        };
+        Authorization::begin(server, Client::public("c"), "http://127.0.0.1/back", "https://rs.example", Scopes::new())
+    }
+
+    #[test]
+    fn a_code_is_taken_only_with_its_own_state_and_issuer() {
+        for (promises_issuer, query, is_taken) in [
+            (true, "state=STATE&iss=https://as.example", true),
+            (false, "state=STATE", true),
+            (true, "state=STATE", false),
+            (false, "state=STATE&iss=https://as.example/", false),
+            (false, "state=STATE&iss=https://other.example&iss=https://as.example", false),
+            (false, "state=other", false),
+            (false, "", false),
+            (false, "state=STATE&error=MARKER", false),
+        ] {
+            let it = begin("https://as.example/go?tenant=1", promises_issuer).unwrap();
+            let code = it.code(&format!("code=1&{}", query.replace("STATE", &it.state)));
+            assert!(code.is_ok() == is_taken && !format!("{code:?}").contains("MARKER"), "{query}");
+        }
+    }
+
+    #[test]
+    fn an_endpoint_that_is_unsafe_to_send_a_browser_to_is_refused() {
+        for endpoint in [
+            "http://as.example/go",
+            "javascript:1",
+            "file:///go",
+            "https://as.example/go?redirect_uri=x",
+            "https://a@as.example/",
+        ] {
+            assert!(begin(endpoint, false).is_err(), "{endpoint}");
+        }
+    }
+}

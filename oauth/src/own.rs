@@ -1,0 +1,23 @@
+//! The tokens that Picket makes itself, in the shape of RFC 9068.
+
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use picket_proto::grpc::TokenKey;
+use picket_proto::identity::{OWN_ISSUER, OWN_TOKEN_SECONDS};
+use picket_proto::names::Identity;
+use picket_proto::token::{self, Secret};
+
+use crate::Error;
+
+/// `server` is the address in its entry. A reviewer has no `profile`.
+pub fn mint(key: &TokenKey, who: &Identity, profile: Option<&str>, server: &str) -> Result<Secret, Error> {
+    let (audience, now) =
+        (crate::canonical(&server.parse().map_err(Error::other)?), jsonwebtoken::get_current_timestamp());
+    let claims = serde_json::json!({
+        "iss": OWN_ISSUER, "aud": audience, "iat": now, "exp": now + u64::from(OWN_TOKEN_SECONDS), "jti": token::random_id::<16>(),
+        "sub": who.name, "client_id": who.agent(), "user": who.user, "tenant": who.tenant, "groups": who.groups, "profile": profile,
+    });
+    let header = Header { typ: Some("at+jwt".into()), kid: Some(key.id.clone()), ..Header::new(Algorithm::ES256) };
+    Ok(Secret::from(
+        &*jsonwebtoken::encode(&header, &claims, &EncodingKey::from_ec_der(&key.der)).map_err(Error::other)?,
+    ))
+}

@@ -1,0 +1,67 @@
+//! `/servers/NAME/sign-in`, for `picket login` and `picket logout`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use http::request::Parts;
+use http::{Method, StatusCode};
+use picket_guard::Refusal;
+use picket_proto::names::{Caller, Identity, ServerName};
+use picket_proto::policy::Defence;
+use serde_json::{Value, json};
+
+use super::response::{self, Response};
+use crate::gateway::{Gateway, Visitor};
+use crate::tokens::Outcome;
+use crate::upstream::Fault;
+
+pub fn server(path: &str) -> Option<ServerName> {
+    path.strip_prefix("/servers/")?.strip_suffix("/sign-in")?.parse().ok()
+}
+
+/// A person may act for any of their own agents. They still have to sign in themselves.
+fn acting_for(visitor: Visitor, agent: Option<&str>) -> Visitor {
+    let (Some(user), Some(agent)) =
+        (&visitor.identity.user, agent.filter(|it| it.len() <= 256 && !it.contains(char::is_control)))
+    else {
+        return visitor;
+    };
+    let name = Caller::of(user, Some(agent), visitor.identity.tenant.as_deref());
+    Visitor {
+        identity: Arc::new(Identity { name, agent: Some(agent.into()), ..Identity::clone(&visitor.identity) }),
+        ..visitor
+    }
+}
+
+/// `POST` starts one, `PUT` waits for its end or gives its code, and `DELETE` signs out.
+async fn act(gateway: &Gateway, request: &Parts, visitor: Visitor, server: &ServerName) -> Result<Value, Refusal> {
+    let query: HashMap<_, _> =
+        url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).collect();
+    let visitor = acting_for(visitor, query.get("agent").map(|agent| &**agent));
+    let failed = |fault: Fault| Refusal::new(Defence::Authentication, format!("for server {server}, {fault}"));
+    match request.method {
+        Method::POST => {
+            let attempt = gateway.begin_sign_in(&visitor, server).await?.map_err(failed)?;
+            return Ok(json!({"url": attempt.link, "needs_code": attempt.needs_code}));
+        }
+        Method::PUT => {
+            let attempt = gateway.sign_in_of(&visitor, server)?;
+            match attempt.returned().await {
+                Outcome::Done(done) => done,
+                _ => attempt.confirm(query.get("code").map_or("", |code| code)),
+            }
+            .map_err(failed)?;
+            gateway.signed(&visitor, server, "picket/sign-in")?;
+        }
+        Method::DELETE => gateway.sign_out(&visitor, server).await?,
+        _ => return Err(Refusal::new(Defence::Protocol, "use `picket login`")),
+    }
+    Ok(json!({"caller": visitor.identity.name}))
+}
+
+pub async fn handle(gateway: &Gateway, request: &Parts, visitor: Visitor, server: &ServerName) -> Response {
+    match act(gateway, request, visitor, server).await {
+        Ok(answer) => response::json(StatusCode::OK, answer.to_string()),
+        Err(refusal) => response::json(StatusCode::CONFLICT, json!({"error": {"message": refusal.reason}}).to_string()),
+    }
+}

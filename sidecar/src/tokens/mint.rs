@@ -1,0 +1,43 @@
+//! Makes Picket's own tokens, with the key that the control plane last sent.
+
+use parking_lot::Mutex;
+use picket_proto::grpc::TokenKey;
+use picket_proto::names::{Identity, ProfileName};
+use picket_proto::token::Secret;
+use serde::{Deserialize, Serialize};
+
+use super::vault::{Slot, Vault};
+use crate::Fault;
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Key {
+    id: String,
+    profile: ProfileName,
+    #[serde(with = "hex")]
+    der: Vec<u8>,
+}
+
+pub struct Mint(Mutex<Option<Key>>);
+
+impl Mint {
+    pub fn new(vault: &Vault) -> Self {
+        Self(vault.read(&Slot::of_token_key()).into())
+    }
+
+    /// It may wait for the disk.
+    pub fn take(&self, TokenKey { id, der }: TokenKey, profile: &ProfileName, vault: &Vault) {
+        let key = Some(Key { id, profile: profile.clone(), der });
+        if *self.0.lock() != key {
+            vault.write(&Slot::of_token_key(), key.as_ref());
+            *self.0.lock() = key;
+        }
+    }
+
+    pub fn token(&self, who: &Identity, server: &str) -> Result<Secret, Fault> {
+        let key = self.0.lock();
+        let Key { id, profile, der } = key
+            .as_ref()
+            .ok_or_else(|| Fault::NoToken("the control plane has not sent this sidecar its key yet".into()))?;
+        Ok(picket_oauth::mint(&TokenKey { id: id.clone(), der: der.clone() }, who, Some(profile.as_str()), server)?)
+    }
+}

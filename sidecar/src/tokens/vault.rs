@@ -1,0 +1,124 @@
+//! Keeps what must outlast a restart, encrypted with AES-256-GCM.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
+use picket_proto::policy::{Auth, Disconnect, Policy};
+use picket_proto::token::{self, Secret};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::files;
+
+const MIN_KEY_BYTES: usize = 32;
+const REGISTRATION: &str = "client";
+
+pub struct Vault {
+    dir: PathBuf,
+    key: RandomizedNonceKey,
+}
+
+/// One file. It opens only in its own place, and with the `binding` that it was written with.
+pub struct Slot {
+    path: PathBuf,
+    binding: String,
+}
+
+impl Slot {
+    pub fn of_caller(server: &str, caller: &str, binding: &str) -> Self {
+        Self { path: Path::new(server).join(token::digest(caller)), binding: binding.into() }
+    }
+
+    pub fn of_registration(server: &str, binding: String) -> Self {
+        Self { path: Path::new(server).join(REGISTRATION), binding }
+    }
+
+    /// No server's name starts with a dot.
+    pub fn of_token_key() -> Self {
+        Self { path: ".key".into(), binding: String::new() }
+    }
+
+    fn associated(&self) -> Aad<String> {
+        Aad::from(format!("{}\n{}", self.path.display(), self.binding))
+    }
+}
+
+impl Vault {
+    pub fn open(dir: &Path, key_file: Option<&Path>) -> anyhow::Result<Self> {
+        let own = dir.join("tokens.key");
+        if key_file.is_none() && !own.exists() {
+            files::replace(&own, Secret::generate("key").expose().as_bytes())
+                .with_context(|| format!("cannot write {}", own.display()))?;
+        }
+        let path = key_file.unwrap_or(&own);
+        let secret = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(
+            secret.trim_ascii().len() >= MIN_KEY_BYTES,
+            "{} needs {MIN_KEY_BYTES} random bytes or more",
+            path.display()
+        );
+        let (mut bytes, drawn) = ([0; 32], Salt::new(HKDF_SHA256, b"picket.v1 tokens").extract(secret.trim_ascii()));
+        let key = drawn
+            .expand(&[], HKDF_SHA256)
+            .and_then(|it| it.fill(&mut bytes))
+            .and_then(|()| RandomizedNonceKey::new(&AES_256_GCM, &bytes));
+        Ok(Self {
+            dir: dir.join("tokens"),
+            key: key.map_err(|_| anyhow!("no key can be made from {}", path.display()))?,
+        })
+    }
+
+    /// What cannot be opened is as good as gone: the person signs in again.
+    pub fn read<T: DeserializeOwned>(&self, slot: &Slot) -> Option<T> {
+        let mut bytes = std::fs::read(self.dir.join(&slot.path)).ok()?;
+        let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+        serde_json::from_slice(
+            self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), slot.associated(), sealed).ok()?,
+        )
+        .ok()
+    }
+
+    /// A failure is only logged, since what is in memory goes on working.
+    pub fn write(&self, slot: &Slot, value: Option<&impl Serialize>) {
+        let path = self.dir.join(&slot.path);
+        let write = || {
+            let Some(value) = value else { return files::remove(&path) };
+            let mut sealed = serde_json::to_vec(value)?;
+            let nonce = self
+                .key
+                .seal_in_place_append_tag(slot.associated(), &mut sealed)
+                .map_err(|_| anyhow!("it cannot be encrypted"))?;
+            files::private_dir(path.parent().unwrap_or(&self.dir))?;
+            Ok(files::replace(&path, &[nonce.as_ref(), &sealed[..]].concat()).map(drop)?)
+        };
+        if let Err(error) = write() {
+            tracing::warn!("cannot keep a token in {}: {error:#}", self.dir.display());
+        }
+    }
+
+    /// Removes the tokens of servers that are disconnected or gone, and of callers that are revoked.
+    pub fn tidy(&self, policy: &Policy, disconnects: &[&Disconnect]) {
+        let names = |dir: &Path| {
+            std::fs::read_dir(dir)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|it| (it.file_name().display().to_string(), it.path()))
+        };
+        for (server, dir) in names(&self.dir).filter(|(_, path)| path.is_dir()) {
+            let is_listed = policy.servers.iter().any(|it| it.name.as_str() == server && it.entry.auth.is_some());
+            if !is_listed || disconnects.iter().any(|it| it.server.as_str() == server) {
+                _ = std::fs::remove_dir_all(dir);
+            } else if policy.settings.auth == Auth::Token {
+                let callers = policy.callers.values().map(|it| it.name.as_str()).chain(["local"]);
+                let kept: HashSet<_> = callers.map(token::digest).chain([REGISTRATION.into()]).collect();
+                names(&dir)
+                    .filter(|(name, _)| !kept.contains(name) && !name.starts_with('.'))
+                    .for_each(|(_, path)| _ = std::fs::remove_file(path));
+            }
+        }
+    }
+}
