@@ -67,7 +67,7 @@ impl FromStr for GroupRole {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (group, role) = text.rsplit_once('=').ok_or("give it as GROUP=ROLE")?;
-        Ok(Self(group.trim().into(), role.trim().parse().map_err(|error| format!("{error}"))?))
+        Ok(Self(group.trim().into(), role.trim().parse()?))
     }
 }
 

@@ -61,6 +61,7 @@ pub struct Outcome<'a> {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "one is made on the stack for each call, and never kept")]
 pub enum Record<'a> {
     #[serde(borrow)]
     Decision(Decision<'a>),

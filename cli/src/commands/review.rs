@@ -91,7 +91,7 @@ impl Command {
 
 fn status(review: &Review) -> String {
     match review.decided_by.as_ref().zip(review.decided_at) {
-        Some((by, at)) => format!("{} by {by} at {}", review.status, at.to_string()),
+        Some((by, at)) => format!("{} by {by} at {at}", review.status),
         None => review.status.to_string(),
     }
 }

@@ -1,7 +1,7 @@
 //! Gets tokens for one server from the one authorization server that its entry names.
 
 use picket_oauth::{Authorization, Challenge, Client, Error, Fetch, Metadata, Resource, Scopes, Tokens, spaced};
-use picket_proto::policy::{Destination, Entry, ServerAuth};
+use picket_proto::policy::{Destination, Entry, Flow, ServerAuth};
 use picket_proto::token::Secret;
 use url::Url;
 
@@ -80,7 +80,13 @@ impl Provider {
 
     async fn request(&self, client: Option<&Client>, form: &[(&str, &str)]) -> Result<Tokens, Error> {
         let client = client.or(self.client.as_ref()).ok_or_else(|| Error::other("its entry has no `auth.clientId`"))?;
-        let target = [("resource", &*self.resource), ("audience", self.auth.audience.as_deref().unwrap_or_default())];
+        // An exchange can name its target either way (RFC 8693), and some providers take only `audience`.
+        let is_named =
+            self.auth.flow == Flow::TokenExchange && self.auth.audience.is_some() && self.auth.resource.is_none();
+        let target = [
+            ("resource", if is_named { "" } else { &*self.resource }),
+            ("audience", self.auth.audience.as_deref().unwrap_or_default()),
+        ];
         client.request(&self.web, &self.server, &[form, &target].concat()).await
     }
 

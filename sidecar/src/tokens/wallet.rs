@@ -21,6 +21,8 @@ use crate::{Fault, Reach, clock, limits};
 /// How long what was discovered is used again, so that many callers make one round of requests.
 const DISCOVERY_FRESH: Duration = Duration::from_secs(10);
 
+type Discovered = Result<Arc<Provider>, Fault>;
+
 /// What a [`Bearer`] draws on.
 pub struct Source {
     pub server: ServerName,
@@ -31,7 +33,7 @@ pub struct Source {
     reach: Reach,
     /// What a stored token is good for.
     binding: String,
-    provider: tokio::sync::Mutex<Option<(Result<Arc<Provider>, Fault>, Instant)>>,
+    provider: tokio::sync::Mutex<Option<(Discovered, Instant)>>,
     registering: tokio::sync::Mutex<()>,
 }
 
@@ -91,7 +93,7 @@ impl Wallet {
 }
 
 impl Source {
-    pub async fn provider(&self) -> Result<Arc<Provider>, Fault> {
+    pub async fn provider(&self) -> Discovered {
         let mut known = self.provider.lock().await;
         let lasts = |found: &Result<_, _>| if found.is_ok() { DISCOVERY_FRESH } else { limits::TOKEN_RETRY };
         if let Some((found, _)) = known.as_ref().filter(|(found, at)| at.elapsed() < lasts(found)) {
