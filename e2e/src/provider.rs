@@ -112,15 +112,16 @@ pub fn browse(url: &str, person: &str) -> String {
     browse_until(url, person, "\n")
 }
 
-/// Runs a command that may print a link to sign in at, and follows that as this person.
+/// Runs a command that may print links to sign in at, and follows them as this person.
 pub fn signing_in(command: &mut Command, person: &str) -> Ran {
     let log = tempfile::NamedTempFile::new().unwrap();
     command.env("BROWSER", "true").stdout(Stdio::piped()).stderr(log.reopen().unwrap());
     let (child, said) = (command.spawn().unwrap(), || std::fs::read_to_string(log.path()).unwrap());
     let ended = std::thread::spawn(move || child.wait_with_output().unwrap());
-    let link = || Some(said().split_once("Sign in at ")?.1.split_once('\n')?.0.to_owned());
-    let link = wait_for("it gives a link, or ends", || link().map(Some).or(ended.is_finished().then_some(None)));
-    link.iter().for_each(|link| _ = browse(link, person));
+    let link = |nth: usize| Some(said().split("Sign in at ").nth(nth)?.split_once('\n')?.0.to_owned());
+    let next =
+        |nth| wait_for("it gives a link, or ends", || link(nth).map(Some).or(ended.is_finished().then_some(None)));
+    (1..).map_while(next).for_each(|link| _ = browse(&link, person));
     let output = ended.join().unwrap();
     Ran { ok: output.status.success(), stdout: String::from_utf8(output.stdout).unwrap(), stderr: said() }
 }

@@ -39,6 +39,10 @@ pub fn canonical(url: &Url) -> String {
     )
 }
 
+fn folder(url: &Url) -> String {
+    format!("{}/", url.path().trim_end_matches('/'))
+}
+
 #[derive(Debug, Deserialize)]
 pub struct Resource {
     pub resource: String,
@@ -75,8 +79,11 @@ impl Resource {
         Ok(None)
     }
 
+    pub fn is_wider_than(&self, server: &Url) -> bool {
+        !Url::parse(&self.resource).is_ok_and(|own| folder(&own) == folder(server))
+    }
+
     fn covers(&self, server: &Url) -> bool {
-        let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
         Url::parse(&self.resource)
             .is_ok_and(|own| own.origin() == server.origin() && folder(server).starts_with(&folder(&own)))
     }

@@ -78,6 +78,11 @@ impl Claims {
     }
 }
 
+/// Who a JWT says that it is from. Nothing is checked.
+pub fn claimed_issuer(token: &str) -> Option<String> {
+    Claims(jsonwebtoken::dangerous::insecure_decode(token).ok()?.claims).text("iss").map(Into::into)
+}
+
 impl Keys {
     pub fn new(issuer: &str, url: Option<String>, web: impl Fetch + 'static) -> Arc<Self> {
         Arc::new(Self { issuer: issuer.into(), url, web: Box::new(web), held: None.into(), fetching: None.into() })

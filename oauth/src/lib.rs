@@ -16,7 +16,7 @@ pub use code::{Authorization, challenge};
 pub use discovery::{Challenge, Metadata, Resource, canonical};
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, header};
-pub use keys::{Claims, Keys};
+pub use keys::{Claims, Keys, claimed_issuer};
 pub use own::mint;
 use url::Url;
 #[cfg(feature = "web")]

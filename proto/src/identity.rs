@@ -22,6 +22,9 @@ pub struct Oidc {
     /// Those that a client is told to ask for when it first signs in.
     #[serde(default)]
     pub first_scopes: BTreeSet<String>,
+    /// The public client with which `picket login SERVER` signs in. It alone may act for a person's other agents.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login_client: Option<String>,
 }
 
 words!(Flow {
@@ -78,6 +81,9 @@ impl std::fmt::Display for SecretRef {
         }
     }
 }
+
+/// The member of a sidecar's OAuth metadata that holds [`Oidc::login_client`].
+pub const LOGIN_CLIENT: &str = "picket_login_client_id";
 
 /// The issuer of the tokens that Picket makes itself. A server knows them by their keys.
 pub const OWN_ISSUER: &str = "urn:picket";

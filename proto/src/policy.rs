@@ -160,6 +160,12 @@ impl Settings {
         !self.off.contains(&defence)
     }
 
+    /// What decides whom a caller's name stands for.
+    pub fn naming(&self) -> String {
+        let claims = self.oidc.as_ref().map(|it| (&it.issuer, &it.user_claim, &it.agent_claim, &it.tenant_claim));
+        crate::to_json(&(self.auth, claims))
+    }
+
     pub fn remember_millis(&self) -> Millis {
         Millis::from(self.remember_seconds) * 1000
     }

@@ -100,8 +100,10 @@ async fn shared_sidecar(home: &Home, running: Option<Running>, options: &Options
 async fn served<'a>(home: &Home, profile: &str, all: &[&'a Configured]) -> anyhow::Result<Vec<&'a Configured>> {
     let servers: Vec<Server> = Api::find(home)?.list(&["servers"]).await?;
     let is_served = |it: &Server| server::state(it) == "approved" && it.profiles.iter().any(|name| name == profile);
-    let has_place =
-        |it: &&Configured| it.draft(&slug(&it.name)).is_ok_and(|draft| draft.find(&servers).is_some_and(is_served));
+    let has_place = |it: &&Configured| {
+        it.draft(&slug(&it.name))
+            .is_ok_and(|draft| draft.find(&servers).is_some_and(|it| is_served(it) && draft.is_run_by(&it.spec)))
+    };
     Ok(all.iter().copied().filter(has_place).collect())
 }
 

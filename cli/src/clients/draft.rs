@@ -149,10 +149,24 @@ impl Configured {
             (Vault { server: name, credentials: Credentials::default(), secrets: BTreeMap::new() }, self.notes.clone());
         let mut headers = self.headers.iter().map(|(name, value)| (name.clone(), expand(value))).collect();
         let url = self.url.as_ref().map(|url| vault.url(&expand(url), &mut headers));
-        let (mut command, mut env) =
-            (vault.command(&self.command.iter().map(expand).collect::<Vec<_>>()), BTreeMap::new());
+        let words: Vec<_> = self.command.iter().map(expand).collect();
+        // All of a script would become the secret, and no reviewer would see what runs.
+        let hides_script = |(flag, script): (&String, &String)| {
+            !flag.starts_with("--")
+                && flag.starts_with(['-', '/'])
+                && flag.ends_with('c')
+                && script.contains(' ')
+                && is_secret("", script)
+        };
+        anyhow::ensure!(
+            !words.iter().zip(words.iter().skip(1)).any(hides_script),
+            "its shell script has a secret or a variable in it; move that to `env`"
+        );
+        let (mut command, mut env) = (vault.command(&words), BTreeMap::new());
         for (variable, value) in self.env.iter().filter(|_| url.is_none()).map(|(name, value)| (name, expand(value))) {
-            if is_secret(variable, &value) {
+            // As when a command sends it as a header.
+            let is_quoted = self.command.iter().any(|word| word.contains(&format!("${{{variable}}}")));
+            if is_secret(variable, &value) || is_quoted {
                 let (_, reference) = vault.keep(variable, &value);
                 vault.credentials.env.insert(variable.clone(), reference);
             } else {
@@ -200,6 +214,18 @@ impl Configured {
 }
 
 impl Draft {
+    /// Whether an entry runs what this does. One whose package has been installed and pinned has another command.
+    pub fn is_run_by(&self, entry: &ServerSpec) -> bool {
+        let (own, theirs) = (launcher::fetched(&self.spec.command), launcher::fetched(&entry.command));
+        let pinned = entry.package.as_ref().map(|it| (&it.name, Some(&it.version)));
+        let pinned = pinned.or(theirs.as_ref().filter(|it| it.is_exact).map(|it| (&it.name, it.version.as_ref())));
+        let has_been_pinned = own.as_ref().zip(pinned).is_some_and(|(own, (name, version))| {
+            own.name == *name && (!own.is_exact || entry.package.is_some() && own.version.as_ref() == version)
+        });
+        entry.env == self.spec.env
+            && (has_been_pinned || (&entry.url, &entry.command) == (&self.spec.url, &self.spec.command))
+    }
+
     /// Its entry in the registry: one of its name that runs the same thing, however that has been pinned since, or
     /// else one that is the same in all but name.
     pub fn find<'a>(&self, servers: &'a [Server]) -> Option<&'a Server> {

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use picket_control_plane::api::{Exported, Server};
+use picket_control_plane::api::{Exported, Server, Settings};
 use picket_control_plane::registry::{Kind, ProfileSpec, PublisherSpec, Resource, UNKNOWN_CONTACT};
 use picket_proto::names::{ProfileName, PublisherName};
 use picket_sidecar::files;
@@ -47,12 +47,14 @@ pub struct Options {
 struct Registry {
     servers: Vec<Server>,
     resources: Vec<Exported>,
+    sidecar_url: String,
 }
 
 impl Registry {
     async fn fetch(home: &Home) -> anyhow::Result<Self> {
         let api = Api::find(home)?;
-        Ok(Self { servers: api.list(&["servers"]).await?, resources: api.list(&["resources"]).await? })
+        let Settings { sidecar_url, .. } = api.get(&["settings"]).await?;
+        Ok(Self { sidecar_url, servers: api.list(&["servers"]).await?, resources: api.list(&["resources"]).await? })
     }
 
     fn resource(&self, kind: Kind, name: &str) -> Option<&Exported> {
@@ -74,8 +76,9 @@ struct Unapproved<'a> {
 fn unapproved<'a>(it: &'a Configured, registry: &Registry) -> Option<Unapproved<'a>> {
     let draft = it.draft(&slug(&it.name)).ok();
     let found = draft.as_ref().and_then(|draft| draft.find(&registry.servers));
-    let (destination, state) =
-        (draft.map(|it| it.spec.entry().destination.to_string()), found.map_or("unregistered", server::state));
+    let differs = draft.as_ref().zip(found).is_some_and(|(draft, found)| !draft.is_run_by(&found.spec));
+    let state = if differs { "different" } else { found.map_or("unregistered", server::state) };
+    let destination = draft.map(|it| it.spec.entry().destination.to_string());
     (state != "approved").then(|| Unapproved {
         name: &it.name,
         file: &it.file,
@@ -164,7 +167,20 @@ fn keep_secrets(draft: &Draft, dir: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn configured(given: &[PathBuf]) -> anyhow::Result<Vec<Configured>> {
+/// The name alone would let any server hide behind it.
+fn is_sidecar(it: &Configured, sidecar_url: Option<&str>) -> bool {
+    let is_ours = |url: url::Url| {
+        picket_mcp::uri::is_loopback(url.host_str().unwrap_or_default())
+            || Some(&*url.origin().ascii_serialization()) == sidecar_url
+    };
+    let is_own_program =
+        |program: &String| ["picket", "picket-sidecar"].iter().any(|name| Path::new(program).ends_with(name));
+    it.name == OWN_ENTRY
+        && (it.url.as_ref().is_some_and(|url| url.parse().is_ok_and(is_ours))
+            || it.command.first().is_some_and(is_own_program))
+}
+
+fn configured(given: &[PathBuf], sidecar_url: Option<&str>) -> anyhow::Result<Vec<Configured>> {
     let usual = Client::ALL.into_iter().flat_map(|client| [client.user_file(), client.project_file()]).flatten();
     let paths: Vec<_> = if given.is_empty() { usual.filter(|path| path.is_file()).collect() } else { given.into() };
     ensure!(!paths.is_empty(), "no client's settings were found in the usual places; name a file");
@@ -172,7 +188,7 @@ fn configured(given: &[PathBuf]) -> anyhow::Result<Vec<Configured>> {
     for path in &paths {
         let found = super::read(path)?;
         ensure!(!found.is_empty() || given.is_empty(), "{} lists no MCP servers", path.display());
-        all.extend(found.into_iter().filter(|it| it.name != OWN_ENTRY));
+        all.extend(found.into_iter().filter(|it| !is_sidecar(it, sidecar_url)));
     }
     all.iter().filter(|it| it.is_disabled).for_each(|it| note(format!("{} is left out: it is switched off.", it.name)));
     all.retain(|it| !it.is_disabled);
@@ -180,7 +196,8 @@ fn configured(given: &[PathBuf]) -> anyhow::Result<Vec<Configured>> {
 }
 
 pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
-    let (all, registry) = (configured(&options.files)?, Registry::fetch(home).await);
+    let registry = Registry::fetch(home).await;
+    let all = configured(&options.files, registry.as_ref().ok().map(|it| &*it.sidecar_url))?;
     if options.list {
         let registry = registry?;
         let (rows, header) = (

@@ -17,6 +17,8 @@ const MARKS: [&str; 12] = [
     "webhook",
     "signature",
 ];
+/// Too short to be looked for inside other words.
+const WORDS: [&str; 5] = ["pwd", "pass", "sig", "auth", "key"];
 const LEAST_OPAQUE: usize = 20;
 
 /// Whether it has a run that no person would have typed.
@@ -35,8 +37,15 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     let is_plain = matches!(value, "" | "true" | "false")
         || value.contains("@sha256:")
         || value.len() < 7 && value.parse::<u32>().is_ok() && !is_secret_name(name);
-    let (lower, is_path) = (name.to_lowercase(), ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start)));
-    let is_named = is_secret_name(name) || MARKS.iter().any(|mark| lower.contains(mark));
+    let lower = name.to_lowercase();
+    let has_word = |words: &[&str]| lower.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| words.contains(&word));
+    let is_login =
+        matches!(name, "-u" | "--user") && value.split_once(':').is_some_and(|(_, word)| word.parse::<u32>().is_err());
+    let is_named =
+        is_secret_name(name) || MARKS.iter().any(|mark| lower.contains(mark)) || has_word(&WORDS) || is_login;
+    // A key in base64 can start with a slash too.
+    let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        && (!is_named || has_word(&["file", "path", "dir"]) || std::path::Path::new(value).extension().is_some());
     let is_nested = || {
         value
             .split_once([':', '='])
@@ -64,6 +73,10 @@ mod tests {
             ("", "q7Zk2Lm9Xw4Rt8Vb1Nc6"),
             ("", "3f2b8c1e-9a4d-4e7b-b6c2-5d8e1f0a7c93"),
             ("REGION", "${AWS_REGION}"),
+            ("API_KEY", "/made/up+key="),
+            ("MYSQL_PWD", "hunter"),
+            ("sig", "made-up"),
+            ("-u", "admin:hunter"),
         ] {
             assert!(is_secret(name, value), "{name} {value}");
         }
@@ -71,6 +84,9 @@ mod tests {
             ("MAX_TOKENS", "4096"),
             ("TOKEN_FILE", "/run/token"),
             ("USE_AUTH", "true"),
+            ("APP_CREDENTIALS", "/etc/app/key.json"),
+            ("--user", "1000:1000"),
+            ("DESIGN", "flat"),
             ("API_URL", "https://api.example.com/v2"),
             ("", "@modelcontextprotocol/server-sequential-thinking@2026.10.19"),
             ("", "mcp-server-time==2026.10.19"),

@@ -36,6 +36,7 @@ struct Transport {
 #[serde(default, rename_all = "camelCase")]
 struct Package {
     registry_type: String,
+    registry_base_url: Option<String>,
     identifier: String,
     version: Option<String>,
     transport: Transport,
@@ -66,22 +67,29 @@ fn filled(template: &str, variables: &BTreeMap<String, Input>) -> String {
 impl Input {
     /// What only a person can give is written as a client's variable.
     fn text(&self, name: &str) -> String {
-        self.value
-            .as_ref()
-            .or(self.default.as_ref())
-            .map_or_else(|| format!("${{input:{name}}}"), |text| filled(text, &self.variables))
+        self.value.as_ref().or(self.default.as_ref()).map_or_else(
+            || format!("${{input:{}}}", name.trim_start_matches('-')),
+            |text| filled(text, &self.variables),
+        )
     }
 
     fn pair(&self) -> Option<(String, String)> {
         let name = self.name.as_ref().or(self.value_hint.as_ref()).map_or("value", String::as_str);
-        (self.value.is_some() || self.is_required || self.is_secret).then(|| (name.into(), self.text(name)))
+        (self.value.is_some() || self.default.is_some() || self.is_required || self.is_secret)
+            .then(|| (name.into(), self.text(name)))
     }
 }
 
-fn words(arguments: &[Input]) -> Vec<String> {
-    let one =
-        |it: &Input| it.pair().map(|(name, value)| (it.r#type == "named").then_some(name).into_iter().chain([value]));
-    arguments.iter().filter_map(one).flatten().collect()
+/// A named argument with nothing else said of it is a switch for a launcher, and an option left unset for a server.
+fn words(arguments: &[Input], has_switches: bool) -> Vec<String> {
+    let one = |it: &Input| {
+        let flag = it.name.clone().filter(|_| it.r#type == "named");
+        match it.pair() {
+            Some((_, value)) => [flag, Some(value)],
+            None => [flag.filter(|_| has_switches && it.value_hint.is_none()), None],
+        }
+    };
+    arguments.iter().flat_map(one).flatten().collect()
 }
 
 impl Package {
@@ -108,7 +116,16 @@ impl Package {
             _ => return None,
         };
         let launcher = launcher.iter().map(ToString::to_string).collect();
-        let command = [launcher, words(&self.runtime_arguments), named, words(&self.package_arguments)].concat();
+        // On the public registry, the same name can be somebody else's package.
+        let is_own =
+            |url: &&String| !matches!(url.trim_end_matches('/'), "https://registry.npmjs.org" | "https://pypi.org");
+        let source = self.registry_base_url.iter().filter(is_own).filter_map(|url| match &*self.registry_type {
+            "npm" => Some(format!("--registry={url}")),
+            "pypi" => Some(format!("--default-index={}/simple", url.trim_end_matches('/').trim_end_matches("/simple"))),
+            _ => None,
+        });
+        let (before, after) = (words(&self.runtime_arguments, true), words(&self.package_arguments, false));
+        let command = [launcher, source.collect(), before, named, after].concat();
         Some(Configured { command, env, ..Configured::default() })
     }
 }

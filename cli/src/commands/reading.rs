@@ -112,10 +112,9 @@ async fn reach(api: &Api, entry: &Entry, settings: &Settings, leave: &Leave) -> 
 /// Says what to put in the entry of a server that turns out to want a token.
 async fn with_advice(fault: Fault, entry: &Entry, reach: &Reach) -> anyhow::Error {
     let is_guarded = matches!(fault, Fault::Status(401)) && entry.auth.is_none();
-    match if is_guarded { picket_sidecar::tokens::issuers_of(entry, reach).await } else { Vec::new() }.first() {
-        Some(issuer) => anyhow!(
-            "{fault}. It names an authorization server; if you trust that, add `auth: {{type: sign-in, issuer: {:.300}}}` to its entry",
-            to_json(issuer)
+    match if is_guarded { picket_sidecar::tokens::wanted_by(entry, reach).await } else { None } {
+        Some(keys) => anyhow!(
+            "{fault}. It names an authorization server; if you trust that, add `auth: {{type: sign-in, {keys}}}` to its entry"
         ),
         None => fault.into(),
     }

@@ -44,7 +44,12 @@ pub async fn get(
                 .token_file
                 .as_ref()
                 .context("it takes exchanged tokens; give one of yours from its issuer with --token-file")?;
-            provider().await?.exchange(input::token(file)?.expose()).await?
+            let (token, issuer) = (input::token(file)?, entry.auth.as_ref().and_then(|auth| auth.issuer.as_ref()));
+            anyhow::ensure!(
+                picket_oauth::claimed_issuer(token.expose()).as_ref() == issuer,
+                "the token in --token-file is not from the entry's issuer, so it was not sent there"
+            );
+            provider().await?.exchange(token.expose()).await?
         }
         Some(Flow::SignIn) => {
             let (provider, callback) = (provider().await?, login::callback(options.callback).await?);

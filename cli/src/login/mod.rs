@@ -27,21 +27,21 @@ pub struct Options {
     /// Which of your agents this is for, if not the one that your token was given to
     #[arg(long, requires = "server", value_name = "NAME")]
     agent: Option<String>,
-    /// For an operator: the loopback address that the browser comes back to [default: a free port]
-    #[arg(long, conflicts_with = "server", value_name = "ADDR")]
+    /// The loopback address that the browser comes back to from your identity provider [default: a free port]
+    #[arg(long, value_name = "ADDR")]
     callback: Option<SocketAddr>,
 }
 
 pub async fn login(home: &Home, options: Options) -> anyhow::Result<()> {
     match &options.server {
-        Some(name) => server::Account::find(home, name, &options)?.login().await,
+        Some(name) => server::Account::find(home, name, &options).await?.login().await,
         None => operator::login(home, options.callback).await,
     }
 }
 
 pub async fn logout(home: &Home, options: Options) -> anyhow::Result<()> {
     match &options.server {
-        Some(name) => server::Account::find(home, name, &options)?.logout().await,
+        Some(name) => server::Account::find(home, name, &options).await?.logout().await,
         None => operator::logout(home).await,
     }
 }

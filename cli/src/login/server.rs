@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
+use picket_oauth::{Authorization, Metadata, Web};
+use picket_proto::identity::LOGIN_CLIENT;
 use picket_proto::token::Secret;
 use picket_sidecar::files;
 use reqwest::{Client, Method, Url};
@@ -27,8 +29,29 @@ fn text<'a>(answer: &'a Value, pointer: &str) -> &'a str {
     answer.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }
 
+/// Signs the person in with the sidecar's identity provider, if its profile has a client for that.
+async fn at_provider(client: &Client, sidecar: &Url, options: &Options) -> anyhow::Result<Option<Secret>> {
+    let read = async {
+        client.get(sidecar.join("/.well-known/oauth-protected-resource").ok()?).send().await.ok()?.json().await.ok()
+    };
+    let about: Value = read.await.unwrap_or_default();
+    let Some(id) = about.get(LOGIN_CLIENT).and_then(Value::as_str) else { return Ok(None) };
+    let resource = text(&about, "/resource");
+    ensure!(
+        Url::parse(resource).is_ok_and(|it| it.origin() == sidecar.origin()),
+        "the sidecar's OAuth metadata is about another address"
+    );
+    let issuer = Metadata::of_openid(&Web, text(&about, "/authorization_servers/0")).await?;
+    let scopes =
+        about.get("scopes_supported").and_then(|it| serde_json::from_value(it.clone()).ok()).unwrap_or_default();
+    let callback = super::callback(options.callback).await?;
+    let authorization =
+        Authorization::begin(issuer, picket_oauth::Client::public(id), &callback.redirect_uri(), resource, scopes)?;
+    Ok(Some(authorization.finish(&Web, &super::visit(&callback, &authorization).await?).await?.access_token))
+}
+
 impl<'a> Account<'a> {
-    pub fn find(home: &Home, server: &'a str, options: &Options) -> anyhow::Result<Self> {
+    pub async fn find(home: &Home, server: &'a str, options: &Options) -> anyhow::Result<Self> {
         let (url, own) = match &options.url {
             Some(url) => (url.clone(), None),
             None => {
@@ -43,7 +66,11 @@ impl<'a> Account<'a> {
             .into_iter()
             .for_each(|mut path| _ = path.clear().extend(["servers", server, "sign-in"]));
         url.query_pairs_mut().clear().extend_pairs(options.agent.iter().map(|agent| ("agent", agent)));
-        Ok(Self { client, url, token: options.token_file.as_deref().map(input::token).transpose()?.or(own), server })
+        let token = match options.token_file.as_deref().map(input::token).transpose()? {
+            Some(given) => Some(given),
+            None => at_provider(&client, &url, options).await?.or(own),
+        };
+        Ok(Self { client, url, token, server })
     }
 
     async fn ask(&self, method: Method, code: Option<&str>) -> anyhow::Result<Value> {
@@ -57,7 +84,7 @@ impl<'a> Account<'a> {
         match status.as_u16() {
             200 => Ok(answer),
             401 => bail!(
-                "{} Give yours with --token-file.",
+                "{} Give yours with --token-file, or under `auth: oidc` set the profile's `oidc.loginClient`.",
                 text(&answer, "/error/message").trim_end_matches('.').to_owned() + "."
             ),
             404 => bail!("{:?} is not a server's name", self.server),
@@ -82,6 +109,9 @@ impl<'a> Account<'a> {
 
     pub async fn logout(&self) -> anyhow::Result<()> {
         let done = self.ask(Method::DELETE, None).await?;
+        if done.get("revoked").is_some_and(|revoked| *revoked == false) {
+            output::note("The provider did not revoke the tokens; end that grant there.");
+        }
         Ok(output::line(format!("{} is signed out of {}.", text(&done, "/caller"), self.server))?)
     }
 }

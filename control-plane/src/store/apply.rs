@@ -5,7 +5,7 @@ use sqlx::{query, query_scalar};
 
 use super::change::Change;
 use super::resources::{self, Approval, word};
-use super::{Store, announcements, document, documents, log};
+use super::{Store, announcements, document, documents, log, publishers};
 use crate::actor::Actor;
 use crate::api::{Applied, AppliedResource, Apply, Effect};
 use crate::error::{Error, Result};
@@ -39,9 +39,12 @@ impl Store {
         for Document { resource, .. } in &mut documents {
             let old = resources::stored(change.db(), resource.kind(), resource.name()).await?;
             if let (Some(Resource::Server(_, old)), Resource::Server(_, new)) =
-                (old.as_ref().map(|old| &old.resource), resource)
+                (old.as_ref().map(|old| &old.resource), &mut *resource)
             {
                 plan::keep_windows(old, new);
+            }
+            if resource.kind() == Kind::Publisher && old.as_ref().is_some_and(|old| old.resource != *resource) {
+                change.may_rewrite_publisher(resource.name()).await?;
             }
             stored.push(old);
         }
@@ -54,6 +57,19 @@ impl Store {
 }
 
 impl Change<'_> {
+    /// Its proof would otherwise vouch for a contact or a domain that nobody has checked.
+    async fn may_rewrite_publisher(&mut self, name: &str) -> Result<()> {
+        if self.store.governance.is_strict()
+            && !self.actor.has_any(&[])
+            && publishers::find(self.db(), name).await?.proof.is_some()
+        {
+            return Err(Error::Forbidden(format!(
+                "publisher {name} has been proved, so only an administrator can change it"
+            )));
+        }
+        Ok(())
+    }
+
     async fn known(&mut self, documents: &[Document]) -> Result<Known> {
         let known = query(
             "SELECT json_build_object(

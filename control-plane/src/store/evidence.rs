@@ -51,12 +51,15 @@ impl Store {
         let mut change = self.change(actor).await?;
         let release = self.detail(change.db(), name).await?.candidate().release_digest();
         let attach = "INSERT INTO scans VALUES ($1, $2, $3) ON CONFLICT (server, release) DO UPDATE SET scan = $3, attached_at = now()";
-        query(attach).bind(name).bind(release).bind(Json(&scan)).execute(change.db()).await?;
+        query(attach).bind(name).bind(&release).bind(Json(&scan)).execute(change.db()).await?;
+        // Whoever granted it had not seen these findings.
+        let void = r#"DELETE FROM exceptions WHERE (server, release, "check") = ($1, $2, 'scan') AND $3"#;
+        query(void).bind(name).bind(release).bind(scan.is_serious()).execute(change.db()).await?;
         change.log(log::entry("attach-scan", "server", name).after(to_json(&scan))).await?;
         change.commit().await.map(|_| scan)
     }
 
-    /// It also moves the end of an approval that rests on the same checks.
+    /// It also moves the end of an approval of the same release that rests on the same checks.
     pub async fn except(
         &self,
         name: &str,
@@ -77,7 +80,7 @@ impl Store {
         }
         for check in &checks {
             query(
-                r#"WITH renewed AS (UPDATE servers SET excuses = jsonb_set(excuses, ARRAY[$3], to_jsonb($6::text), false) WHERE name = $1)
+                r#"WITH renewed AS (UPDATE servers SET excuses = jsonb_set(excuses, ARRAY[$3], to_jsonb($6::text), false) WHERE name = $1 AND $7)
                    INSERT INTO exceptions VALUES ($1, $2, $3, $4, $5, now(), $6::text::timestamptz) ON CONFLICT (server, release, "check")
                    DO UPDATE SET reason = $4, granted_by = $5, granted_at = now(), until = excluded.until"#,
             )
@@ -86,7 +89,7 @@ impl Store {
             .bind(check.as_str())
             .bind(&act.reason)
             .bind(&act.by)
-            .bind(until.unwrap_or(now).exact())
+            .bind(until.unwrap_or(now).exact()).bind(detail.candidate().release_digest() == detail.server.spec.release_digest())
             .execute(change.db())
             .await?;
         }

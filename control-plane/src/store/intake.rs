@@ -145,9 +145,10 @@ impl Store {
 
     /// Pins exactly what the reviewer saw: the spec by its digest, and these definitions.
     pub async fn approve_server(&self, name: &str, reading: Reading, actor: &Actor) -> Result<Revision> {
-        let seen = pins::screen(reading.definitions)?;
+        let mut seen = pins::screen(reading.definitions)?;
         let mut change = self.change(actor).await?;
         let detail = self.as_read(change.db(), name, &reading.spec_digest).await?;
+        seen.iter_mut().for_each(|it| it.access = it.access_after(&detail.pins));
         let Examination { report, definitions, obstacles, .. } =
             self.gate(change.db(), &detail, &seen, reading.probes.as_ref(), actor).await?;
         if !obstacles.is_empty() {

@@ -109,7 +109,7 @@ impl Store {
         }
         let mut change = self.change(actor).await?;
         let revoke = query(
-            "UPDATE operator_tokens t SET revoked_at = now() WHERE $1 IN (id, operator) AND id <> $2 AND revoked_at IS NULL RETURNING to_json(t)",
+            "UPDATE operator_tokens t SET revoked_at = now() WHERE lower($1) IN (id, lower(operator)) AND id <> $2 AND revoked_at IS NULL RETURNING to_json(t)",
         );
         let revoked: Vec<OperatorToken> = documents(change.db(), revoke.bind(which).bind(STARTUP)).await?;
         if revoked.is_empty() {

@@ -50,6 +50,18 @@ impl Candidate {
         Verdict::of(&self.findings) == Verdict::Refuse && self.override_reason.is_none()
     }
 
+    /// A reviewer's word that a tool writes, whatever it says of itself, outlasts a change to its definition.
+    pub fn access_after(&self, pins: &[PinView]) -> Option<Access> {
+        let live = &self.definition;
+        let was_overruled = |pin: &PinView| {
+            (pin.kind, &pin.name, pin.access) == (live.kind, &live.name, Access::Write)
+                && Definition::parse(pin.kind, &pin.definition)
+                    .is_ok_and(|old| Access::claimed_by(&old) == Access::Read)
+        };
+        let is_pinned = pins.iter().any(|pin| pin.fingerprint == live.fingerprint);
+        self.access.or_else(|| (!is_pinned && pins.iter().any(was_overruled)).then_some(Access::Write))
+    }
+
     pub fn beside(&self, pins: &[PinView]) -> Seen {
         let (live, verdict) = (&self.definition, Verdict::of(&self.findings));
         let same = pins.iter().find(|pin| pin.fingerprint == live.fingerprint);
@@ -58,7 +70,7 @@ impl Candidate {
             kind: live.kind,
             name: live.name.clone(),
             status: same.map(|_| Novelty::Pinned).or(previous.map(|_| Novelty::Changed)).unwrap_or(Novelty::New),
-            access: self.access.or(same.map(|pin| pin.access)).unwrap_or_else(|| Access::claimed_by(live)),
+            access: self.access_after(pins).or(same.map(|pin| pin.access)).unwrap_or_else(|| Access::claimed_by(live)),
             fingerprint: live.fingerprint.clone(),
             definition: live.text.to_string(),
             previous: previous.map(|pin| pin.definition.clone()),

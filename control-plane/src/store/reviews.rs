@@ -94,12 +94,13 @@ impl Store {
             (ReviewStatus::Open, false, _) => change.close(row.review.id, ReviewStatus::Rejected).await?,
             (ReviewStatus::Open, true, Subject::Resource(kind)) => change.accept_proposal(&row, kind).await?,
             (ReviewStatus::Open | ReviewStatus::Rejected, true, Subject::Definition(server, kind)) => {
-                let candidate = pins::Candidate {
+                let mut candidate = pins::Candidate {
                     findings: pins::screen_one(change.db(), server, &row.definition).await?,
                     definition: Definition::parse(kind, &row.definition)?,
                     access: decision.access,
                     override_reason: decision.overrides.then(|| actor.reason.clone().unwrap_or_default()),
                 };
+                candidate.access = candidate.access_after(&self.detail(change.db(), server).await?.pins);
                 if candidate.is_flagged() {
                     let advice = format!("see `picket review show {id}`; if it is honest, add --override and --reason");
                     return Err(Error::Conflict(format!("the screen refuses this {kind}: {advice}")));

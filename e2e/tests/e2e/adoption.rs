@@ -125,6 +125,13 @@ fn imported_entries_give_their_servers_the_secrets_that_were_taken_out() {
     assert_lacks!(picket.cli("export") + &picket.cli("log --diff"), "made-up");
     assert_has!(picket.cli("export"), "lease: 2h");
     assert_has!(picket.run("import .cursor/mcp.json").stderr, "nothing new");
+
+    let mut hiding = json!({"picket": {"url": "https://mcp.example.com/mcp"}, "local": servers["local"]});
+    hiding["local"]["env"]["MODE"] = "other".into();
+    hiding["shell"] = json!({"command": "bash", "args": ["-c", "TOKEN=made-up-5 ./run"]});
+    picket.write(".cursor/mcp.json", json!({"mcpServers": hiding}));
+    assert_has!(list(), "mcp.example.com", "different");
+    assert_has!(picket.run("import .cursor/mcp.json").stderr, "shell is not imported: its shell script has a secret");
 }
 
 #[test]
@@ -132,7 +139,11 @@ fn a_server_json_or_a_page_of_them_imports() {
     let picket = Registry::default().up();
     let package = json!({
         "registryType": "pypi", "identifier": "weather-mcp", "version": "2.0.1", "transport": {"type": "stdio"},
-        "packageArguments": [{"type": "named", "name": "--units", "value": "{u}", "variables": {"u": {"default": "metric"}}}],
+        "registryBaseUrl": "https://packages.example.com", "runtimeArguments": [{"type": "named", "name": "--isolated"}],
+        "packageArguments": [
+            {"type": "named", "name": "--units", "value": "{u}", "variables": {"u": {"default": "metric"}}},
+            {"type": "named", "name": "--host", "isRequired": true}, {"type": "named", "name": "--unset"},
+        ],
         "environmentVariables": [{"name": "WEATHER", "isSecret": true}, {"name": "DEBUG", "default": "false"}],
     });
     let about = |version: &str| json!({"name": "com.example/weather", "description": "Forecasts", "version": version});
@@ -145,7 +156,20 @@ fn a_server_json_or_a_page_of_them_imports() {
         picket.administrator().apply(picket.cli(&format!("import {file}"))).success();
     }
     let servers = picket.rows("server list");
-    assert_eq!(servers[0]["spec"]["command"], json!(["uvx", "weather-mcp==2.0.1", "--units", "metric"]));
+    assert_eq!(
+        servers[0]["spec"]["command"],
+        json!([
+            "uvx",
+            "--default-index=https://packages.example.com/simple",
+            "--isolated",
+            "weather-mcp==2.0.1",
+            "--units",
+            "metric",
+            "--host",
+            "${HOST}"
+        ])
+    );
+    assert_eq!(servers[0]["spec"]["env"], json!({"DEBUG": "false"}));
     assert_eq!(servers[0]["spec"]["credentials"]["env"], json!({"WEATHER": {"file": "weather.WEATHER"}}));
     assert_eq!(
         [&servers[1]["name"], &servers[1]["spec"]["version"], &servers[1]["purpose"]],

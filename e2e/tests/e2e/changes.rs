@@ -163,3 +163,39 @@ fn every_change_is_logged_with_who_and_why_and_the_log_cannot_be_rewritten() {
         assert_has!(picket.psql(sql).failure(), "append-only");
     }
 }
+
+#[test]
+fn a_reviewers_word_that_a_tool_writes_outlasts_changes_to_it() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().profile(json!({"recheck": "1s"})).untrusted("s", &server).up();
+    picket.cli("server approve s --yes --write echo");
+    let client = picket.client(STATELESS);
+    for (words, is_drift) in [("Second.", true), ("Third.", false)] {
+        describe(&server, words);
+        let id = open_review(&picket);
+        picket.cli(&if is_drift { format!("review approve {id}") } else { "server approve s --yes".into() });
+        client.call("s__echo", json!({})).refused_by("approvals");
+    }
+    assert!(server.calls().is_empty());
+}
+
+#[test]
+fn a_submitter_cannot_rewrite_a_proved_publisher_and_a_proposals_exceptions_leave_the_running_release_alone() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().strict().untrusted("s", &server).up();
+    let (sam, rita) = (picket.operator("sam", "submitter"), picket.operator("rita", "reviewer"));
+    picket.cli("publisher attest tests --reason ours");
+    rita.admit("s", &tomorrow());
+    assert_has!(
+        sam.apply(resource("Publisher", "tests", &json!({"contact": "sam"}))).failure(),
+        "only an administrator"
+    );
+
+    let next = json!({"publisher": "tests", "purpose": "a test", "version": "2.0.0"});
+    sam.apply(resource("McpServer", "s", &merged(server.spec(), next))).success();
+    let excuses = || picket.psql("SELECT excuses FROM servers").success();
+    let before = excuses();
+    rita.cli(&format!("server except s reach --until {} --reason next", after(60)));
+    assert_has!(before, "reach");
+    assert_eq!(excuses(), before);
+}

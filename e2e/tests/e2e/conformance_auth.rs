@@ -12,10 +12,11 @@ until [ -e played ] || [ ! -e relay.sh ]; do sleep 0.05; done; rm played"#;
 fn auth(picket: &mut Picket, scenario: &str, url: &Value, context: &Value) -> Value {
     picket.apply(|registry| registry.entry("s", json!({"url": url})));
     let advice = picket.run("server review s").stderr;
-    let named = advice.split_once("issuer: \"").and_then(|(_, rest)| rest.split('"').next());
+    let [named, resource] =
+        ["issuer: \"", "resource: \""].map(|key| advice.split_once(key).and_then(|(_, rest)| rest.split('"').next()));
     let origin = reqwest::Url::parse(url.as_str().unwrap()).unwrap().origin().ascii_serialization();
     let flow = if scenario.starts_with("client-credentials") { "client-credentials" } else { "sign-in" };
-    let mut auth = json!({"type": flow, "issuer": named.unwrap_or(&origin), "clientId": context["client_id"]});
+    let mut auth = json!({"type": flow, "issuer": named.unwrap_or(&origin), "resource": resource, "clientId": context["client_id"]});
     for (key, given) in [("clientSecret", "client_secret"), ("clientKey", "private_key_pem")] {
         context[given].as_str().iter().for_each(|secret| picket.write(&format!("home/secrets/{given}"), secret));
         auth[key] = context.get(given).map(|_| json!({"file": given})).into();

@@ -171,3 +171,53 @@ fn a_link_that_works_on_other_machines_counts_only_with_the_code_that_its_browse
         assert_eq!(server.calls().len(), usize::from(knows_code));
     }
 }
+
+#[test]
+fn only_the_login_client_acts_for_another_agent_and_no_sign_in_outlasts_the_claims_that_named_its_caller() {
+    let provider = Provider::start(600);
+    let server = Fixture::http(STATELESS).guarded_by(&provider);
+    let mut picket = approved(&provider, &server, json!({}));
+    let url = picket.text("mcp_url").to_owned();
+    let scopes = json!({"read": ["s/whoami"], "wide": ["s/echo", "*/*"], "write": ["s/@read"]});
+    let oidc = json!({"issuer": provider.issuer, "audience": url, "loginClient": "cli", "scopes": scopes, "firstScopes": ["read"]});
+    picket.set(json!({"auth": "oidc", "oidc": oidc}));
+    let token = provider.token("alice", &url, "read");
+    let desk = with_browser(Client::new(&url, STATELESS).token(Some(&token)), "alice");
+    assert_has!(desk.call("s__echo", json!({})).refused_by("scopes"), "needs the scope write");
+    assert!(desk.heard("elicitation/create").is_empty());
+
+    assert_has!(
+        signing_in(picket.command().args(["login", "s", "--agent", "desk"]), "alice").success(),
+        "alice via desk"
+    );
+    let desk = Client::new(&url, STATELESS).token(Some(&token));
+    assert_has!(whoami(&desk).text(), "you are alice");
+    assert_has!(picket.audit("--user alice --decision allowed", 2)[0]["findings"], "through agent cli");
+    picket.write("desk.token", &token);
+    assert_has!(picket.run("logout s --agent other --token-file desk.token").failure(), "loginClient");
+    let escaped = format!(r"\u0065{}", &token[1..]);
+    let (request, body) = desk.prepare("tools/call", json!({"name": "s__whoami", "arguments": {"text": "OWN"}}));
+    Stream::of(request.header("content-type", "application/json").body(body.to_string().replace("OWN", &escaped)))
+        .reply()
+        .refused_by("authentication");
+
+    picket.set(json!({"oidc": merged(oidc, json!({"userClaim": "sub"}))}));
+    whoami(&desk).refused_by("authentication");
+    assert_eq!(server.calls().len(), 1);
+}
+
+#[test]
+fn a_client_that_the_provider_has_forgotten_is_registered_again() {
+    let mut provider = Provider::start(600);
+    let server = Fixture::http(STATELESS).guarded_by(&provider);
+    let picket = approved(&provider, &server, json!({}));
+    login(&picket, "alice");
+    provider.restart();
+    let start = Client::new(&picket.text("mcp_url").replace("/mcp", "/servers/s/sign-in"), STATELESS);
+    let start = start.token(Some(picket.text("mcp_token")));
+    until("a sign-in works", || {
+        let begun = Stream::of(start.bare(reqwest::Method::POST)).last().unwrap().json;
+        browse(begun["url"].as_str().unwrap(), "alice").contains("is now signed in")
+    });
+    assert_eq!(provider.requests("/reg").len(), 1);
+}

@@ -137,7 +137,8 @@ impl Guard<'_> {
         judge(Defence::Rules, &|| {
             self.prepared.rules.as_ref().map_err(Clone::clone)?.iter().try_for_each(|rules| rules.check(call).map(drop))
         })?;
-        let scope = scopes::check(self.settings, call);
+        let scope =
+            scopes::Wanted::by(call).map_or(Ok(None), |wanted| scopes::check(self.settings, call.caller, wanted));
         judge(Defence::Scopes, &|| scope.clone().map(drop))?;
         judge(Defence::Schemas, &|| schemas::arguments(call))?;
         judge(Defence::Redaction, &|| self.refuse_marker(call, Defence::Redaction))?;

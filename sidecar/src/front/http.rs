@@ -200,7 +200,8 @@ impl Visit<'_> {
         };
         if let Some(needed) = needed {
             // Older clients ask for exactly these, so what the token has is named too.
-            let scopes = self.visitor.identity.scopes.iter().flatten().cloned().chain([needed]).collect();
+            let first = self.gateway.policy().ok().and_then(|it| Some(it.settings.oidc.as_ref()?.first_scopes.clone()));
+            let scopes = self.visitor.identity.scopes.iter().chain(&first).flatten().cloned().chain([needed]).collect();
             (*response.status_mut(), *challenge) = (StatusCode::FORBIDDEN, Some((Some("insufficient_scope"), scopes)));
         }
         if let Some(id) = session_id.and_then(|id| HeaderValue::try_from(id).ok()) {

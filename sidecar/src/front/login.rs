@@ -19,25 +19,30 @@ pub fn server(path: &str) -> Option<ServerName> {
     path.strip_prefix("/servers/")?.strip_suffix("/sign-in")?.parse().ok()
 }
 
-/// A person may act for any of their own agents. They still have to sign in themselves.
-fn acting_for(visitor: Visitor, agent: Option<&str>) -> Visitor {
-    let (Some(user), Some(agent)) =
-        (&visitor.identity.user, agent.filter(|it| it.len() <= 256 && !it.contains(char::is_control)))
-    else {
-        return visitor;
+/// Only the profile's login client may act for a person's other agents. They still have to sign in themselves.
+fn acting_for(gateway: &Gateway, visitor: Visitor, agent: Option<&str>) -> Result<Visitor, Refusal> {
+    let (own, policy) = (visitor.identity.agent.as_deref(), gateway.policy()?);
+    let (Some(user), Some(agent)) = (&visitor.identity.user, agent.filter(|agent| Some(*agent) != own)) else {
+        return Ok(visitor);
     };
-    let name = Caller::of(user, Some(agent), visitor.identity.tenant.as_deref());
-    Visitor {
-        identity: Arc::new(Identity { name, agent: Some(agent.into()), ..Identity::clone(&visitor.identity) }),
-        ..visitor
+    let is_login =
+        policy.settings.oidc.as_ref().and_then(|oidc| oidc.login_client.as_deref()).is_some_and(|it| Some(it) == own);
+    if !is_login || agent.len() > 256 || agent.contains(char::is_control) {
+        let why = "only the profile's `oidc.loginClient` may sign in or out for another agent";
+        gateway.record_turned_away(Some(&visitor.identity.name), "picket/sign-in", Defence::Authentication, why);
+        return Err(Refusal::new(Defence::Authentication, why));
     }
+    let name = Caller::of(user, Some(agent), visitor.identity.tenant.as_deref());
+    let identity = Arc::new(Identity { name, agent: Some(agent.into()), ..Identity::clone(&visitor.identity) });
+    let shadowed = own.iter().map(|own| format!("done through agent {own}")).collect();
+    Ok(Visitor { identity, shadowed, ..visitor.clone() })
 }
 
 /// `POST` starts one, `PUT` waits for its end or gives its code, and `DELETE` signs out.
 async fn act(gateway: &Gateway, request: &Parts, visitor: Visitor, server: &ServerName) -> Result<Value, Refusal> {
     let query: HashMap<_, _> =
         url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).collect();
-    let visitor = acting_for(visitor, query.get("agent").map(|agent| &**agent));
+    let visitor = acting_for(gateway, visitor, query.get("agent").map(|agent| &**agent))?;
     let failed = |fault: Fault| Refusal::new(Defence::Authentication, format!("for server {server}, {fault}"));
     match request.method {
         Method::POST => {
@@ -53,7 +58,10 @@ async fn act(gateway: &Gateway, request: &Parts, visitor: Visitor, server: &Serv
             .map_err(failed)?;
             gateway.signed(&visitor, server, "picket/sign-in")?;
         }
-        Method::DELETE => gateway.sign_out(&visitor, server).await?,
+        Method::DELETE => {
+            let is_revoked = gateway.sign_out(&visitor, server).await?;
+            return Ok(json!({"caller": visitor.identity.name, "revoked": is_revoked}));
+        }
         _ => return Err(Refusal::new(Defence::Protocol, "use `picket login`")),
     }
     Ok(json!({"caller": visitor.identity.name}))

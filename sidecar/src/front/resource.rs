@@ -10,7 +10,12 @@ pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 pub fn is_named(oidc: &Oidc, audience: &str, path: &str) -> bool {
     let own_path = oidc.audience.strip_suffix("/mcp").and_then(|origin| audience.strip_prefix(origin));
     audience == oidc.audience
-        || own_path.is_some_and(|own| own.starts_with("/servers/") && own == path.trim_end_matches('/'))
+        || own_path.is_some_and(|own| {
+            own.starts_with("/servers/")
+                && own.strip_suffix("/mcp").is_some_and(|own| {
+                    Some(own) == path.trim_end_matches('/').rsplit_once('/').map(|(server, _)| server)
+                })
+        })
 }
 
 pub fn metadata(oidc: &Oidc, origin: &str, path: &str) -> String {
@@ -20,6 +25,9 @@ pub fn metadata(oidc: &Oidc, origin: &str, path: &str) -> String {
     });
     if let Some(members) = metadata.as_object_mut().filter(|_| !oidc.first_scopes.is_empty()) {
         members.insert("scopes_supported".into(), serde_json::json!(oidc.first_scopes));
+    }
+    if let Some((members, client)) = metadata.as_object_mut().zip(oidc.login_client.as_deref()) {
+        members.insert(picket_proto::identity::LOGIN_CLIENT.into(), client.into());
     }
     metadata.to_string()
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use picket_guard::catalog::{Item, Usable};
 use picket_guard::deprecation::{self, Warning};
+use picket_guard::scopes::{self, Wanted};
 use picket_guard::{Outbound, Refusal, approvals, judge};
 use picket_mcp::capabilities::Capabilities;
 use picket_mcp::definition::DefinitionKind;
@@ -134,7 +135,18 @@ async fn find<'a>(peer: &'a Peer, target: &Target<'_>, entry: &mut Entry<'_>) ->
         if let (Err(Fault::SignIn(_)), Some(pins), &Subject::Defined { kind, name }) =
             (&lane, lane.is_err().then(|| pool.unread()).flatten(), &target.subject)
         {
-            pins.find(kind, name, client.is_merged()).ok_or_else(|| unknown(peer, target))?.state.clone()?;
+            let usable =
+                pins.find(kind, name, client.is_merged()).ok_or_else(|| unknown(peer, target))?.state.clone()?;
+            let (settings, tool) =
+                (&rules.policy.settings, Some(&usable.pin).filter(|_| target.method == "tools/call"));
+            let wanted = Wanted {
+                server: &server.name,
+                tool: tool.map(|pin| &*pin.definition.name),
+                access: tool.map(|pin| pin.access),
+            };
+            judge(settings, Defence::Scopes, &mut entry.findings, || {
+                scopes::check(settings, &client.visitor.identity, wanted).map(drop)
+            })?;
         }
         // The wait may have outlasted the policy.
         if Arc::ptr_eq(&gateway.rules()?.policy, &rules.policy) {

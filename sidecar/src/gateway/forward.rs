@@ -126,7 +126,11 @@ pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply
                 }
             }
             Err(stop) => {
-                if let Stop::Refused(Refusal { detail: Some((scopes::REQUIRED, scope)), .. }) = &stop {
+                // One server's page does not speak for the merged list.
+                let is_part = peer.client.is_merged() && target.method == "resources/list";
+                if let (Stop::Refused(Refusal { detail: Some((scopes::REQUIRED, scope)), .. }), false) =
+                    (&stop, is_part)
+                {
                     Box::pin(peer.say(Out::Challenge(scope.trim_matches('"').into()))).await;
                 }
                 return Err(stopped(peer, &target.method, stop, &mut entry));

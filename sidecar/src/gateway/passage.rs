@@ -78,9 +78,12 @@ impl<'a> Passage<'a> {
         masks: &mut Edits,
         findings: &mut Findings,
     ) -> Result<Cleared, Refusal> {
-        let own = self.peer.client.visitor.token.as_ref();
-        if own.is_some_and(|token| call.data.raw().len() >= token.text.len() && call.data.raw().contains(&*token.text))
-        {
+        let own = self.peer.client.visitor.token.as_ref().map(|token| &*token.text);
+        let holds = |token: &str| {
+            let long = call.data.descendants().filter(|it| it.raw().len() >= token.len());
+            long.filter_map(Value::as_str).any(|text| text.contains(token))
+        };
+        if own.is_some_and(|token| call.data.raw().len() >= token.len() && holds(token)) {
             return Err(Refusal::new(
                 Defence::Authentication,
                 "it holds the caller's own token, which goes to no server",

@@ -55,12 +55,15 @@ impl Rules {
         };
         let current: HashMap<_, _> = policy.servers.iter().map(|server| (&server.name, server)).collect();
         let mut kept = HashMap::new();
+        // Under another issuer the same name is another person, who must not inherit a token.
+        let keeps_callers = old.is_some_and(|old| old.policy.settings.naming() == policy.settings.naming());
         for (server, pool) in old.into_iter().flat_map(Self::pools) {
             let replaced =
                 || Refusal::new(Defence::Pinning, format!("the entry of server {} was replaced", server.name));
             let fate = current.get(&server.name).ok_or_else(|| unlisted(server.name.as_str())).and_then(|new| {
                 admit(new)?;
-                if new.entry == pool.entry && new.reconnects == server.reconnects { Ok(()) } else { Err(replaced()) }
+                let is_same = new.entry == pool.entry && new.reconnects == server.reconnects;
+                if is_same && (keeps_callers || new.entry.auth.is_none()) { Ok(()) } else { Err(replaced()) }
             });
             match fate {
                 Ok(()) => _ = kept.insert(&server.name, pool.clone()),

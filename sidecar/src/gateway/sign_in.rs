@@ -125,17 +125,19 @@ impl Gateway {
         attempt.ok_or_else(|| Refusal::new(Defence::Authentication, "this caller has no sign-in under way"))
     }
 
-    pub async fn sign_out(&self, visitor: &Visitor, server: &ServerName) -> Result<(), Refusal> {
+    /// Returns whether no token is left good at the provider.
+    pub async fn sign_out(&self, visitor: &Visitor, server: &ServerName) -> Result<bool, Refusal> {
         let (pool, bearer) = self.account(visitor, server)?;
         pool.part_with(&visitor.identity.name);
-        bearer.sign_out().await;
-        self.signed(visitor, server, "picket/sign-out")
+        let is_revoked = bearer.sign_out().await;
+        self.signed(visitor, server, "picket/sign-out").map(|()| is_revoked)
     }
 
     /// Puts a sign-in or a sign-out on record.
     pub fn signed(&self, visitor: &Visitor, server: &ServerName, method: &str) -> Result<(), Refusal> {
         let mut entry = self.entry(&visitor.identity.name, method);
         (entry.server, entry.identity) = (Some(server.clone()), Some(visitor.identity.clone()));
+        entry.findings.clone_from(&visitor.shadowed);
         entry.note()
     }
 }

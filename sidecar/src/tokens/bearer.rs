@@ -246,14 +246,12 @@ impl Bearer {
         }
     }
 
-    /// Drops the tokens here, and asks the authorization server to revoke them.
-    pub async fn sign_out(&self) {
+    /// Drops the tokens here, and returns whether the authorization server has revoked them too.
+    pub async fn sign_out(&self) -> bool {
         let old = self.state.lock().grant.clone();
         self.change(None, None);
-        if let (Some(old), Some(source)) = (old, self.source.as_ref().filter(|source| source.flow != Flow::Picket))
-            && let Ok(provider) = source.provider().await
-        {
-            provider.revoke(old.client.as_ref(), old.refresh.as_ref().unwrap_or(&old.access)).await;
-        }
+        let Some((old, source)) = old.zip(self.source.as_ref()) else { return true };
+        let Ok(provider) = source.provider().await else { return false };
+        provider.revoke(old.client.as_ref(), old.refresh.as_ref().unwrap_or(&old.access)).await.is_some()
     }
 }

@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub(crate) use bearer::{Bearer, Presented};
 pub use callback::Callback;
 pub(crate) use mint::Mint;
-pub use provider::{Provider, issuers_of};
+pub use provider::{Provider, wanted_by};
 pub(crate) use sign_in::{Attempt, Outcome, SignIns};
 use vault::Vault;
 pub(crate) use wallet::Wallet;

@@ -2,6 +2,7 @@
 
 use picket_oauth::{Authorization, Challenge, Client, Error, Fetch, Metadata, Resource, Scopes, Tokens, spaced};
 use picket_proto::policy::{Destination, Entry, Flow, ServerAuth};
+use picket_proto::to_json;
 use picket_proto::token::Secret;
 use url::Url;
 
@@ -42,14 +43,11 @@ async fn guard_of(entry: &Entry, reach: &Reach) -> Result<(Web, Url, Challenge, 
     Ok((web, url, challenge, resource))
 }
 
-/// The authorization servers that a server names. They are its own words, for a reviewer.
-pub async fn issuers_of(entry: &Entry, reach: &Reach) -> Vec<String> {
-    guard_of(entry, reach)
-        .await
-        .ok()
-        .and_then(|(.., resource)| resource)
-        .map(|it| it.authorization_servers)
-        .unwrap_or_default()
+/// The keys of `auth` that a server asks for, as YAML. They are its own words, for a reviewer.
+pub async fn wanted_by(entry: &Entry, reach: &Reach) -> Option<String> {
+    let (_, url, _, Some(resource)) = guard_of(entry, reach).await.ok()? else { return None };
+    let wider = resource.is_wider_than(&url).then(|| format!(", resource: {:.300}", to_json(&resource.resource)));
+    Some(format!("issuer: {:.300}{}", to_json(resource.authorization_servers.first()?), wider.unwrap_or_default()))
 }
 
 impl Provider {
@@ -64,6 +62,13 @@ impl Provider {
             )));
         }
         web.issuer = Some(Url::parse(&issuer).map_err(Fault::other)?);
+        // Or, once approved, it could ask for tokens that its neighbours on the host take too.
+        if let Some(wider) = resource.as_ref().filter(|it| auth.resource.is_none() && it.is_wider_than(&url)) {
+            return Err(Fault::other(format!(
+                "it wants tokens for all of {:.300}, which is more than its own address; if no other server is there, set `auth.resource` to that",
+                picket_mcp::json::visible(&wider.resource)
+            )));
+        }
         let (own, listed) = resource.map(|it| (it.resource, it.scopes_supported)).unzip();
         let read = |reference: &Option<_>| reference.as_ref().map(|reference| reach.secret(reference)).transpose();
         let (client_secret, key) = (read(&auth.client_secret)?, read(&auth.client_key)?);

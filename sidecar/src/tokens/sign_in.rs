@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use picket_oauth::{Authorization, Error};
@@ -12,6 +15,9 @@ use super::bearer::Grant;
 use super::callback::{self, CALLBACK_PATH, Callback};
 use super::{Bearer, Provider};
 use crate::{Fault, limits};
+
+/// After this, a new sign-in does not wait on one whose link was opened.
+const STUCK: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub enum Outcome {
@@ -32,6 +38,7 @@ pub struct Attempt {
     provider: Arc<Provider>,
     bearer: Arc<Bearer>,
     outcome: watch::Sender<Outcome>,
+    is_opened: AtomicBool,
     ends: Instant,
 }
 
@@ -83,6 +90,14 @@ impl SignIns {
     pub async fn begin(self: &Arc<Self>, bearer: &Arc<Bearer>) -> Result<Arc<Attempt>, Fault> {
         let (source, origin) = (bearer.source()?, self.origin().await?);
         let (provider, redirect) = (source.provider().await?, format!("{origin}{CALLBACK_PATH}"));
+        // A provider that has forgotten a registered client tells only the browser, which then never comes back.
+        let is_stuck = |it: &Attempt| it.is_opened.load(Relaxed) && matches!(*it.outcome.borrow(), Outcome::Waiting);
+        if self
+            .of(bearer)
+            .is_some_and(|last| is_stuck(&last) && last.ends < Instant::now() + limits::SIGN_IN_LIFETIME - STUCK)
+        {
+            source.forget_client();
+        }
         let authorization =
             provider.begin(source.client(&provider, &redirect).await?, &redirect, &bearer.wanted()).await?;
         let last = self.of(bearer);
@@ -90,6 +105,7 @@ impl SignIns {
             let has_time = last.ends > Instant::now() + limits::ANSWER_TIMEOUT;
             has_time
                 && last.authorization.scopes == authorization.scopes
+                && last.authorization.client.client_id == authorization.client.client_id
                 && !matches!(*last.outcome.borrow(), Outcome::Done(_))
         };
         if let Some(last) = last.as_ref().filter(serves) {
@@ -109,6 +125,7 @@ impl SignIns {
                 .is_ok_and(|url| picket_mcp::uri::is_loopback(url.host_str().unwrap_or_default())),
             outcome: watch::Sender::new(Outcome::Waiting),
             ends: Instant::now() + limits::SIGN_IN_LIFETIME,
+            is_opened: false.into(),
             bearer: bearer.clone(),
             authorization,
             provider,
@@ -129,7 +146,10 @@ impl SignIns {
         });
         let text = match attempt {
             None => Err("This sign-in has ended, or was never started. Start another.".into()),
-            Some(attempt) if !is_back => return callback::redirect(attempt.authorization.url.as_str()),
+            Some(attempt) if !is_back => {
+                attempt.is_opened.store(true, Relaxed);
+                return callback::redirect(attempt.authorization.url.as_str());
+            }
             // It goes on if the browser leaves, since the code is good only once.
             Some(attempt) => tokio::spawn(async move { attempt.redeem(&query).await })
                 .await
@@ -190,9 +210,8 @@ impl Attempt {
         let mut outcome = self.outcome.subscribe();
         let back = outcome.wait_for(|now| !matches!(now, Outcome::Waiting | Outcome::Redeeming));
         let back = timeout_at(self.ends.min(Instant::now() + limits::ANSWER_TIMEOUT), back).await;
-        back.ok()
-            .and_then(|back| Some(back.ok()?.clone()))
-            .unwrap_or(Outcome::Done(Err(Fault::NoToken("the sign-in was not finished in time".into()))))
+        let back = back.ok().and_then(|back| Some(back.ok()?.clone()));
+        back.unwrap_or_else(|| Outcome::Done(Err(Fault::NoToken("the sign-in was not finished in time".into()))))
     }
 
     /// There is one try.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use picket_oauth::{Client, Error, Scopes};
 use picket_proto::identity::OWN_TOKEN_SECONDS;
 use picket_proto::names::{Caller, ServerName};
-use picket_proto::policy::{Destination, Entry, Flow, ServerPolicy};
+use picket_proto::policy::{Destination, Entry, Flow, ServerPolicy, Settings};
 use tokio::task::block_in_place;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -45,6 +45,7 @@ pub struct Wallet {
 impl Wallet {
     /// None for a server that takes no token.
     pub fn new(
+        settings: &Settings,
         server: &ServerPolicy,
         keyring: &Arc<Keyring>,
         reach: &Reach,
@@ -59,6 +60,7 @@ impl Wallet {
                 &entry.auth,
                 &entry.scopes,
                 server.reconnects,
+                settings.naming(),
             )),
             keyring: keyring.clone(),
             reach: reach.clone(),

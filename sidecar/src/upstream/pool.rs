@@ -75,7 +75,7 @@ impl Pool {
     pub fn start(shared: &Arc<Shared>, settings: &Arc<Settings>, server: &Arc<ServerPolicy>) -> Arc<Self> {
         let closed = CancellationToken::new();
         let pool = Arc::new(Self {
-            wallet: Wallet::new(server, &shared.keyring, &shared.reach, closed.clone()),
+            wallet: Wallet::new(settings, server, &shared.keyring, &shared.reach, closed.clone()),
             unread: None.into(),
             name: server.name.clone(),
             entry: server.entry.clone(),
