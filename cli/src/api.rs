@@ -131,6 +131,22 @@ impl Api {
         self.send(self.request(Method::GET, path)).await
     }
 
+    pub async fn ask<T: DeserializeOwned>(&self, path: &[&str], query: &impl Serialize) -> anyhow::Result<T> {
+        self.send(self.request(Method::GET, path).query(query)).await
+    }
+
+    pub async fn page<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> anyhow::Result<Page<T>> {
+        let request =
+            self.request(Method::GET, path).query(query).query(&[("limit", limit.clamp(1, Paging::MAX as usize))]);
+        self.send(request.query(&[("cursor", cursor)])).await
+    }
+
     /// The first `most` items of a list, from as many pages as that takes.
     pub async fn search<T: DeserializeOwned>(
         &self,
@@ -138,11 +154,9 @@ impl Api {
         query: &impl Serialize,
         most: usize,
     ) -> anyhow::Result<Vec<T>> {
-        let (mut all, mut cursor) = (Vec::new(), None);
+        let (mut all, mut cursor) = (Vec::new(), None::<String>);
         loop {
-            let limit = (most - all.len()).clamp(1, Paging::MAX as usize);
-            let request = self.request(Method::GET, path).query(query).query(&[("limit", limit)]);
-            let page: Page<T> = self.send(request.query(&[("cursor", cursor)])).await?;
+            let page = self.page(path, query, cursor.as_deref(), most - all.len()).await?;
             all.extend(page.items);
             cursor = page.next_cursor;
             if cursor.is_none() || all.len() >= most {

@@ -11,6 +11,8 @@ pub const ADDRESSES: &str = "control-plane.json";
 pub const ADMIN_TOKEN: &str = "admin.token";
 /// Where `up` says what it runs.
 pub const RUNNING: &str = "up.json";
+/// What encrypts the keys in Postgres, unless `--key-file` names another.
+pub const WRAPPING_KEY: &str = "wrapping.key";
 pub const SECRETS: &str = "secrets";
 pub const SESSION: &str = "session.json";
 

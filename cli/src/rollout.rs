@@ -2,44 +2,62 @@
 
 use std::time::Duration;
 
-use picket_control_plane::api::SidecarView;
+use picket_control_plane::api::{Revision, Rollout, SidecarView};
 use tokio::time::{Instant, sleep};
 
 use crate::api::Api;
 use crate::output::{self, note};
 
 pub const PATIENCE: Duration = Duration::from_secs(5);
+const PROGRESS: Duration = Duration::from_millis(500);
+/// A count costs more in a larger fleet, and must not slow what it waits for.
+const POLL_PER_SIDECAR: Duration = Duration::from_micros(8);
+/// A command that was not asked to wait names no more than this.
+const NAMED: usize = 10;
 
 /// Waits for the connected sidecars to apply a revision, and names any sidecar that has not.
 pub async fn settle(api: &Api, revision: i64) -> anyhow::Result<()> {
-    wait(api, revision, PATIENCE, |sidecar| sidecar.connected).await.map(drop)
+    wait(api, revision, PATIENCE, |it| it.connected_behind, NAMED).await.map(drop)
 }
 
-/// Waits while a sidecar that is `awaited` lags, and returns how many lag in the end. One whose lease
-/// is over serves nothing, so it never counts.
+/// Waits until none is `awaited`, and names up to `most` of those that lag. One whose lease is over serves nothing,
+/// so it never counts.
 pub async fn wait(
     api: &Api,
     revision: i64,
     patience: Duration,
-    awaited: fn(&SidecarView) -> bool,
-) -> anyhow::Result<usize> {
-    let (started, mut shown) = (Instant::now(), 0);
+    awaited: fn(&Rollout) -> u32,
+    most: usize,
+) -> anyhow::Result<Rollout> {
+    let (started, mut shown) = (Instant::now(), (Duration::ZERO, 0));
     loop {
-        let behind: Vec<SidecarView> = api.search(&["sidecars"], &[("behind", revision)], usize::MAX).await?;
-        let (left, waited) = (behind.iter().filter(|sidecar| awaited(sidecar)).count(), started.elapsed());
-        if left == 0 || waited >= patience {
-            behind.iter().map(describe).for_each(note);
-            return Ok(behind.len());
+        let (now, waited): (Rollout, _) = (api.ask(&["rollout"], &Revision { revision }).await?, started.elapsed());
+        if awaited(&now) == 0 || waited >= patience {
+            if now.behind > 0 {
+                let behind = api.search(&["sidecars"], &[("behind", revision)], most).await?;
+                behind.iter().map(describe).for_each(note);
+                if now.behind as usize > most {
+                    note(format!("And {} more; see `picket fleet list`.", now.behind as usize - most));
+                }
+            }
+            return Ok(now);
         }
-        if waited > Duration::from_millis(500) && std::mem::replace(&mut shown, left) != left {
-            note(format!("Sidecars still to acknowledge: {left}"));
+        if waited > shown.0 + PROGRESS && now.behind != shown.1 {
+            note(format!("Acknowledged by {} of {} sidecars.", now.sidecars - now.behind, now.sidecars));
+            shown = (waited, now.behind);
         }
-        sleep((waited / 4).clamp(Duration::from_millis(10), Duration::from_millis(250))).await;
+        sleep(
+            (waited / 8)
+                .max(POLL_PER_SIDECAR * now.sidecars)
+                .clamp(Duration::from_millis(10), Duration::from_millis(250)),
+        )
+        .await;
     }
 }
 
-fn describe(sidecar: &SidecarView) -> String {
+pub fn describe(sidecar: &SidecarView) -> String {
     let why = match &sidecar.refusal {
+        _ if sidecar.revoked_at.is_some() => "it has been revoked, so it is told nothing".into(),
         Some(refusal) => format!("it refused the change: {refusal}"),
         None if sidecar.connected => "it has not acknowledged the change".into(),
         None => "it is not connected".into(),

@@ -4,11 +4,11 @@ use anyhow::ensure;
 use picket_control_plane::{Addresses, Options};
 use picket_sidecar::{files, process};
 
-use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home};
+use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home, WRAPPING_KEY};
 
 const MIN_TOKEN_BYTES: usize = 32;
 
-pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
+pub async fn run(home: &Home, mut options: Options) -> anyhow::Result<()> {
     let stop = process::stop_signal()?;
     files::private_dir(home.path())?;
     let token = home::token_from_environment().map_or_else(|| home.lasting_secret(ADMIN_TOKEN, "admin"), Ok)?;
@@ -16,6 +16,9 @@ pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
         token.expose().len() >= MIN_TOKEN_BYTES,
         "the administrator's token needs {MIN_TOKEN_BYTES} characters or more"
     );
+    if options.key_file.is_none() {
+        options.key_file = Some(home.lasting_secret(WRAPPING_KEY, "key").map(|_| home.join(WRAPPING_KEY))?);
+    }
     let ready = |addresses: Addresses| {
         tracing::info!("the API is at {}, and sidecars connect to {}", addresses.api_url, addresses.grpc_url);
         files::save(&home.join(ADDRESSES), &addresses)

@@ -1,113 +1,149 @@
-//! The private CA that names sidecars, and the key that signs policy.
+//! A keyring, ready for use: the private CA that names sidecars, and the key that signs statements.
 
-use anyhow::Context;
-use picket_proto::grpc::SERVER_NAME;
+use std::sync::Arc;
+use std::time::Duration;
+
+use picket_proto::grpc::{SERVER_NAME, Signed};
 use picket_proto::names::ProfileName;
 use picket_proto::signing::{PublicKey, SigningKey};
+use picket_proto::time::Time;
 use picket_proto::token;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType,
-    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    CertificateSigningRequestParams, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair, PublicKeyData,
+    SubjectPublicKeyInfo,
 };
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use tonic::transport::{Certificate, Identity, ServerTlsConfig};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
 
 use crate::error::{Error, Result};
+use crate::keyring::{Generation, Keyring, named};
+use crate::registry::Seconds;
 use crate::token_keys::TokenKeys;
 
-#[derive(sqlx::FromRow)]
-pub struct StoredKeys {
-    pub ca_certificate: String,
-    pub ca_key: String,
-    pub signing_seed: Vec<u8>,
-}
-
-impl StoredKeys {
-    pub fn generate() -> Result<Self, rcgen::Error> {
-        let key = KeyPair::generate()?;
-        let mut params = named(&format!("Picket CA {}", token::random_id::<4>()));
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        Ok(Self {
-            ca_certificate: params.self_signed(&key)?.pem(),
-            ca_key: key.serialize_pem(),
-            signing_seed: SigningKey::new_seed().into(),
-        })
-    }
-}
-
-fn named(name: &str) -> CertificateParams {
-    let mut params = CertificateParams::default();
-    params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, name);
-    params
-}
-
-/// Who a client certificate says its holder is.
 #[derive(Debug, Clone)]
 pub struct Sidecar {
     pub id: String,
     pub profile: ProfileName,
 }
 
-impl Sidecar {
-    /// TLS has already checked that the certificate is from this CA.
-    pub fn of<T>(request: &tonic::Request<T>) -> Result<Self> {
+/// What a client certificate says.
+pub struct Certified {
+    pub sidecar: Sidecar,
+    issuer: String,
+    pub expires_at: Time,
+    /// A SubjectPublicKeyInfo.
+    key: Vec<u8>,
+}
+
+pub struct Authority {
+    pub id: String,
+    pub keyring: Keyring,
+    /// Of sidecars' certificates.
+    issuer: Issuer<'static, KeyPair>,
+    /// Of the CA in the replicas' chains.
+    pub ca_digest: String,
+    pub signer: SigningKey,
+    /// The newest first, and retired ones too.
+    pub every_key: Vec<PublicKey>,
+    pub anchors: Signed,
+    pub token_keys: TokenKeys,
+    pub tls: Arc<ServerConfig>,
+}
+
+fn der(generation: &Generation) -> anyhow::Result<CertificateDer<'static>> {
+    Ok(CertificateDer::from_pem_slice(generation.ca_certificate.as_bytes())?)
+}
+
+fn issuer(generation: &Generation) -> anyhow::Result<Issuer<'static, KeyPair>> {
+    Ok(Issuer::from_ca_cert_der(&der(generation)?, KeyPair::from_pem(generation.ca_key.expose())?)?)
+}
+
+/// The chain includes the CA, because an enrolling sidecar knows only its hash.
+fn server_tls(keyring: &Keyring) -> anyhow::Result<ServerConfig> {
+    let (key, mut params, mut roots) = (KeyPair::generate()?, named(SERVER_NAME), RootCertStore::empty());
+    params.subject_alt_names = vec![rcgen::SanType::DnsName(SERVER_NAME.try_into()?)];
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    let chain = vec![params.signed_by(&key, &issuer(&keyring.current)?)?.into(), der(&keyring.current)?];
+    keyring.trusted().try_for_each(|it| anyhow::Ok(roots.add(der(it)?)?))?;
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let clients =
+        WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).allow_unauthenticated().build()?;
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .with_client_cert_verifier(clients)
+        .with_single_cert(chain, key.into())?;
+    // Every connection shows its certificate afresh.
+    (config.alpn_protocols, config.send_tls13_tickets) = (vec![b"h2".into()], 0);
+    Ok(config)
+}
+
+impl Authority {
+    pub fn new(id: String, keyring: Keyring) -> Result<Self> {
+        let build = || {
+            anyhow::Ok(Self {
+                id,
+                issuer: issuer(keyring.newest())?,
+                ca_digest: token::digest(der(&keyring.current)?),
+                signer: keyring.current.signer()?,
+                every_key: keyring.keys()?.into_iter().chain(keyring.retired.iter().rev().cloned()).collect(),
+                anchors: keyring.anchors()?,
+                token_keys: TokenKeys::new(&keyring.newest().seed),
+                tls: server_tls(&keyring)?.into(),
+                keyring,
+            })
+        };
+        build().map_err(|error| Error::Internal(format!("the registry's keys cannot be used: {error:#}")))
+    }
+
+    /// TLS checked the certificate when the connection was made, which may be long ago.
+    pub fn certified<T>(&self, request: &tonic::Request<T>) -> Result<Certified> {
         let read = || {
             let chain = request.peer_certs()?;
             let (_, certificate) = x509_parser::parse_x509_certificate(chain.first()?).ok()?;
             let id = certificate.subject().iter_common_name().next()?.as_str().ok()?.to_owned();
             let profile = certificate.subject().iter_organizational_unit().next()?.as_str().ok()?.parse().ok()?;
-            Some(Self { id, profile })
+            Some(Certified {
+                sidecar: Sidecar { id, profile },
+                issuer: certificate.issuer().iter_common_name().next()?.as_str().ok()?.to_owned(),
+                expires_at: Time::from_millis(certificate.validity().not_after.timestamp() * 1000),
+                key: certificate.public_key().raw.into(),
+            })
         };
-        read().ok_or_else(|| Error::Denied("this call needs a sidecar's client certificate; enrol first".into()))
-    }
-}
-
-pub struct Authority {
-    issuer: Issuer<'static, KeyPair>,
-    pub ca_certificate: String,
-    pub ca_digest: String,
-    pub signer: SigningKey,
-    pub public_key: PublicKey,
-    pub token_keys: TokenKeys,
-}
-
-impl Authority {
-    pub fn new(keys: StoredKeys) -> anyhow::Result<Self> {
-        let signer = SigningKey::from_seed(&keys.signing_seed)?;
-        let der = CertificateDer::from_pem_slice(keys.ca_certificate.as_bytes()).context("the stored CA is damaged")?;
-        Ok(Self {
-            issuer: Issuer::from_ca_cert_der(&der, KeyPair::from_pem(&keys.ca_key)?)?,
-            ca_digest: token::digest(&der),
-            ca_certificate: keys.ca_certificate,
-            public_key: signer.public(),
-            signer,
-            token_keys: TokenKeys::new(&keys.signing_seed),
-        })
+        let certified = read()
+            .ok_or_else(|| Error::Denied("this call needs a sidecar's client certificate; enrol first".into()))?;
+        self.check(&certified).map(|()| certified)
     }
 
-    /// The chain includes the CA, because an enrolling sidecar knows only its hash.
-    pub fn server_tls(&self) -> Result<ServerTlsConfig, rcgen::Error> {
-        let key = KeyPair::generate()?;
-        let mut params = named(SERVER_NAME);
-        params.subject_alt_names = vec![rcgen::SanType::DnsName(SERVER_NAME.try_into()?)];
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let chain = params.signed_by(&key, &self.issuer)?.pem() + &self.ca_certificate;
-        Ok(ServerTlsConfig::new()
-            .identity(Identity::from_pem(chain, key.serialize_pem()))
-            .client_ca_root(Certificate::from_pem(&self.ca_certificate))
-            .client_auth_optional(true)
-            .timeout(std::time::Duration::from_secs(10)))
+    pub fn check(&self, certified: &Certified) -> Result<()> {
+        let holds = self.keyring.trusted().any(|it| it.name == certified.issuer) && certified.expires_at > Time::now();
+        holds
+            .then_some(())
+            .ok_or_else(|| Error::Denied("this sidecar's certificate has expired, or its CA has been dropped".into()))
     }
 
-    /// Takes only the key from the request: what the certificate says is for the CA to decide.
-    pub fn certify(&self, request: &str, sidecar: &Sidecar) -> Result<String> {
-        let mut request = CertificateSigningRequestParams::from_pem(request)
+    /// Takes only the key from the request, and names the sidecar after it, so no sidecar can take another's id.
+    pub fn certify(&self, request: &str, profile: ProfileName, lifetime: Seconds) -> Result<(Sidecar, String)> {
+        let request = CertificateSigningRequestParams::from_pem(request)
             .map_err(|error| Error::Invalid(format!("the certificate request cannot be read: {error}")))?;
-        request.params = named(&sidecar.id);
-        request.params.distinguished_name.push(DnType::OrganizationalUnitName, sidecar.profile.as_str());
-        request.params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        Ok(request.signed_by(&self.issuer).map_err(|error| Error::Internal(error.to_string()))?.pem())
+        let sidecar = Sidecar { id: format!("sc-{:.24}", token::digest(request.public_key.der_bytes())), profile };
+        self.issue(&sidecar, &request.public_key, lifetime).map(|certificate| (sidecar, certificate))
+    }
+
+    /// A new certificate, if a third of this one's life has passed or there is a newer CA.
+    pub fn renew(&self, it: &Certified, lifetime: Seconds) -> Result<Option<String>> {
+        let is_due =
+            it.issuer != self.keyring.newest().name || it.expires_at < Time::now().plus_seconds(lifetime.0 * 2 / 3);
+        is_due.then(|| self.issue(&it.sidecar, &SubjectPublicKeyInfo::from_der(&it.key)?, lifetime)).transpose()
+    }
+
+    /// It has no start, since a sidecar's clock must not matter.
+    fn issue(&self, sidecar: &Sidecar, key: &impl PublicKeyData, lifetime: Seconds) -> Result<String> {
+        let (mut params, end) = (named(&sidecar.id), Time::now().plus_seconds(lifetime.0 + 1));
+        params.distinguished_name.push(DnType::OrganizationalUnitName, sidecar.profile.as_str());
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        params.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_millis(end.millis().unsigned_abs());
+        Ok(params.signed_by(key, &self.issuer)?.pem())
     }
 }

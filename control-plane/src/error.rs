@@ -27,6 +27,7 @@ impl From<sqlx::Error> for Error {
             Some("22021" | "22P05") => Self::Invalid("text must not hold a NUL character".into()),
             // Too long for an index.
             Some("54000") => Self::Invalid("a name is too long".into()),
+            Some("57014") => Self::Invalid("that takes too long; narrow it, as with --since".into()),
             _ => Self::Database(error),
         }
     }
@@ -48,6 +49,12 @@ impl From<picket_proto::signing::SigningError> for Error {
 impl From<picket_proto::fingerprint::BadDefinition> for Error {
     fn from(error: picket_proto::fingerprint::BadDefinition) -> Self {
         Self::Invalid(error.to_string())
+    }
+}
+
+impl From<rcgen::Error> for Error {
+    fn from(error: rcgen::Error) -> Self {
+        Self::Internal(format!("a certificate cannot be made: {error}"))
     }
 }
 

@@ -13,13 +13,17 @@ mod domains;
 mod error;
 mod events;
 mod fleet;
+mod housekeeping;
+mod keyring;
 mod metrics;
 mod options;
 pub mod registry;
 mod serve;
+mod siem;
 mod sign_in;
 mod store;
 mod token_keys;
+mod trail;
 mod webhook;
 
 pub use options::{Governance, Options};

@@ -1,36 +1,77 @@
-//! The control plane's own metrics, sent over OTLP when an endpoint is set.
+//! The control plane's own metrics, and whether it should be sent work.
 
-use opentelemetry::metrics::{Counter, MeterProvider, UpDownCounter};
-use opentelemetry_otlp::{MetricExporter, WithExportConfig};
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::metrics::SdkMeterProvider;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use opentelemetry::metrics::{Counter, UpDownCounter};
+use parking_lot::Mutex;
+use picket_telemetry::Telemetry;
+use tokio_util::sync::CancellationToken;
+
+/// A replica reads Postgres every second.
+const STALE: Duration = Duration::from_secs(5);
+
+/// Of the whole registry, so every replica reports the same. [`crate::store::Store::vitals`] reads them.
+const VITALS: [&str; 7] = [
+    "picket.fleet.connected",
+    "picket.fleet.out_of_reach",
+    "picket.fleet.behind",
+    "picket.fleet.refusing",
+    "picket.disconnects",
+    "picket.audit.awaited",
+    "picket.audit.unforwarded",
+];
 
 #[derive(Clone)]
 pub struct Metrics {
-    provider: SdkMeterProvider,
+    pub is_watched: bool,
     pub streams: UpDownCounter<i64>,
-    pub audit_records: Counter<u64>,
+    pub stored: Counter<u64>,
+    pub forwarded: Counter<u64>,
+    pub rejected: Counter<u64>,
+    pub vitals: Arc<Mutex<BTreeMap<String, i64>>>,
+    /// When Postgres last answered.
+    pub heard: Arc<Mutex<Instant>>,
+    stop: CancellationToken,
 }
 
 impl Metrics {
-    pub fn new(endpoint: Option<&str>) -> anyhow::Result<Self> {
-        let resource = Resource::builder().with_service_name("picket-control-plane").build();
-        let mut provider = SdkMeterProvider::builder().with_resource(resource);
-        if let Some(endpoint) = endpoint {
-            let exporter = MetricExporter::builder().with_tonic().with_endpoint(endpoint).build()?;
-            provider = provider.with_periodic_exporter(exporter);
-        }
-        let provider = provider.build();
-        let meter = provider.meter("picket");
-        Ok(Self {
+    pub fn new(telemetry: &Telemetry, stop: CancellationToken) -> Self {
+        let meter = telemetry.meter().unwrap_or_else(|| opentelemetry::global::meter("picket"));
+        let metrics = Self {
+            is_watched: telemetry.meter().is_some(),
             streams: meter.i64_up_down_counter("picket.sidecars.connected").build(),
-            audit_records: meter.u64_counter("picket.audit.records.stored").build(),
-            provider,
-        })
+            stored: meter.u64_counter("picket.audit.records.stored").build(),
+            forwarded: meter.u64_counter("picket.audit.records.forwarded").build(),
+            rejected: meter.u64_counter("picket.audit.records.rejected").build(),
+            vitals: Arc::default(),
+            heard: Arc::new(Instant::now().into()),
+            stop,
+        };
+        // A series that starts at zero shows its first rise.
+        [&metrics.stored, &metrics.forwarded, &metrics.rejected].iter().for_each(|counter| counter.add(0, &[]));
+        metrics.streams.add(0, &[]);
+        for name in VITALS {
+            let vitals = metrics.vitals.clone();
+            meter
+                .i64_observable_gauge(name)
+                .with_callback(move |it| vitals.lock().get(name).iter().for_each(|value| it.observe(**value, &[])))
+                .build();
+        }
+        let own = metrics.clone();
+        meter
+            .i64_observable_gauge("picket.replica.ready")
+            .with_callback(move |it| it.observe(own.readiness().is_ok().into(), &[]))
+            .build();
+        metrics
     }
 
-    /// Sends the last readings.
-    pub async fn shutdown(self) {
-        _ = tokio::task::spawn_blocking(move || self.provider.shutdown()).await;
+    pub fn readiness(&self) -> Result<(), String> {
+        match () {
+            () if self.stop.is_cancelled() => Err("this replica is stopping".into()),
+            () if self.heard.lock().elapsed() > STALE => Err("Postgres does not answer".into()),
+            () => Ok(()),
+        }
     }
 }

@@ -29,9 +29,17 @@ pub struct Options {
     /// POST to this address when a call or a review waits, and as sunsets come
     #[arg(long, env = "PICKET_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
     pub webhook_url: Option<String>,
-    /// Send metrics to this OTLP collector, over gRPC
-    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL")]
-    pub otlp_endpoint: Option<String>,
+    /// 32 random bytes or more, the same on every replica, that encrypt the keys in Postgres [default: DIR/wrapping.key]
+    #[arg(long, env = "PICKET_KEY_FILE", value_name = "FILE")]
+    pub key_file: Option<PathBuf>,
+    /// What --key-file held before; the keys are encrypted again under the new one
+    #[arg(long, value_name = "FILE")]
+    pub previous_key_file: Option<PathBuf>,
+    /// The `authorization` header for --siem-endpoint
+    #[arg(long, env = "PICKET_SIEM_AUTHORIZATION", hide_env_values = true, value_name = "VALUE")]
+    pub siem_authorization: Option<String>,
+    #[command(flatten)]
+    pub telemetry: picket_telemetry::Options,
     /// Where agents reach their sidecar, for the registry API and `picket connect` [default: http://127.0.0.1:7410]
     #[arg(long, value_name = "URL")]
     pub sidecar_url: Option<String>,
@@ -50,6 +58,15 @@ pub struct Governance {
     /// How long a dependency scan stays fresh
     #[arg(long, env = "PICKET_SCAN_LIFETIME", default_value = "30d", value_name = "TIME")]
     pub scan_lifetime: Seconds,
+    /// How long a sidecar's certificate lasts; it is renewed after a third of that
+    #[arg(long, env = "PICKET_CERTIFICATE_LIFETIME", default_value = "30d", value_name = "TIME")]
+    pub certificate_lifetime: Seconds,
+    /// Audit records are kept at least this long, and removed a week at a time
+    #[arg(long, env = "PICKET_AUDIT_RETENTION_DAYS", default_value_t = 400, value_name = "DAYS", value_parser = clap::value_parser!(u16).range(1..=7300))]
+    pub audit_retention_days: u16,
+    /// Forward every audit record to this OTLP logs receiver, over gRPC
+    #[arg(long, env = "PICKET_SIEM_ENDPOINT", value_name = "URL")]
+    pub siem_endpoint: Option<String>,
     /// Let anyone who can reach the API list approved servers at /v0.1, as IDEs do
     #[arg(long)]
     pub open_catalog: bool,

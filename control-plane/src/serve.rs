@@ -5,17 +5,22 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use axum_server::tls_rustls::RustlsConfig;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use picket_proto::token::Secret;
-use tokio::net::TcpListener;
+use picket_telemetry::Telemetry;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
 use crate::actor::Actor;
 use crate::metrics::Metrics;
-use crate::store::Store;
+use crate::siem::Siem;
+use crate::store::{Store, Wrapping};
 use crate::webhook::Webhook;
-use crate::{Options, api, fleet};
+use crate::{Options, api, fleet, housekeeping};
 
 const GRACE: Duration = Duration::from_secs(2);
+/// When a replica dies, all its sidecars come at once.
+const BACKLOG: u32 = 4096;
 
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Addresses {
@@ -23,9 +28,11 @@ pub struct Addresses {
     pub grpc_url: String,
 }
 
-async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
     let advice = || format!("cannot listen on {address}; stop what is using it, or choose another address with {flag}");
-    TcpListener::bind(address).await.with_context(advice)
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address).and_then(|()| socket.listen(BACKLOG)).with_context(advice)
 }
 
 /// Serves until `stop`. `ready` is called once both listeners are up.
@@ -47,14 +54,26 @@ pub async fn serve(
     let is_safe =
         options.governance.sign_in.issuer.as_deref().is_none_or(|issuer| picket_oauth::safe_url(issuer).is_some());
     anyhow::ensure!(is_safe, "--oidc-issuer must be an https:// URL, or http:// on loopback");
-    let (api_listener, grpc_listener) = (bind(options.api, "--api").await?, bind(options.grpc, "--grpc").await?);
+    let (api_listener, grpc_listener) = (bind(options.api, "--api")?, bind(options.grpc, "--grpc")?);
     let webhook = options.webhook_url.as_deref().map(Webhook::new).transpose()?;
-    let store = Store::open(&options.database_url, options.governance).await?;
+    let siem = options
+        .governance
+        .siem_endpoint
+        .as_deref()
+        .map(|url| Siem::new(url, options.siem_authorization.as_deref()))
+        .transpose()?;
+    let mut telemetry = Telemetry::start("picket-control-plane", &options.telemetry).await?;
+    // Each sidecar takes one.
+    _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+    let wrapping = Wrapping::read(&options.key_file.context("give --key-file")?, options.previous_key_file.as_deref())?;
+    let store = Store::open(&options.database_url, wrapping, options.governance).await?;
     store.start(&options.admin_name, admin_token).await?;
     if let Some(url) = &options.sidecar_url {
         store.set_sidecar_url(url, Actor::system("--sidecar-url")).await?;
     }
-    let metrics = Metrics::new(options.otlp_endpoint.as_deref()).context("--otlp-endpoint cannot be used")?;
+    let metrics = Metrics::new(&telemetry, stop.clone());
+    let (fleet, own) = (fleet::Service::start(&store, metrics.clone(), stop.clone()).await?, metrics.clone());
+    telemetry.serve(move || own.readiness());
     ready(Addresses {
         api_url: format!("{}://{}", if tls.is_some() { "https" } else { "http" }, api_listener.local_addr()?),
         grpc_url: format!("https://{}", grpc_listener.local_addr()?),
@@ -63,8 +82,12 @@ pub async fn serve(
     if let Some(webhook) = webhook {
         tokio::spawn(webhook.run(store.clone()));
     }
+    if let Some(siem) = siem {
+        tokio::spawn(siem.run(store.apart("forwarding", 1), metrics.clone()));
+    }
+    tokio::spawn(housekeeping::run(store.apart("housekeeping", 1), metrics.clone()));
     let handle = axum_server::Handle::new();
-    let routes = api::router(store.clone()).into_make_service();
+    let routes = api::router(store, metrics).into_make_service();
     let rest = async {
         let listener = api_listener.into_std()?;
         match tls {
@@ -79,11 +102,11 @@ pub async fn serve(
         tokio::time::sleep(GRACE).await;
     };
     let result = tokio::select! {
-        result = async { tokio::try_join!(rest, fleet::serve(grpc_listener, store, metrics.clone(), stop.clone())) } => {
+        result = async { tokio::try_join!(rest, fleet.serve(grpc_listener)) } => {
             result.map(drop)
         }
         () = deadline => Ok(()),
     };
-    metrics.shutdown().await;
+    telemetry.stop().await;
     result
 }

@@ -168,6 +168,11 @@ impl Picket {
         fs::write(self.path(name), text.to_string()).unwrap();
     }
 
+    /// What the sidecar with this state folder has stored of itself.
+    pub fn identity(&self, folder: &str) -> Value {
+        crate::parse(&self.read(&format!("{folder}/identity.json")))
+    }
+
     pub fn psql(&self, sql: &str) -> Ran {
         Ran::of(Command::new("psql").args([
             &self.read("home/database.url"),

@@ -57,6 +57,9 @@ pub struct Outcome<'a> {
     pub bytes: u64,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub findings: Cow<'a, [String]>,
+    /// An object, redacted and capped in size, where the profile keeps results.
+    #[serde(borrow, default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<&'a RawValue>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,6 +68,7 @@ pub struct Outcome<'a> {
 pub enum Record<'a> {
     #[serde(borrow)]
     Decision(Decision<'a>),
+    #[serde(borrow)]
     Outcome(Outcome<'a>),
 }
 
@@ -77,9 +81,10 @@ pub const APPROVED: &str = "approved by ";
 pub type Hash = [u8; 32];
 
 /// A record's place in its sidecar's chain.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
     pub seq: u64,
+    #[serde(with = "hex")]
     pub hash: Hash,
 }
 
@@ -103,4 +108,90 @@ pub struct Batch {
     pub oldest: u64,
     /// Each record's JSON and its hash.
     pub records: Vec<(String, Hash)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadBatch {
+    #[error("audit record {0} does not match its hash")]
+    Altered(u64),
+    #[error(
+        "the audit chain forks at record {0}: another copy of this state folder has written different records under the same numbers"
+    )]
+    Forked(u64),
+}
+
+/// The part of a batch that has yet to be stored.
+#[derive(Debug)]
+pub struct Fresh<'a> {
+    /// The record before the first. It is past what was stored only if the records between are lost for good.
+    pub after: Head,
+    pub records: Vec<(Head, &'a str)>,
+}
+
+impl Batch {
+    /// Checks its hashes, and returns the records that come after `stored`.
+    pub fn beyond(&self, stored: Head) -> Result<Fresh<'_>, BadBatch> {
+        // A gap is accepted only once the sidecar has sent the oldest that it has; until then the answer sends it back.
+        if self.after.seq > stored.seq && self.after.seq >= self.oldest {
+            return Ok(Fresh { after: stored, records: Vec::new() });
+        }
+        let forks = |head: Head| head.seq == stored.seq && head.hash != stored.hash;
+        let (mut head, mut records, mut forked) = (self.after, Vec::new(), forks(self.after));
+        for (body, hash) in &self.records {
+            head = head.after(body.as_bytes());
+            if head.hash != *hash || head.seq > i64::MAX.cast_unsigned() {
+                return Err(BadBatch::Altered(head.seq));
+            }
+            forked |= forks(head);
+            records.extend((head.seq > stored.seq).then_some((head, body.as_str())));
+        }
+        let after = if self.after.seq > stored.seq { self.after } else { stored };
+        if forked { Err(BadBatch::Forked(stored.seq)) } else { Ok(Fresh { after, records }) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Heads 0 to `count` of a chain whose records are their own numbers.
+    fn heads(count: u64) -> Vec<Head> {
+        let next = |head: &Head| (head.seq < count).then(|| head.after((head.seq + 1).to_string().as_bytes()));
+        std::iter::successors(Some(Head::default()), next).collect()
+    }
+
+    fn batch(heads: &[Head], oldest: u64) -> Batch {
+        let records = heads[1..].iter().map(|head| (head.seq.to_string(), head.hash)).collect();
+        Batch { chain: "c".into(), after: heads[0], oldest, records }
+    }
+
+    #[test]
+    fn batches_sent_again_and_out_of_order_store_each_record_once() {
+        let heads = heads(30);
+        for seed in 0..100 {
+            let (mut rng, mut stored) = (fastrand::Rng::with_seed(seed), vec![Head::default()]);
+            while stored.len() < heads.len() {
+                let from = rng.usize(..heads.len());
+                let batch = batch(&heads[from..=rng.usize(from..heads.len())], 1);
+                stored.extend(batch.beyond(*stored.last().unwrap()).unwrap().records.iter().map(|(head, _)| *head));
+            }
+            assert_eq!(stored, heads);
+        }
+    }
+
+    #[test]
+    fn a_gap_is_accepted_only_from_the_oldest_record_left() {
+        let heads = heads(9);
+        assert!(batch(&heads[6..], 6).beyond(heads[2]).unwrap().records.is_empty());
+        assert_eq!(batch(&heads[5..], 6).beyond(heads[2]).unwrap().records.len(), 4);
+    }
+
+    #[test]
+    fn an_altered_record_or_a_forked_chain_is_refused() {
+        let heads = heads(4);
+        let mut altered = batch(&heads, 1);
+        altered.records[2].0 = "x".into();
+        assert!(matches!(altered.beyond(heads[0]), Err(BadBatch::Altered(3))));
+        assert!(matches!(batch(&heads, 1).beyond(heads[1].after(b"other")), Err(BadBatch::Forked(2))));
+    }
 }

@@ -7,6 +7,7 @@
 
 pub mod audit;
 mod deprecation;
+mod disconnect;
 mod entry;
 pub mod fingerprint;
 pub mod identity;
@@ -14,6 +15,7 @@ pub mod names;
 pub mod otlp;
 pub mod policy;
 pub mod probe;
+pub mod sealing;
 pub mod signing;
 pub mod spool;
 pub mod time;

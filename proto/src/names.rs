@@ -83,6 +83,16 @@ impl Caller {
         Self::new(&parts.into_iter().filter_map(|(word, text)| Some(part(word, text?))).collect::<String>())
     }
 
+    /// The `USER` of its name.
+    pub fn person(&self) -> &str {
+        self.0.split(' ').next().unwrap_or_default()
+    }
+
+    /// Whether this is its whole name, or its person's, in any case.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.0.eq_ignore_ascii_case(name) || self.person().eq_ignore_ascii_case(&name.replace(' ', "%20"))
+    }
+
     /// Every client of an `auth: none` profile, and the client of a `--stdio` sidecar.
     pub fn local() -> Self {
         Self::new("local")

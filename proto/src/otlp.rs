@@ -20,7 +20,7 @@ const AFTER_HASH: &str = "picket.after.hash";
 const OLDEST: &str = "picket.oldest.seq";
 const HASH: &str = "picket.hash";
 
-fn attribute(key: &str, value: Value) -> KeyValue {
+pub fn attribute(key: &str, value: Value) -> KeyValue {
     KeyValue { key: key.to_owned(), value: Some(AnyValue { value: Some(value) }), ..KeyValue::default() }
 }
 

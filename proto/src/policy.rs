@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use crate::deprecation::{Phase, WHOLE_SERVER, Window, Windows};
+pub use crate::disconnect::{Disconnect, Reconnect, Target};
 pub use crate::entry::{Credentials, Destination, Entry, Package, Sandbox, Tls};
 use crate::fingerprint::Definition;
 use crate::grpc::Signed;
@@ -103,6 +104,9 @@ pub struct Settings {
     pub group_quotas: BTreeMap<String, Quota>,
     /// Whether the merged catalog is offered through a search.
     pub search: bool,
+    /// Whether audit records keep what came back.
+    #[serde(default)]
+    pub keep_results: bool,
 }
 
 /// What is redacted besides secrets that Picket knows by their shape or name.
@@ -145,6 +149,7 @@ impl Default for Settings {
             agent_quota: None,
             group_quotas: BTreeMap::new(),
             search: false,
+            keep_results: false,
         }
     }
 }
@@ -300,22 +305,3 @@ pub struct Ruling {
 }
 
 words!(ApprovalState { Pending = "pending", Granted = "granted", Denied = "denied", Used = "used", Void = "void" });
-
-/// Cuts a server off. A sidecar keeps it until a [`Reconnect`] names its id.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Disconnect {
-    pub id: String,
-    pub server: ServerName,
-    pub reason: String,
-    pub by: String,
-    pub at: Millis,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Reconnect {
-    pub disconnect: String,
-    pub by: String,
-    pub at: Millis,
-}

@@ -29,6 +29,21 @@ impl Statement for crate::policy::Ruling {
     const PURPOSE: &'static str = "picket.v1 ruling";
 }
 
+/// What a sidecar trusts. During a rotation it names the old and the new of each.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Anchors {
+    /// The registry's id, which no rotation changes.
+    pub registry: String,
+    pub serial: u64,
+    /// CA certificates, in PEM.
+    pub authorities: Vec<String>,
+    pub keys: Vec<PublicKey>,
+}
+
+impl Statement for Anchors {
+    const PURPOSE: &'static str = "picket.v1 anchors";
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum SigningError {
     #[error("the {0} is not signed by this control plane's key")]
@@ -68,11 +83,15 @@ impl SigningKey {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PublicKey(#[serde(with = "hex")] pub Vec<u8>);
 
-impl PublicKey {
-    pub fn open<S: Statement>(&self, signed: &Signed) -> Result<S, SigningError> {
-        UnparsedPublicKey::new(&ED25519, &self.0)
-            .verify(&signed_bytes::<S>(&signed.statement), &signed.signature)
-            .map_err(|_| SigningError::Signature(S::PURPOSE))?;
-        serde_json::from_str(&signed.statement).map_err(|error| SigningError::Content(S::PURPOSE, error))
-    }
+/// The statement, if one of the keys has signed it.
+pub fn open<S: Statement>(keys: &[PublicKey], signed: &Signed) -> Result<S, SigningError> {
+    let bytes = signed_bytes::<S>(&signed.statement);
+    let has_signed =
+        |key: &PublicKey| UnparsedPublicKey::new(&ED25519, &key.0).verify(&bytes, &signed.signature).is_ok();
+    if keys.iter().any(has_signed) { unchecked(signed) } else { Err(SigningError::Signature(S::PURPOSE)) }
+}
+
+/// For a statement that something else vouches for, or that can only restrict.
+pub fn unchecked<S: Statement>(signed: &Signed) -> Result<S, SigningError> {
+    serde_json::from_str(&signed.statement).map_err(|error| SigningError::Content(S::PURPOSE, error))
 }

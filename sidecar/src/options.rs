@@ -5,10 +5,10 @@ use std::path::PathBuf;
 #[group(id = "sidecar")]
 #[command(group = clap::ArgGroup::new("front").required(true).args(["listen", "stdio"]))]
 pub struct Options {
-    /// The control plane's gRPC address, as https://HOST:PORT
-    #[arg(long, env = "PICKET_CONTROL_PLANE", value_name = "URL")]
-    pub control_plane: String,
-    /// A token from `picket fleet token`; read only until the sidecar has enrolled
+    /// The control plane's gRPC address, as https://HOST:PORT; give one for each replica, or a load balancer's
+    #[arg(long, env = "PICKET_CONTROL_PLANE", required = true, value_delimiter = ',', value_name = "URL")]
+    pub control_plane: Vec<String>,
+    /// A token from `picket fleet token`; read to enrol, and again if the sidecar's certificate stops working
     #[arg(long, value_name = "FILE")]
     pub join_token_file: Option<PathBuf>,
     /// Where the sidecar keeps its identity, policy and audit spool; one for each sidecar
@@ -56,4 +56,6 @@ pub struct Options {
     /// Write the MCP address here, as JSON, once the sidecar holds policy
     #[arg(long, value_name = "FILE")]
     pub ready_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub telemetry: picket_telemetry::Options,
 }

@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use anyhow::bail;
 use picket_proto::policy::Auth;
+use picket_telemetry::Telemetry;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::Reach;
 use crate::audit::Spool;
 use crate::front::{self, Listener};
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, Watcher};
 use crate::memory::Memories;
 use crate::sync::{self, Keeper};
 use crate::tokens::Keyring;
-use crate::{Options, files, process};
+use crate::{Options, files, gauges, process};
 
 /// How long clients wait for the first word from the control plane before they are refused.
 const FIRST_POLICY: Duration = Duration::from_secs(10);
@@ -39,18 +40,21 @@ pub fn main(options: Options) -> anyhow::Result<()> {
 
 async fn run(options: Options) -> anyhow::Result<()> {
     let stop = process::stop_signal()?;
+    let mut telemetry = Telemetry::start("picket-sidecar", &options.telemetry).await?;
     let listener = Listener::bind(&options).await?;
     let dir = &options.state_dir;
     files::private_dir(dir)?;
     let _lock = files::lock(&dir.join("lock"), "another sidecar; give each its own --state-dir")?;
     let spool = Spool::open(&dir.join("spool"), u64::from(options.spool_limit) << 20)?;
     let memories = Memories::open(dir, sync::has_enrolled(dir))?;
-    let reach = reach(&options, listener.as_ref()).await;
+    let mut reach = reach(&options, listener.as_ref()).await;
+    reach.own_addresses.extend(telemetry.address());
     // What a sidecar that was killed has left.
     _ = std::fs::remove_dir_all(&reach.scratch);
     let keyring = Keyring::open(dir, options.token_key_file.as_deref(), listener.as_ref().map(Listener::origin))?;
-    let gateway = Gateway::start(spool.clone(), memories, reach, keyring, listener.is_some());
-    let keeper = Keeper::new(&options, gateway.clone(), spool)?;
+    let gateway = Gateway::start(spool.clone(), memories, reach, keyring, listener.is_some(), Watcher::new(&telemetry));
+    let keeper = Keeper::new(&options, gateway.clone(), spool.clone())?;
+    gauges::watch(&mut telemetry, &gateway, &keeper.route, &spool);
 
     let leave = CancellationToken::new();
     let mut syncing = std::pin::pin!(keeper.run(leave.clone()));
@@ -66,13 +70,17 @@ async fn run(options: Options) -> anyhow::Result<()> {
         gateway.shut_down().await;
         leave.cancel();
     });
+    telemetry.stop().await;
     result.and(synced)
 }
 
 async fn reach(options: &Options, listener: Option<&Listener>) -> Reach {
-    let control_plane = url::Url::parse(&options.control_plane).ok().filter(|_| options.allow_commands);
-    let resolving = tokio::task::spawn_blocking(move || control_plane?.socket_addrs(|| None).ok());
-    let control_plane = timeout(FIRST_POLICY, resolving).await.ok().and_then(Result::ok).flatten().unwrap_or_default();
+    let urls =
+        options.control_plane.iter().filter_map(|url| url::Url::parse(url).ok()).filter(|_| options.allow_commands);
+    let urls: Vec<_> = urls.collect();
+    let resolving =
+        tokio::task::spawn_blocking(move || urls.iter().flat_map(|url| url.socket_addrs(|| None)).flatten().collect());
+    let control_plane: Vec<_> = timeout(FIRST_POLICY, resolving).await.ok().and_then(Result::ok).unwrap_or_default();
     Reach {
         commands: options.allow_commands,
         addresses: Vec::new(),
@@ -104,7 +112,7 @@ async fn serve(
     gateway: &Arc<Gateway>,
     keeper: &Keeper,
 ) -> anyhow::Result<()> {
-    _ = timeout(FIRST_POLICY, keeper.settled()).await;
+    _ = timeout(FIRST_POLICY, keeper.route.settled.cancelled()).await;
     let mcp_url = listener.as_ref().map(Listener::url);
     let is_routable = listener.as_ref().is_some_and(Listener::is_routable);
     let announce = async {

@@ -1,15 +1,21 @@
 //! `picket fleet`.
 
-use picket_control_plane::api::{NewJoinToken, SidecarView, Token};
+use picket_control_plane::api::{NewJoinToken, Nothing, SidecarView, Token};
 use picket_control_plane::registry::Seconds;
 
-use crate::api::{Api, Why};
+use crate::api::{Api, Because, Why};
 use crate::output::{self, Format, or_dash};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show each sidecar, its policy and its lease
     List(Format),
+    /// Shut a sidecar out for good: it gets no more policy, and its records are refused
+    Revoke {
+        id: String,
+        #[command(flatten)]
+        because: Because,
+    },
     /// Print a token with which sidecars can enrol
     Token {
         #[arg(long, value_name = "NAME")]
@@ -32,6 +38,14 @@ impl Command {
                 let header = ["ID", "PROFILE", "HOST", "VERSION", "STATE", "POLICY", "LEASE UNTIL"];
                 format.list(&sidecars, "No sidecar has enrolled; see `picket fleet token`.", header, row)
             }
+            Self::Revoke { id, because } => {
+                let it: SidecarView = api.change(&["sidecars", &id, "revoke"], &Nothing {}, &because.into()).await?;
+                let lease = it
+                    .lease_until
+                    .filter(|_| it.leased)
+                    .map(|until| format!(" If it is cut off, it can serve until {until}."));
+                Ok(output::line(format!("Revoked sidecar {id} on {}.{}", it.hostname, lease.unwrap_or_default()))?)
+            }
             Self::Token { profile, lifetime, why, format } => {
                 let token: Token =
                     api.change(&["profiles", &profile, "join-tokens"], &NewJoinToken { lifetime }, &why).await?;
@@ -43,6 +57,7 @@ impl Command {
 
 fn row(sidecar: &SidecarView) -> [String; 7] {
     let state = match (&sidecar.refusal, sidecar.connected, sidecar.leased) {
+        _ if sidecar.revoked_at.is_some() => "revoked".into(),
         (Some(refusal), true, _) => format!("refusing updates: {refusal}"),
         (None, true, _) => "connected".into(),
         (_, false, true) => "out of reach".into(),

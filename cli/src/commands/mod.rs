@@ -9,7 +9,10 @@ mod disconnect;
 mod explain;
 pub mod export;
 mod fleet;
+mod incident;
+mod incident_report;
 pub mod intake;
+mod keys;
 mod log;
 mod operator;
 mod posture;
@@ -20,6 +23,7 @@ mod report;
 mod review;
 mod review_token;
 pub mod server;
+mod verify;
 
 use crate::api::{Api, Why};
 
@@ -43,18 +47,25 @@ pub enum Command {
     Approval(approval::Command),
     /// Say what a tool call would get, without making it
     Explain(explain::Options),
-    /// Cut a server off on every sidecar
+    /// Cut a server, a tool, a publisher or a caller off on every sidecar
     Disconnect(disconnect::Options),
     /// Lift a disconnect
     Reconnect {
-        name: String,
+        #[command(flatten)]
+        subject: disconnect::Subject,
         #[command(flatten)]
         why: Why,
     },
-    /// List sidecars, and let new ones join
+    /// Say what a server has touched, list what is off, and run drills
+    #[command(subcommand)]
+    Incident(incident::Command),
+    /// Rotate the CA and the signing key
+    #[command(subcommand)]
+    Keys(keys::Command),
+    /// List and revoke sidecars, and let new ones join
     #[command(subcommand)]
     Fleet(fleet::Command),
-    /// Find calls in the audit trail
+    /// Search, count and verify the audit trail
     #[command(subcommand)]
     Audit(audit::Command),
     /// Show who changed what in the registry, when and why
@@ -86,7 +97,9 @@ impl Command {
             Self::Approval(command) => command.run(api).await,
             Self::Explain(options) => explain::run(api, options).await,
             Self::Disconnect(options) => disconnect::disconnect(api, options).await,
-            Self::Reconnect { name, why } => disconnect::reconnect(api, &name, &why).await,
+            Self::Reconnect { subject, why } => disconnect::reconnect(api, subject, &why).await,
+            Self::Incident(command) => command.run(api).await,
+            Self::Keys(command) => command.run(api).await,
             Self::Fleet(command) => command.run(api).await,
             Self::Audit(command) => command.run(api).await,
             Self::Log(options) => log::run(api, options).await,

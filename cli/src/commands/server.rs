@@ -187,6 +187,9 @@ pub fn show_entry(server: &Server, spec: &ServerSpec) -> io::Result<()> {
     field("May receive", joined(&entry.may_receive))?;
     entry.tools_may_receive.iter().try_for_each(|(tool, from)| field("", format!("tool {tool}: {}", joined(from))))?;
     field("May request", joined(&entry.requests))?;
+    if !server.disconnected_tools.is_empty() {
+        field("Tools off", output::joined(&server.disconnected_tools))?;
+    }
     if let Some(it) = &server.disconnect {
         field("Disconnected", format!("by {} at {}: {}", it.by, Time::from_millis(it.at), it.reason))?;
     }

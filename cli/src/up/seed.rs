@@ -2,11 +2,13 @@
 
 use std::os::unix::fs::symlink;
 
-use picket_control_plane::api::{CallerToken, CallerTraits, CallerView, Intake, NewJoinToken, Profile, Server, Token};
+use picket_control_plane::api::{
+    CallerToken, CallerTraits, CallerView, Intake, NewJoinToken, Profile, Server, Settings, Token,
+};
 use picket_control_plane::registry::{File, Seconds};
 use picket_mcp::json::quote;
 use picket_proto::policy::{Auth, Destination, Standing};
-use picket_proto::token::{JoinToken, Secret};
+use picket_proto::token::Secret;
 use picket_sidecar::files;
 
 use crate::api::Api;
@@ -71,9 +73,8 @@ pub async fn caller_token(home: &Home, api: &Api, has_examples: bool) -> anyhow:
 pub async fn join_token(home: &Home, api: &Api) -> anyhow::Result<()> {
     let Token { token } =
         api.post(&["profiles", PROFILE, "join-tokens"], &NewJoinToken { lifetime: Seconds(600) }).await?;
-    let authority = |token: &Secret| token.expose().parse().ok().map(|token: JoinToken| token.ca_digest);
-    let (last, state) = (home.secret(JOIN_TOKEN)?.as_ref().and_then(authority), home.join("sidecar"));
-    if last.is_some() && last != authority(&token) && state.exists() {
+    let (Settings { registry, .. }, state) = (api.get(&["settings"]).await?, home.join("sidecar"));
+    if state.join("identity.json").exists() && picket_sidecar::registry_of(&state) != Some(registry) {
         let aside = home.join(&format!("sidecar.{}", jiff::Timestamp::now().as_second()));
         tracing::warn!(
             "this is another database, so the sidecar starts afresh; its old state is in {}",

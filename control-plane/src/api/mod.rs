@@ -7,16 +7,22 @@ mod routes;
 mod table;
 mod types;
 
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 pub use types::*;
 
+use crate::metrics::Metrics;
 use crate::store::Store;
 
-pub(crate) fn router(store: Store) -> Router {
+pub(crate) fn router(store: Store, metrics: Metrics) -> Router {
     let (router, document) = routes::table().finish();
+    let health = get(async move |uri: Uri| {
+        picket_telemetry::health(uri.path(), || metrics.readiness()).ok_or(StatusCode::NOT_FOUND)
+    });
     router
+        .route("/healthz", health.clone())
+        .route("/readyz", health)
         .route("/v1/openapi.json", get(Json(document)))
         .fallback(async || problem::response(StatusCode::NOT_FOUND, "there is no such route; see /v1/openapi.json"))
         .method_not_allowed_fallback(async || {

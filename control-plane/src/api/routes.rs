@@ -17,7 +17,7 @@ const ADMINISTER: &[Role] = &[];
 
 pub fn table() -> Table {
     let mut table = Table::default();
-    [resources, servers, publishers, reviews, calls, fleet, operators, identity, mcp_registry]
+    [resources, servers, publishers, reviews, calls, audit, incidents, fleet, operators, identity, mcp_registry]
         .iter()
         .for_each(|add| add(&mut table));
     table
@@ -65,15 +65,6 @@ fn servers(table: &mut Table) {
     });
     table.list("/v1/deprecations", VIEW, "List windows, and who still calls", async |c: Call<Nothing>| {
         c.store.deprecations(&c.paging).await
-    });
-    table.post(
-        "/v1/servers/{name}/disconnect",
-        RESPOND,
-        "Cut a server off; needs a reason",
-        async |c: Call<Nothing>| c.store.disconnect(&c.name, &c.actor).await,
-    );
-    table.post("/v1/servers/{name}/reconnect", DECIDE, "Lift a disconnect", async |c: Call<Nothing>| {
-        c.store.reconnect(&c.name, &c.actor).await
     });
 }
 
@@ -147,14 +138,101 @@ fn calls(table: &mut Table) {
     table.post("/v1/profiles/{name}/explain", VIEW, "Say what a call would get", async |c: Call<Question>| {
         c.store.explain(&c.name, c.input).await
     });
+}
+
+fn audit(table: &mut Table) {
     table.list("/v1/audit", VIEW, "Find calls, newest first", async |c: Call<AuditQuery>| {
         c.store.search_audit(&c.input, &c.paging, &c.actor).await
+    });
+    table.list(
+        "/v1/audit/tail",
+        VIEW,
+        "Find calls as they are stored; there is always a next cursor",
+        async |c: Call<AuditQuery>| c.store.tail_audit(&c.input, &c.paging, &c.actor).await,
+    );
+    table.get("/v1/audit/counts", "Count calls by server and defence", async |c: Call<AuditQuery>| {
+        c.store.count_audit(c.input, &c.actor).await
+    });
+    table.get("/v1/audit/verify", "Check a part of the trail against its seals", async |c: Call<VerifyQuery>| {
+        c.store.verify_audit(c.input).await
+    });
+    table.get("/v1/audit/checkpoint", "Sign where every chain now ends", async |c: Call<Nothing>| {
+        c.store.checkpoint().await
+    });
+    table.post(
+        "/v1/audit/checkpoint/verify",
+        VIEW,
+        "Check the trail against a checkpoint",
+        async |c: Call<CheckpointFile>| c.store.verify_checkpoint(c.input).await,
+    );
+}
+
+fn incidents(table: &mut Table) {
+    table.post(
+        "/v1/servers/{name}/disconnect",
+        RESPOND,
+        "Cut a server or a tool off; needs a reason",
+        async |c: Call<WhichTool>| c.store.disconnect(&c.name, c.input, &c.actor).await,
+    );
+    table.post("/v1/servers/{name}/reconnect", DECIDE, "Lift a disconnect", async |c: Call<WhichTool>| {
+        c.store.reconnect(&c.name, c.input, &c.actor).await
+    });
+    table.post(
+        "/v1/publishers/{name}/disconnect",
+        RESPOND,
+        "Cut its servers off; needs a reason",
+        async |c: Call<Nothing>| c.store.disconnect_publisher(&c.name, &c.actor).await,
+    );
+    table.post("/v1/publishers/{name}/reconnect", DECIDE, "Lift its disconnect", async |c: Call<Nothing>| {
+        c.store.reconnect_publisher(&c.name, &c.actor).await
+    });
+    table.post(
+        "/v1/callers/{name}/disconnect",
+        RESPOND,
+        "Cut a caller off; needs a reason",
+        async |c: Call<Nothing>| c.store.disconnect_caller(&c.name, &c.actor).await,
+    );
+    table.post("/v1/callers/{name}/reconnect", DECIDE, "Lift their disconnect", async |c: Call<Nothing>| {
+        c.store.reconnect_caller(&c.name, &c.actor).await
+    });
+    table.list("/v1/disconnects", VIEW, "List what is off", async |c: Call<Nothing>| {
+        c.store.disconnects(&c.paging).await
+    });
+    table.get("/v1/servers/{name}/incident", "Say what a server has touched", async |c: Call<IncidentQuery>| {
+        c.store.incident(&c.name, c.input).await
+    });
+    table.post("/v1/drills", &[Responder], "Time a disconnect across the fleet", async |c: Call<NewDrill>| {
+        c.store.drill(c.input, c.actor).await
+    });
+    table.list("/v1/drills", VIEW, "List drills, newest first", async |c: Call<Nothing>| {
+        c.store.drills(&c.paging).await
     });
 }
 
 fn fleet(table: &mut Table) {
     table.list("/v1/sidecars", VIEW, "List sidecars", async |c: Call<SidecarQuery>| {
         c.store.sidecars(c.input.behind, &c.paging).await
+    });
+    table.get("/v1/rollout", "Count the sidecars that lack a revision", async |c: Call<Revision>| {
+        c.store.rollout(c.input).await
+    });
+    table.post(
+        "/v1/sidecars/{id}/revoke",
+        RESPOND,
+        "Shut a sidecar out for good; needs a reason",
+        async |c: Call<Nothing>| c.store.revoke_sidecar(&c.name, &c.actor).await,
+    );
+    table.get("/v1/keys", "Show how the CA and the signing key stand", async |c: Call<Nothing>| {
+        c.store.rotation().await
+    });
+    table.post(
+        "/v1/keys/announce",
+        ADMINISTER,
+        "Make new keys, and send them to sidecars beside the old",
+        async |c: Call<Nothing>| c.store.start_rotation(&c.actor).await,
+    );
+    table.post("/v1/keys/finish", ADMINISTER, "Drop the old keys", async |c: Call<FinishRotation>| {
+        c.store.finish_rotation(c.input, &c.actor).await
     });
     table.post("/v1/profiles/{name}/join-tokens", ADMINISTER, "Let sidecars enrol", async |c: Call<NewJoinToken>| {
         c.store.new_join_token(&c.name, c.input.lifetime, &c.actor).await

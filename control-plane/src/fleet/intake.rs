@@ -1,12 +1,38 @@
 //! Takes audit records as OTLP logs.
 
-use opentelemetry_proto::tonic::collector::logs::v1::logs_service_server::LogsService;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::middleware::{Next, from_fn};
+use opentelemetry_proto::tonic::collector::logs::v1::logs_service_server::{LogsService, LogsServiceServer};
 use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsServiceRequest, ExportLogsServiceResponse};
 use picket_proto::otlp;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use tonic::{Request, Response, Status};
 
 use super::Service;
-use crate::authority::Sidecar;
+use super::hub::Hub;
+
+pub const PATH: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
+/// In memory at once. The rest wait in their sidecars.
+const BATCHES: usize = 64;
+const BATCH_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Holds each request back, unread, until there is room for it and no disconnect is on its way out.
+pub fn paced(logs: LogsServiceServer<Service>, hub: Arc<Hub>) -> Router {
+    let room = Arc::new(Semaphore::new(BATCHES));
+    Router::new().route_service(PATH, logs).layer(from_fn(move |request: axum::extract::Request, next: Next| {
+        let (room, hub) = (room.clone(), hub.clone());
+        async move {
+            let _place = room.acquire().await;
+            hub.calm().await;
+            let late = |_| Status::deadline_exceeded("the batch took too long").into_http();
+            timeout(BATCH_TIMEOUT, next.run(request)).await.unwrap_or_else(late)
+        }
+    }))
+}
 
 #[tonic::async_trait]
 impl LogsService for Service {
@@ -15,12 +41,15 @@ impl LogsService for Service {
         request: Request<ExportLogsServiceRequest>,
     ) -> Result<Response<ExportLogsServiceResponse>, Status> {
         // Records are filed under the certificate's name, so a sidecar can write only its own.
-        let sidecar = Sidecar::of(&request)?;
+        let sidecar = self.store.authority().certified(&request)?.sidecar;
         let batch = otlp::decode(request.into_inner());
         let batch =
             batch.ok_or_else(|| Status::invalid_argument("these logs are not a batch of Picket audit records"))?;
-        let stored = self.store.store_audit(&sidecar, &batch).await?;
-        self.metrics.audit_records.add(stored.added, &[]);
+        // A transaction that is dropped part way could go back to the pool open, so this one runs to its end.
+        let service = self.clone();
+        let store = async move { service.intake.store_audit(&sidecar, &batch, service.hub.calm()).await };
+        let stored = tokio::spawn(store).await.map_err(|error| Status::internal(error.to_string()))??;
+        self.metrics.stored.add(stored.added, &[]);
         let mut response = Response::new(ExportLogsServiceResponse::default());
         response.metadata_mut().insert(otlp::STORED_HEADER, stored.through.into());
         Ok(response)

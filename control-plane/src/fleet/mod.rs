@@ -1,65 +1,102 @@
 //! The gRPC side: enrolment, the policy stream and the audit intake.
+//!
+//! ```text
+//! Postgres ──▶ hub (one read and one lease for each profile) ──▶ a stream for each sidecar
+//!          ◀── notes (acknowledgements, in batches)          ◀──
+//! ```
 
+mod hub;
 mod intake;
+mod notes;
+mod offer;
 mod stream;
-mod watcher;
+mod tls;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use opentelemetry_proto::tonic::collector::logs::v1::logs_service_server::LogsServiceServer;
 use picket_proto::grpc::fleet_server::{Fleet, FleetServer};
 use picket_proto::grpc::{EnrolRequest, EnrolResponse, MAX_MESSAGE_BYTES, SidecarMessage, Update};
-use picket_proto::token;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::server::TcpIncoming;
+use tokio_util::task::TaskTracker;
+use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::authority::Sidecar;
+use self::hub::Hub;
+use self::notes::Notes;
+use crate::error::Result;
 use crate::metrics::Metrics;
 use crate::store::Store;
 
 const MAX_ENROLMENT_BYTES: usize = 16 << 10;
+/// What one request can have buffered before it is read. A connection has room for its stream beside a waiting batch.
+const WINDOW_BYTES: u32 = 64 << 10;
+const STREAMS_PER_CONNECTION: u32 = 4;
+
+pub struct Parts {
+    store: Store,
+    /// With connections of its own, so that a flood of records keeps no sidecar from connecting.
+    intake: Store,
+    hub: Arc<Hub>,
+    notes: Arc<Notes>,
+    streams: TaskTracker,
+    metrics: Metrics,
+    stop: CancellationToken,
+}
 
 #[derive(Clone)]
-struct Service {
-    store: Store,
-    newest: watcher::Newest,
-    metrics: Metrics,
-    stop: CancellationToken,
+pub struct Service(Arc<Parts>);
+
+impl std::ops::Deref for Service {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
 }
 
-pub async fn serve(
-    listener: TcpListener,
-    store: Store,
-    metrics: Metrics,
-    stop: CancellationToken,
-) -> anyhow::Result<()> {
-    let tls = store.authority.server_tls()?;
-    let service = Service { newest: watcher::start(store.clone()), store, metrics, stop: stop.clone() };
-    let (fleet, logs) = (FleetServer::new(service.clone()), LogsServiceServer::new(service));
-    let enrol = fleet.clone().max_decoding_message_size(MAX_ENROLMENT_BYTES);
-    // A request is decoded before its handler runs, so strangers are kept from the large limits here.
-    let routes = tonic::service::Routes::new(fleet.max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(tonic::service::interceptor::InterceptedService::new(logs, certified))
-        .into_axum_router()
-        .route_service("/picket.v1.Fleet/Enrol", enrol);
-    tonic::transport::Server::builder()
-        .tls_config(tls)?
-        .http2_keepalive_interval(Some(Duration::from_secs(10)))
-        .http2_keepalive_timeout(Some(Duration::from_secs(10)))
-        .add_routes(routes.into())
-        .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), stop.cancelled())
-        .await
-        .context("the gRPC listener stopped")
-}
+impl Service {
+    pub async fn start(store: &Store, metrics: Metrics, stop: CancellationToken) -> Result<Self> {
+        let own = store.apart("hub", 3);
+        let (notes, hub) = (Notes::start(own.clone()), Hub::start(own, metrics.clone(), stop.clone()).await?);
+        let (store, intake) = (store.apart("streams", 4), store.apart(crate::store::INTAKE, 4));
+        Ok(Self(Arc::new(Parts { store, intake, hub, notes, streams: TaskTracker::new(), metrics, stop })))
+    }
 
-fn certified(request: Request<()>) -> Result<Request<()>, Status> {
-    Sidecar::of(&request)?;
-    Ok(request)
+    /// On `stop` it ends each stream and notes its lease, and the sidecars go to other replicas.
+    pub async fn serve(self, listener: TcpListener) -> anyhow::Result<()> {
+        let (fleet, store) = (FleetServer::new(self.clone()), self.store.clone());
+        let enrol = fleet.clone().max_decoding_message_size(MAX_ENROLMENT_BYTES);
+        // A request is decoded before its handler runs, so strangers are kept from the large limits here.
+        let certified = move |request: Request<()>| Ok(store.authority().certified(&request).map(|_| request)?);
+        let logs =
+            InterceptedService::new(intake::paced(LogsServiceServer::new(self.clone()), self.hub.clone()), certified);
+        let routes = tonic::service::Routes::new(fleet.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .into_axum_router()
+            .route_service("/picket.v1.Fleet/Enrol", enrol)
+            .route_service(intake::PATH, logs);
+        let serve = tonic::transport::Server::builder()
+            .http2_keepalive_interval(Some(Duration::from_secs(45)))
+            .http2_keepalive_timeout(Some(Duration::from_secs(15)))
+            .initial_stream_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(WINDOW_BYTES * STREAMS_PER_CONNECTION)
+            .max_concurrent_streams(STREAMS_PER_CONNECTION)
+            .add_routes(routes.into())
+            .serve_with_incoming_shutdown(tls::accept(listener, self.store.clone()), self.stop.cancelled());
+        let leave = async {
+            self.stop.cancelled().await;
+            self.streams.close();
+            self.streams.wait().await;
+            _ = self.store.retire_replica(&self.hub.replica().id).await;
+            Ok(())
+        };
+        tokio::try_join!(serve, leave).map(drop).context("the gRPC listener stopped")
+    }
 }
 
 #[tonic::async_trait]
@@ -67,24 +104,31 @@ impl Fleet for Service {
     type SyncStream = ReceiverStream<Result<Update, Status>>;
 
     async fn enrol(&self, request: Request<EnrolRequest>) -> Result<Response<EnrolResponse>, Status> {
-        let (request, authority) = (request.into_inner(), &self.store.authority);
+        let (request, authority) = (request.into_inner(), self.store.authority());
         let profile = self.store.join_token_profile(&request.secret).await?;
-        let sidecar = Sidecar { id: format!("sc-{}", token::random_id::<8>()), profile };
-        let certificate = authority.certify(&request.certificate_request, &sidecar)?;
-        self.store.meet(&sidecar, &request.hostname, None, None).await?;
+        if !request.registry.is_empty()
+            && (&*request.registry, &*request.profile) != (&authority.keyring.registry, profile.as_str())
+        {
+            let cause =
+                "this state folder belongs to another registry or profile than the join token; use a new --state-dir";
+            return Err(Status::invalid_argument(cause));
+        }
+        let (sidecar, certificate) =
+            authority.certify(&request.certificate_request, profile, self.store.governance.certificate_lifetime)?;
+        self.store.enrol(&sidecar, &request.hostname).await?;
         tracing::info!("enrolled sidecar {} in profile {}", sidecar.id, sidecar.profile);
+        let anchors = Some(authority.anchors.clone());
         Ok(Response::new(EnrolResponse {
             sidecar_id: sidecar.id,
             profile: sidecar.profile.to_string(),
             certificate,
-            ca_certificate: authority.ca_certificate.clone(),
-            signing_key: authority.public_key.0.clone(),
+            anchors,
         }))
     }
 
     async fn sync(&self, request: Request<Streaming<SidecarMessage>>) -> Result<Response<Self::SyncStream>, Status> {
-        let (sidecar, (updates, outgoing)) = (Sidecar::of(&request)?, mpsc::channel(1));
-        tokio::spawn(stream::run(self.clone(), sidecar, request.into_inner(), updates));
+        let (certified, (updates, outgoing)) = (self.store.authority().certified(&request)?, mpsc::channel(1));
+        self.streams.spawn(stream::run(self.clone(), certified, request.into_inner(), updates));
         Ok(Response::new(ReceiverStream::new(outgoing)))
     }
 }

@@ -1,155 +1,201 @@
 //! One sidecar's open stream: policy and leases down; acknowledgements and reports up.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use picket_proto::grpc::sidecar_message::Message;
-use picket_proto::grpc::{Hello, SidecarMessage, Signed, Update};
-use picket_proto::policy::Manifest;
+use picket_proto::grpc::{Hello, SidecarMessage, Update};
+use picket_proto::policy::Ruling;
 use picket_proto::token;
-use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tonic::{Status, Streaming};
 
 use super::Service;
-use super::watcher::News;
-use crate::authority::Sidecar;
-use crate::token_keys::Holder;
+use super::hub::{Feed, Replica};
+use super::offer::{Offer, PartSet, parts_of};
+use crate::authority::Certified;
+use crate::store::{Note, revoked};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
-/// The `fleet` view counts a sidecar as gone after two and a half of these.
-const LONGEST_RENEWAL: Duration = Duration::from_secs(30);
+/// A sidecar has the length of its lease, within these bounds, to acknowledge a policy. Then its stream is ended, so
+/// that it counts as holding the last lease that it was sent, and no later one.
+const ANSWER_TIMEOUT: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(20));
 /// At most 100 reports a second from one sidecar; the rest wait.
 const REPORT_GAP: Duration = Duration::from_millis(10);
+const FAREWELL: Duration = Duration::from_secs(1);
 
 type Updates = mpsc::Sender<Result<Update, Status>>;
 
 struct Stream {
     service: Service,
-    sidecar: Sidecar,
-    id: String,
+    replica: Arc<Replica>,
+    certified: Certified,
+    note: Mutex<Note>,
+    answer_by: Mutex<Option<Instant>>,
 }
 
-/// How a stream that did not fail came to an end.
-#[derive(PartialEq)]
-enum End {
-    Closed,
-    Surrendered,
+/// What the sidecar has, or has been sent.
+struct Held {
+    signature: Vec<u8>,
+    parts: PartSet,
+    disconnects: BTreeSet<String>,
+    anchors: u64,
+    rulings: Vec<Ruling>,
 }
 
-fn parts_of(statement: &str) -> HashSet<String> {
-    serde_json::from_str::<Manifest>(statement)
-        .into_iter()
-        .flat_map(|policy| policy.servers)
-        .map(|member| member.part)
-        .collect()
-}
-
-pub async fn run(service: Service, sidecar: Sidecar, incoming: Streaming<SidecarMessage>, updates: Updates) {
-    let stream = Stream { service, sidecar, id: token::random_id::<8>() };
+pub async fn run(service: Service, certified: Certified, incoming: Streaming<SidecarMessage>, updates: Updates) {
+    let note = Note { sidecar: certified.sidecar.id.clone(), stream: token::random_id::<8>(), ..Note::default() };
+    let stream =
+        Stream { replica: service.hub.replica(), service, certified, note: note.into(), answer_by: None.into() };
     stream.service.metrics.streams.add(1, &[]);
-    let end = stream.service.stop.run_until_cancelled(stream.converse(incoming, &updates)).await;
+    let end = stream.replica.over.run_until_cancelled(Box::pin(stream.converse(incoming, &updates))).await;
     stream.service.metrics.streams.add(-1, &[]);
-    let surrendered = matches!(end, Some(Ok(End::Surrendered)));
-    let parted = stream.service.store.part(&stream.sidecar, &stream.id, surrendered).await;
-    if let Some(status) = end.and_then(Result::err).or(parted.err().map(Status::from)) {
-        tracing::info!("the stream of sidecar {} ended: {}", stream.sidecar.id, status.message());
-        _ = updates.try_send(Err(status));
+    if let Some(Err(status)) = &end {
+        tracing::info!("the stream of sidecar {} ended: {}", stream.certified.sidecar.id, status.message());
+    }
+    let (written, waited) = oneshot::channel();
+    stream.service.notes.add(Note { has_ended: true, ..stream.note.lock().clone() }, Some(written));
+    _ = timeout(FAREWELL, waited).await;
+    if let Err(status) =
+        end.unwrap_or_else(|| Err(Status::unavailable("the replica is stopping, or Postgres has been restored")))
+    {
+        _ = timeout(FAREWELL, updates.send(Err(status))).await;
     }
 }
 
 impl Stream {
-    async fn converse(&self, mut incoming: Streaming<SidecarMessage>, updates: &Updates) -> Result<End, Status> {
+    async fn converse(&self, mut incoming: Streaming<SidecarMessage>, updates: &Updates) -> Result<(), Status> {
         let Ok(Ok(Some(SidecarMessage { message: Some(Message::Hello(hello)) }))) =
             timeout(HELLO_TIMEOUT, incoming.message()).await
         else {
             return Err(Status::invalid_argument("a stream opens with Hello"));
         };
-        let store = &self.service.store;
-        let disconnects = store.adopt(&self.sidecar, &hello).await?;
-        store.void_approvals(&self.sidecar).await?;
-        store.meet(&self.sidecar, &hello.hostname, Some(&hello.version), Some(&self.id)).await?;
+        let (feed, held) = Box::pin(self.greet(hello)).await?;
         // Reports have their own queue, so that a slow one holds up neither policy nor acknowledgements.
         let (reports, queue) = mpsc::channel(16);
         tokio::select! {
-            end = self.send(hello, disconnects, updates) => end,
-            end = self.receive(incoming, reports) => end,
+            end = self.send(&feed, held, updates) => end,
+            () = self.receive(incoming, reports) => Ok(()),
             end = self.file_reports(queue) => end,
         }
     }
 
-    async fn send(&self, hello: Hello, mut disconnects: BTreeSet<String>, updates: &Updates) -> Result<End, Status> {
-        let (store, mut newest) = (&self.service.store, self.service.newest.clone());
-        let mut held_parts = hello.policy.as_ref().map(|policy| parts_of(&policy.statement)).unwrap_or_default();
-        let (mut held, mut sent) = (hello.policy.map(|policy| policy.signature).unwrap_or_default(), 0);
+    async fn greet(&self, hello: Hello) -> Result<(Arc<Feed>, Held), Status> {
+        let (store, sidecar, stream) = (&self.service.store, &self.certified.sidecar, self.note.lock().stream.clone());
+        let disconnects = store.meet(sidecar, &hello, &self.replica.id, &stream).await?;
+        let (feed, policy) = (self.service.hub.join(&sidecar.profile).await?, hello.policy.unwrap_or_default());
+        let same = feed.latest.borrow().clone().filter(|offer| offer.policy.signed.signature == policy.signature);
+        let parts = same.map_or_else(|| parts_of(&policy), |offer| offer.policy.parts.clone());
+        Ok((
+            feed,
+            Held { signature: policy.signature, parts, disconnects, anchors: hello.anchors, rulings: Vec::new() },
+        ))
+    }
+
+    async fn send(&self, feed: &Feed, mut held: Held, updates: &Updates) -> Result<(), Status> {
+        let (Service(parts), id) = (&self.service, &self.certified.sidecar.id);
+        let (mut urgent, mut news) = (feed.urgent.subscribe(), parts.hub.news.subscribe());
+        let (mut due, mut keyring_id) = (Instant::now(), parts.store.authority().id.clone());
         loop {
-            let rulings = newest.borrow_and_update().rulings_for(&self.sidecar.id);
-            let grant = store.grant(&self.sidecar, &self.id, &held).await?;
-            if grant.statement.is_some() && grant.number <= sent {
-                // The sidecar's next Hello brings what the database has lost.
-                return Err(Status::aborted("the registry has gone back in time; connect again"));
+            urgent.mark_unchanged();
+            let (is_revoked, rulings) = news.borrow_and_update().about(id);
+            let (authority, now) = (parts.store.authority(), Instant::now());
+            let offer = feed.latest.borrow().clone().ok_or_else(|| Status::internal("there is no policy"))?;
+            authority.check(&self.certified).and(if is_revoked { Err(revoked()) } else { Ok(()) })?;
+            if self.answer_by.lock().is_some_and(|time| time <= now) {
+                return Err(Status::deadline_exceeded("the sidecar has not acknowledged its policy"));
             }
-            let mut parts = Vec::new();
-            if let Some(wanted) = grant.statement.as_deref().map(parts_of) {
-                let missing: Vec<_> = wanted.difference(&held_parts).map(String::as_str).collect();
-                // If a part has gone, a newer policy has been published meanwhile.
-                let Some(found) = store.parts(&missing).await? else {
-                    sleep(REPORT_GAP).await;
+            if keyring_id != authority.id {
+                // Each will connect again with its new certificate, so they take turns.
+                due = due.min(now + (parts.hub.rollout_time() * 10).mul_f64(rand::random()));
+                keyring_id = authority.id.clone();
+            }
+            let is_news =
+                offer.policy.signed.signature != held.signature || rulings.iter().any(|it| !held.rulings.contains(it));
+            if due <= now || is_news {
+                held.rulings = rulings;
+                // While Postgres is down the last lease goes again, to show that the stream lives, until it has run out.
+                let update = if offer.read_at.elapsed() < offer.lifetime {
+                    Box::pin(self.update(&offer, &mut held)).await?
+                } else {
+                    None
+                };
+                let Some(update) = update else {
+                    sleep(REPORT_GAP * 10).await;
                     continue;
                 };
-                (parts, held_parts) = (found, wanted);
+                let patience = offer.lifetime.clamp(ANSWER_TIMEOUT.0, ANSWER_TIMEOUT.1);
+                if update.policy.is_some() {
+                    self.answer_by.lock().get_or_insert(now + patience);
+                }
+                self.note.lock().lease_until = Some(offer.expires_at);
+                if !matches!(timeout(patience, updates.send(Ok(update))).await, Ok(Ok(()))) {
+                    return Ok(());
+                }
+                let certificate = Duration::from_secs(parts.store.governance.certificate_lifetime.0.into()) / 6;
+                due = now + offer.renewal().min(certificate).mul_f64(rand::random_range(0.7..1.0));
             }
-            let lifted = store.reconnects(&disconnects.iter().map(String::as_str).collect::<Vec<_>>()).await?;
-            // A lift is repeated for as long as the policy names the disconnect.
-            lifted.iter().for_each(|(id, _)| _ = disconnects.remove(id));
-            let lease = store.sign_lease(&grant.lease(&self.sidecar));
-            let renewal = (Duration::from_secs(grant.lease_seconds.unsigned_abs().into()) / 3).min(LONGEST_RENEWAL);
-            let holder = Holder::Profile(self.sidecar.profile.as_str(), grant.lease_seconds);
-            let token_key = Some(store.authority.token_keys.at(holder, grant.issued_at)?.0);
-            disconnects.extend(grant.disconnects);
-            (held, sent) = (grant.signature, grant.number);
-            let update = Update {
-                policy: grant.statement.map(|statement| Signed { statement, signature: held.clone() }),
-                parts,
-                token_key,
-                lease: Some(lease),
-                reconnects: lifted.into_iter().map(|(_, signed)| signed).collect(),
-                rulings: rulings.iter().map(|ruling| store.sign_ruling(ruling)).collect(),
-            };
-            if updates.send(Ok(update)).await.is_err() {
-                return Ok(End::Closed);
+            let next = self.answer_by.lock().map_or(due, |time| time.min(due));
+            drop((offer, authority));
+            tokio::select! {
+                _ = urgent.changed() => {}
+                _ = news.changed() => {}
+                () = sleep_until(next) => {}
             }
-            let is_old = |news: &News| {
-                news.policies.get(self.sidecar.profile.as_str()) == Some(&held)
-                    && news.rulings_for(&self.sidecar.id).iter().all(|ruling| rulings.contains(ruling))
-            };
-            let changed = async { while newest.changed().await.is_ok() && is_old(&newest.borrow()) {} };
-            _ = timeout(renewal, changed).await;
         }
     }
 
-    async fn receive(
-        &self,
-        mut incoming: Streaming<SidecarMessage>,
-        reports: mpsc::Sender<Message>,
-    ) -> Result<End, Status> {
+    /// None if a newer policy is on its way.
+    async fn update(&self, offer: &Offer, held: &mut Held) -> Result<Option<Update>, Status> {
+        let (store, policy) = (&self.service.store, &offer.policy);
+        let Some(parts) = policy.parts_beyond(&held.parts, store).await? else { return Ok(None) };
+        let (reconnects, authority) = (policy.lift(&mut held.disconnects, store).await?, store.authority());
+        let update = Update {
+            policy: (policy.signed.signature != held.signature).then(|| policy.signed.clone()),
+            parts,
+            reconnects,
+            lease: Some(offer.lease.clone()),
+            lease_age_ms: offer.read_at.elapsed().as_millis().try_into().unwrap_or(u32::MAX),
+            token_key: Some(offer.token_key.clone()),
+            rulings: held.rulings.iter().map(|ruling| authority.signer.sign(ruling)).collect(),
+            anchors: (held.anchors < authority.keyring.serial).then(|| authority.anchors.clone()),
+            certificate: authority.renew(&self.certified, store.governance.certificate_lifetime)?.unwrap_or_default(),
+        };
+        held.signature.clone_from(&policy.signed.signature);
+        (held.parts, held.anchors) = (policy.parts.clone(), held.anchors.max(authority.keyring.serial));
+        Ok(Some(update))
+    }
+
+    async fn receive(&self, mut incoming: Streaming<SidecarMessage>, reports: mpsc::Sender<Box<Message>>) {
         while let Ok(Some(SidecarMessage { message })) = incoming.message().await {
+            // One with many reports to make may be slow to get its acknowledgement through.
+            let was_awaited = self.answer_by.lock().take().is_some();
             match message {
-                Some(Message::Acknowledgement(it)) => self.service.store.acknowledge(&self.sidecar, &it).await?,
-                Some(report @ (Message::Report(_) | Message::Approval(_))) => _ = reports.send(report).await,
-                Some(Message::Surrender(_)) => return Ok(End::Surrendered),
+                Some(Message::Acknowledgement(it)) => {
+                    let mut note = self.note.lock();
+                    note.acknowledge(&it);
+                    self.service.notes.add(note.clone(), None);
+                }
+                Some(Message::Surrender(_)) => return self.note.lock().has_surrendered = true,
+                Some(report @ (Message::Report(_) | Message::Approval(_))) => {
+                    *self.answer_by.lock() = was_awaited.then(|| Instant::now() + ANSWER_TIMEOUT.1);
+                    _ = reports.send(report.into()).await;
+                }
                 // A newer sidecar may have more to say.
                 Some(Message::Hello(_)) | None => {}
             }
         }
-        Ok(End::Closed)
     }
 
-    async fn file_reports(&self, mut queue: mpsc::Receiver<Message>) -> Result<End, Status> {
+    async fn file_reports(&self, mut queue: mpsc::Receiver<Box<Message>>) -> Result<(), Status> {
+        let (store, sidecar) = (&self.service.store, &self.certified.sidecar);
         while let Some(report) = queue.recv().await {
-            match report {
-                Message::Report(it) => self.service.store.report(&self.sidecar, &it).await?,
-                Message::Approval(it) => self.service.store.report_approval(&self.sidecar, &it).await?,
+            match *report {
+                Message::Report(it) => Box::pin(store.report(sidecar, &it)).await?,
+                Message::Approval(it) => Box::pin(store.report_approval(sidecar, &it)).await?,
                 _ => {}
             }
             sleep(REPORT_GAP).await;

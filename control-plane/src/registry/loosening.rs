@@ -153,6 +153,7 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
         approver,
         redaction,
         rules,
+        audit,
         egress: EgressSpec { action, trust_typed, remember_for: _ },
         quotas: Quotas { caller, user, agent, groups, tenant },
         budget: Budget { servers: most_servers, tools: most_tools, tokens: most_tokens },
@@ -201,6 +202,8 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
         ("quotas.tenant", relaxes(old.quotas.tenant, *tenant, is_faster)),
         ("budget", caps.into_iter().any(|(old, new)| relaxes(old, *new, |old, new| new > old))),
         ("defences", Defence::SWITCHED.into_iter().any(|defence| new.switch(defence) > old.switch(defence))),
+        // Either way: one keeps less evidence, and the other shows operators more.
+        ("audit.results", audit.results != old.audit.results),
         ("lease", new.lease_seconds() > old.lease_seconds()),
         ("recheck", is.recheck_seconds > was.recheck_seconds),
     ]

@@ -28,6 +28,7 @@ pub struct ProfileSpec {
     pub quotas: Quotas,
     pub budget: Budget,
     pub search: bool,
+    pub audit: AuditSpec,
     pub fencing: Option<bool>,
     /// By a defence's name.
     pub defences: BTreeMap<String, Switch>,
@@ -42,6 +43,13 @@ pub struct EgressSpec {
     pub action: EgressAction,
     pub remember_for: Option<Seconds>,
     pub trust_typed: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct AuditSpec {
+    /// Whether records keep what came back, redacted and cut to size.
+    pub results: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -120,6 +128,7 @@ impl ProfileSpec {
             agent_quota: self.quotas.agent.map(Into::into),
             group_quotas: self.quotas.groups.iter().map(|(group, rate)| (group.clone(), (*rate).into())).collect(),
             search: self.search,
+            keep_results: self.audit.results,
             methods: self.methods.clone(),
             recheck_seconds: self.recheck.map_or(defaults.recheck_seconds, |time| time.0),
         }

@@ -1,8 +1,8 @@
 //! Calls that wait for an operator. Their sidecars hold the truth; this is how the two are put in touch.
 
-use picket_proto::grpc::{Approval, Signed};
-use picket_proto::policy::{ApprovalState, Approver, Ruling};
-use sqlx::{PgExecutor, query, query_as};
+use picket_proto::grpc::Approval;
+use picket_proto::policy::{ApprovalState, Approver};
+use sqlx::{PgExecutor, query};
 
 use super::{CHANNEL, Store, documents, log, tidy};
 use crate::actor::{Actor, SEE_ARGUMENTS};
@@ -97,33 +97,11 @@ impl Store {
         Ok(())
     }
 
-    /// A sidecar that connects may have restarted. It goes on to report those that it still holds.
-    pub async fn void_approvals(&self, sidecar: &Sidecar) -> Result<()> {
-        let void = "UPDATE approvals SET reported = 'void', arguments = NULL
-                    WHERE sidecar = $1 AND reported IN ('pending', 'granted', 'denied')";
-        query(void).bind(&sidecar.id).execute(&self.pool).await?;
-        Ok(())
-    }
-
     pub async fn expire_approvals(&self) -> Result<()> {
         let expire = "UPDATE approvals SET reported = 'void', arguments = NULL
                       WHERE reported IN ('pending', 'granted', 'denied') AND expires_at < now()";
         query(expire).execute(&self.pool).await?;
         Ok(())
-    }
-
-    /// The answers that sidecars have yet to take, each with its sidecar.
-    pub async fn undelivered_rulings(&self) -> Result<Vec<(String, Ruling)>> {
-        let rows = "SELECT sidecar, id, granted, decided_by FROM approvals WHERE reported = 'pending' AND granted IS NOT NULL ORDER BY id";
-        let rows = query_as(rows).fetch_all(&self.pool).await?;
-        Ok(rows
-            .into_iter()
-            .map(|(sidecar, approval, granted, by)| (sidecar, Ruling { approval, granted, by }))
-            .collect())
-    }
-
-    pub fn sign_ruling(&self, ruling: &Ruling) -> Signed {
-        self.authority.signer.sign(ruling)
     }
 
     /// One that the webhook has not been told of. No replica is given it again for `seconds`.

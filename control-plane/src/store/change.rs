@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use picket_proto::grpc::{MAX_MESSAGE_BYTES, Signed};
+use picket_proto::grpc::MAX_MESSAGE_BYTES;
 use picket_proto::names::{Identity, ProfileName};
 use picket_proto::policy::{Defence, Manifest, Millis};
 use picket_proto::{to_json, token};
-use sqlx::{PgConnection, Postgres, Transaction, query, query_scalar};
+use sqlx::{PgConnection, Postgres, Transaction, query, query_as};
 
-use super::{Store, documents, log, parts};
+use super::{Store, disconnects, documents, log, parts};
 use crate::actor::Actor;
 use crate::api::Revision;
+use crate::authority::Authority;
 use crate::error::{Error, Result};
 use crate::registry::{self, Compiled, ProfileSpec};
 
@@ -35,6 +36,7 @@ pub struct Change<'a> {
     pub store: &'a Store,
     pub actor: &'a Actor,
     pub revision: i64,
+    pub authority: Arc<Authority>,
     reached: BTreeSet<Reach>,
     /// For a change that can make a policy grow. No other, and least of all a disconnect, is refused for its size.
     pub is_limited: bool,
@@ -52,8 +54,10 @@ struct Profile {
 impl Store {
     pub(super) async fn change<'a>(&'a self, actor: &'a Actor) -> Result<Change<'a>> {
         let mut transaction = self.pool.begin().await?;
-        let revision = query_scalar("SELECT revision FROM registry FOR UPDATE").fetch_one(&mut *transaction).await?;
-        Ok(Change { transaction, store: self, actor, revision, reached: BTreeSet::new(), is_limited: false })
+        let locked = query_as("SELECT revision, keyring_id FROM registry FOR UPDATE").fetch_one(&mut *transaction);
+        let ((revision, id), known): ((i64, String), _) = (locked.await?, self.authority());
+        let authority = if known.id == id { known } else { self.read_authority(&mut *transaction).await? };
+        Ok(Change { transaction, store: self, actor, revision, authority, reached: BTreeSet::new(), is_limited: false })
     }
 }
 
@@ -70,11 +74,13 @@ impl Change<'_> {
         entry.write(&mut *self.transaction, self.actor).await
     }
 
-    /// Has the profile's policy published again under a number above `number`.
-    pub async fn number_past(&mut self, profile: &str, number: i64) -> Result<()> {
+    /// Has the profile's policy published again, unless its number is above `number`. Returns whether it was not.
+    pub async fn number_past(&mut self, profile: &str, number: i64) -> Result<bool> {
+        let outdate =
+            query("UPDATE policies SET digest = '' WHERE profile = $1 AND number <= $2").bind(profile).bind(number);
+        let is_behind = outdate.execute(self.db()).await?.rows_affected() > 0 || self.revision < number;
         self.revision = self.revision.max(number);
-        query("UPDATE policies SET digest = '' WHERE profile = $1").bind(profile).execute(self.db()).await?;
-        Ok(())
+        Ok(is_behind)
     }
 
     /// Publishes every policy that now differs, in the same transaction as the change itself.
@@ -134,14 +140,10 @@ impl Change<'_> {
         let settings = spec.settings(egress_reset_at.unwrap_or_default());
         let parts = parts::of_profile(self.db(), &spec, !settings.is_on(Defence::Allowlist)).await?;
         let Compiled { members, names, footprint, bytes } = registry::compile(&spec, &settings, parts);
-        let standing =
-            "SELECT json_build_array(id, server, signed) FROM disconnects WHERE reconnect IS NULL ORDER BY id";
-        let standing: Vec<(String, String, Signed)> = documents(self.db(), query(standing)).await?;
-        let (ids, disconnects): (Vec<_>, _) = standing
-            .into_iter()
-            .filter(|(_, server, _)| names.contains(server))
-            .map(|(id, _, signed)| (id, signed))
-            .unzip();
+        let mut standing = disconnects::standing(self.db()).await?;
+        standing.retain(|it| it.target.server().is_none_or(|server| names.iter().any(|name| name == server.as_str())));
+        let (ids, disconnects): (Vec<_>, _) =
+            standing.iter().map(|it| (&it.id, self.authority.signer.sign(it))).unzip();
         let (settings, callers) = (settings.into(), callers.unwrap_or_default());
         let mut policy = Manifest { profile: name, number: 0, settings, callers, servers: members, disconnects };
         let digest = token::digest(to_json(&(&policy, spec.lease_seconds(), &spec.budget)));
@@ -150,7 +152,7 @@ impl Change<'_> {
         }
         policy.number = (self.revision + 1).cast_unsigned();
         let (signed, name, excess) =
-            (self.store.authority.signer.sign(&policy), &policy.profile, spec.budget.excess(footprint));
+            (self.authority.signer.sign(&policy), &policy.profile, spec.budget.excess(footprint));
         if self.is_limited && !excess.is_empty() {
             let advice = "narrow its `tools`, set `search: true`, or raise its `budget`";
             return Err(Error::Invalid(format!(

@@ -34,7 +34,7 @@ impl Store {
         let rows =
             rows.bind(f64::from(over.map_or(MONTH_SECONDS, |over| over.0))).bind(paging.after()).bind(paging.rows());
         let Page { items, next_cursor } =
-            paging.page(documents(&self.pool, rows).await?, |(place, _): &(String, _)| place.clone());
+            paging.page(documents(&self.reading, rows).await?, |(place, _): &(String, _)| place.clone());
         Ok(Page { items: items.into_iter().map(|(_, row)| row).collect(), next_cursor })
     }
 

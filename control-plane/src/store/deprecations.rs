@@ -53,7 +53,7 @@ impl Store {
                              AND ($2::text IS NULL OR tool = $2)
                          GROUP BY caller, profile ORDER BY last_call DESC LIMIT 1000) u",
                 );
-                let callers = documents(&self.pool, callers.bind(&server).bind(&tool)).await?;
+                let callers = documents(&self.reading, callers.bind(&server).bind(&tool)).await?;
                 items.push(Deprecation {
                     server: server.clone(),
                     tool,

@@ -1,160 +1,177 @@
 //! Sidecars: what each holds, and until when.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use picket_proto::grpc::{Acknowledgement, Hello, Signed};
-use picket_proto::policy::{Disconnect, Lease, Manifest};
-use sqlx::{query, query_as, query_scalar};
+use picket_proto::grpc::{Acknowledgement, Hello};
+use picket_proto::policy::{Disconnect, Manifest, Millis};
+use picket_proto::signing;
+use sqlx::{query, query_as};
 
 use super::change::Reach;
-use super::{Store, disconnects, documents, log, tidy};
+use super::{Store, disconnects, document, documents, log, tidy};
 use crate::actor::Actor;
-use crate::api::{Page, Paging, SidecarView};
+use crate::api::{Page, Paging, Revision, Rollout, SidecarView};
 use crate::authority::Sidecar;
 use crate::error::{Error, Result};
 
-/// A lease, and the policy that it is for.
-#[derive(sqlx::FromRow)]
-pub struct Grant {
-    pub number: i64,
-    pub signature: Vec<u8>,
-    /// Left out when the sidecar holds it already.
-    pub statement: Option<String>,
-    pub disconnects: Vec<String>,
-    pub issued_at: i64,
-    pub lease_seconds: i32,
-    pub sidecars: i32,
+/// How one stream stands.
+#[derive(Clone, Default)]
+pub struct Note {
+    pub sidecar: String,
+    pub stream: String,
+    pub acknowledgement: Option<Acknowledgement>,
+    /// The end of the last lease that it was sent.
+    pub lease_until: Option<Millis>,
+    pub has_ended: bool,
+    pub has_surrendered: bool,
 }
 
-impl Grant {
-    pub fn lease(&self, sidecar: &Sidecar) -> Lease {
-        Lease {
-            profile: sidecar.profile.clone(),
-            policy_number: self.number.cast_unsigned(),
-            issued_at: self.issued_at,
-            expires_at: self.issued_at + i64::from(self.lease_seconds) * 1000,
-            sidecars: self.sidecars.cast_unsigned(),
-        }
+impl Note {
+    pub fn acknowledge(&mut self, it: &Acknowledgement) {
+        // These go in one statement with other sidecars', so nothing in them may make it fail.
+        let (refusal, chain) = (tidy(&it.refusal), format!("{:.64}", tidy(&it.chain)));
+        let [policy_number, anchors, spooled] =
+            [it.policy_number, it.anchors, it.spooled].map(|number| number.min(1 << 48));
+        self.acknowledgement = Some(Acknowledgement { refusal, chain, policy_number, anchors, spooled });
     }
+}
+
+pub fn revoked() -> Error {
+    Error::Forbidden("this sidecar has been revoked".into())
 }
 
 impl Store {
-    /// Adds the sidecar if it is new. `stream` names its open stream, if it has one.
+    pub async fn enrol(&self, sidecar: &Sidecar, hostname: &str) -> Result<()> {
+        let enrol = query(
+            "INSERT INTO sidecars AS s (id, profile, hostname, anchors, seen_at) VALUES ($1, $2, $3, $4, now())
+             ON CONFLICT (id) DO UPDATE SET hostname = $3, anchors = $4 WHERE s.revoked_at IS NULL AND s.profile = $2",
+        );
+        let enrol = enrol.bind(&sidecar.id).bind(sidecar.profile.as_str()).bind(tidy(hostname));
+        let enrolled = enrol.bind(self.authority().keyring.serial.cast_signed()).execute(&self.pool).await?;
+        if enrolled.rows_affected() == 0 { Err(revoked()) } else { Ok(()) }
+    }
+
+    /// Notes a sidecar's new stream, and returns the ids of the disconnects that it holds. It may have restarted, so
+    /// its waiting calls are void until it reports them again.
     pub async fn meet(
         &self,
         sidecar: &Sidecar,
-        hostname: &str,
-        version: Option<&str>,
-        stream: Option<&str>,
-    ) -> Result<()> {
-        query(
-            "INSERT INTO sidecars (id, profile, hostname, version, stream, seen_at) VALUES ($1, $2, $3, $4, $5, now())
-             ON CONFLICT (id) DO UPDATE SET hostname = $3, version = $4, stream = $5, seen_at = now()",
-        )
-        .bind(&sidecar.id)
-        .bind(sidecar.profile.as_str())
-        .bind(tidy(hostname))
-        .bind(version.map(tidy))
-        .bind(stream)
-        .execute(&self.pool)
-        .await?;
-        Ok(())
+        hello: &Hello,
+        replica: &str,
+        stream: &str,
+    ) -> Result<BTreeSet<String>> {
+        let held = hello.disconnects.iter().filter_map(|signed| signing::unchecked(signed).ok());
+        let ids: BTreeSet<_> = held.map(|it: Disconnect| it.id).collect();
+        let met = query_as(
+            "WITH void AS (
+                 UPDATE approvals SET reported = 'void', arguments = NULL
+                 WHERE sidecar = $1 AND reported IN ('pending', 'granted', 'denied')),
+             met AS (
+                 INSERT INTO sidecars AS s (id, profile, hostname, version, replica, stream, anchors, seen_at)
+                 VALUES ($1, $2, $3, $4, $5, $6, $7, now()) ON CONFLICT (id) DO UPDATE
+                 SET (hostname, version, replica, stream, anchors, seen_at) = ($3, $4, $5, $6, $7, now()),
+                     lease_until = greatest(s.lease_until, (SELECT lease_until FROM rounds r WHERE (r.replica, r.profile) = (s.replica, s.profile)))
+                 WHERE s.revoked_at IS NULL RETURNING id)
+             SELECT (SELECT count(*) FROM disconnects WHERE id = ANY ($8)), number, signature FROM met LEFT JOIN policies ON profile = $2",
+        );
+        let met =
+            met.bind(&sidecar.id).bind(sidecar.profile.as_str()).bind(tidy(&hello.hostname)).bind(tidy(&hello.version));
+        let met = met.bind(replica).bind(stream).bind(hello.anchors.cast_signed()).bind(Vec::from_iter(&ids));
+        let (known, number, signature): (i64, Option<i64>, Option<Vec<u8>>) =
+            met.fetch_optional(&self.pool).await?.ok_or_else(revoked)?;
+        let other = hello.policy.as_ref().filter(|policy| Some(&policy.signature) != signature.as_ref());
+        let keys = self.authority().keyring.keys()?;
+        let theirs = other.and_then(|policy| signing::open::<Manifest>(&keys, policy).ok());
+        let ahead = theirs.map(|policy| policy.number.cast_signed()).filter(|theirs| Some(*theirs) >= number);
+        if ahead.is_some() || known < ids.len() as i64 {
+            self.catch_up(sidecar, hello, ahead).await?;
+        }
+        number
+            .map(|_| ids)
+            .ok_or_else(|| Error::NotFound(format!("profile {} is not in the registry", sidecar.profile)))
     }
 
-    /// Catches up with a sidecar that knows more than Postgres does, as after a restore from a
-    /// backup: takes its disconnects, and numbers past its policy. Returns the disconnects' ids.
-    pub async fn adopt(&self, sidecar: &Sidecar, hello: &Hello) -> Result<BTreeSet<String>> {
-        let key = &self.authority.public_key;
-        let held = hello.disconnects.iter().map(|signed| Ok((key.open::<Disconnect>(signed)?, signed)));
-        let held = held.collect::<Result<Vec<_>>>()?;
-        let ids: BTreeSet<_> = held.iter().map(|(disconnect, _)| disconnect.id.clone()).collect();
-        let known =
-            query_scalar("SELECT count(*) FROM disconnects WHERE id = ANY ($1)").bind(Vec::from_iter(ids.clone()));
-        let known: i64 = known.fetch_one(&self.pool).await?;
-        let ours = query_as("SELECT number, signature FROM policies WHERE profile = $1").bind(sidecar.profile.as_str());
-        let ours: Option<(i64, Vec<u8>)> = ours.fetch_optional(&self.pool).await?;
-        let (number, signature) = ours.unwrap_or_default();
-        let theirs =
-            hello.policy.as_ref().filter(|policy| policy.signature != signature).map(|policy| key.open(policy));
-        let ahead =
-            theirs.transpose()?.map(|policy: Manifest| policy.number.cast_signed()).filter(|theirs| *theirs >= number);
-        if ahead.is_none() && known == ids.len() as i64 {
-            return Ok(ids);
-        }
-        tracing::warn!("sidecar {} is ahead of the database, which must have been restored; catching up", sidecar.id);
+    /// Takes the disconnects of a sidecar that knows more than Postgres does, as after a restore from a backup, and
+    /// numbers past its policy.
+    async fn catch_up(&self, sidecar: &Sidecar, hello: &Hello, ahead: Option<i64>) -> Result<()> {
         let actor = Actor::system("a sidecar was ahead of the database");
-        let mut change = self.change(&actor).await?;
-        change
-            .log(
-                log::entry("catch-up", "sidecar", &sidecar.id)
-                    .after(serde_json::json!({"disconnects": ids, "policy": ahead})),
-            )
-            .await?;
-        for (disconnect, signed) in &held {
-            disconnects::record(change.db(), disconnect, signed).await?;
+        let (mut change, mut adopted) = (self.change(&actor).await?, Vec::new());
+        let authority = change.authority.clone();
+        for it in
+            hello.disconnects.iter().filter_map(|signed| signing::open::<Disconnect>(&authority.every_key, signed).ok())
+        {
+            adopted.extend(disconnects::record(change.db(), &it).await?.then_some(it));
         }
-        if let Some(ahead) = ahead {
-            change.number_past(sidecar.profile.as_str(), ahead).await?;
+        // Another sidecar may have brought the same news first.
+        let is_ahead = match ahead {
+            Some(ahead) => change.number_past(sidecar.profile.as_str(), ahead).await?,
+            None => false,
+        };
+        if is_ahead || !adopted.is_empty() {
+            tracing::warn!(
+                "sidecar {} is ahead of the database, which must have been restored; catching up",
+                sidecar.id
+            );
+            change
+                .log(
+                    log::entry("catch-up", "sidecar", &sidecar.id)
+                        .after(serde_json::json!({"disconnects": adopted, "policy": ahead})),
+                )
+                .await?;
+            change.reach(Reach::EveryProfile);
+            change.commit().await?;
         }
-        change.reach(Reach::EveryProfile);
-        change.commit().await?;
-        Ok(ids)
-    }
-
-    /// Reads the profile's policy afresh and records a lease for it. `held` is the signature of the
-    /// policy that the sidecar has. The row lock makes a disconnect wait for the lease, or precede it.
-    pub async fn grant(&self, sidecar: &Sidecar, stream: &str, held: &[u8]) -> Result<Grant> {
-        query_as(
-            "WITH p AS (SELECT * FROM policies WHERE profile = $2 FOR SHARE)
-             UPDATE sidecars s
-             SET seen_at = now(), lease_until = greatest(lease_until, now() + make_interval(secs => lease_seconds))
-             FROM p WHERE id = $1 AND stream = $3
-             RETURNING number, signature, CASE WHEN signature <> $4 THEN statement END AS statement, disconnects,
-                 floor(extract(epoch FROM now()) * 1000)::bigint AS issued_at, lease_seconds,
-                 1 + (SELECT count(*) FROM fleet f WHERE f.profile = $2 AND f.id <> $1 AND connected AND leased)::int AS sidecars",
-        )
-        .bind(&sidecar.id)
-        .bind(sidecar.profile.as_str())
-        .bind(stream)
-        .bind(held)
-        .fetch_optional(&self.pool)
-        .await?
-        .ok_or_else(|| {
-            let profile = &sidecar.profile;
-            Error::NotFound(format!("profile {profile} is not in the registry, or this sidecar has connected again"))
-        })
-    }
-
-    pub fn sign_lease(&self, lease: &Lease) -> Signed {
-        self.authority.signer.sign(lease)
-    }
-
-    pub async fn acknowledge(&self, sidecar: &Sidecar, acknowledgement: &Acknowledgement) -> Result<()> {
-        query("UPDATE sidecars SET policy_number = $2, refusal = nullif($3, '') WHERE id = $1")
-            .bind(&sidecar.id)
-            .bind(acknowledgement.policy_number.cast_signed())
-            .bind(tidy(&acknowledgement.refusal))
-            .execute(&self.pool)
-            .await?;
         Ok(())
     }
 
-    pub async fn part(&self, sidecar: &Sidecar, stream: &str, surrendered: bool) -> Result<()> {
+    /// A note of a stream that a newer one has replaced changes nothing.
+    pub async fn note(&self, notes: &[&Note]) -> Result<()> {
+        fn column<'a, T>(notes: &[&'a Note], read: impl Fn(&'a Note) -> T) -> Vec<T> {
+            notes.iter().map(|note| read(note)).collect()
+        }
+        let number = |read: fn(&Acknowledgement) -> u64| {
+            column(notes, |it| it.acknowledgement.as_ref().map(|it| read(it).cast_signed()))
+        };
         query(
-            "UPDATE sidecars SET stream = NULL, lease_until = CASE WHEN $3 THEN NULL ELSE lease_until END
-             WHERE id = $1 AND stream = $2",
+            "WITH noted AS (
+                 UPDATE sidecars s SET seen_at = now(),
+                     policy_number = coalesce(n.number, policy_number), anchors = coalesce(n.anchors, s.anchors),
+                     refusal = nullif(coalesce(n.refusal, s.refusal), ''),
+                     stream = CASE WHEN NOT has_ended THEN s.stream END, replica = CASE WHEN NOT has_ended THEN replica END,
+                     lease_until = CASE WHEN NOT has_surrendered THEN greatest(lease_until, to_timestamp(until / 1000.0::float8)) END
+                 FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[], $6::text[], $7::text[], $8::bigint[], $9::bool[], $10::bool[])
+                     n (id, stream, number, anchors, spooled, chain, refusal, until, has_ended, has_surrendered)
+                 WHERE s.id = n.id AND s.stream = n.stream RETURNING s.id, chain, spooled)
+             INSERT INTO spools SELECT * FROM noted WHERE spooled > 0
+             ON CONFLICT (sidecar, chain) DO UPDATE SET seq = excluded.seq WHERE spools.seq <> excluded.seq",
         )
-        .bind(&sidecar.id)
-        .bind(stream)
-        .bind(surrendered)
+        .bind(column(notes, |it| &it.sidecar))
+        .bind(column(notes, |it| &it.stream))
+        .bind(number(|it| it.policy_number))
+        .bind(number(|it| it.anchors))
+        .bind(number(|it| it.spooled))
+        .bind(column(notes, |it| it.acknowledgement.as_ref().map(|it| &it.chain)))
+        .bind(column(notes, |it| it.acknowledgement.as_ref().map(|it| &it.refusal)))
+        .bind(column(notes, |it| it.lease_until))
+        .bind(column(notes, |it| it.has_ended))
+        .bind(column(notes, |it| it.has_surrendered))
+        .persistent(false)
         .execute(&self.pool)
         .await?;
         Ok(())
     }
 
-    /// Each profile's newest policy, by its signature.
-    pub async fn newest_policies(&self) -> Result<HashMap<String, Vec<u8>>> {
-        Ok(query_as("SELECT profile, signature FROM policies").fetch_all(&self.pool).await?.into_iter().collect())
+    /// Its lease still counts until it runs out, since its word that it has stopped is worth nothing.
+    pub async fn revoke_sidecar(&self, id: &str, actor: &Actor) -> Result<SidecarView> {
+        actor.act()?;
+        let mut change = self.change(actor).await?;
+        let revoke = query("UPDATE sidecars SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL").bind(id);
+        if revoke.execute(change.db()).await?.rows_affected() > 0 {
+            change.log(log::entry("revoke", "sidecar", id)).await?;
+        }
+        let sidecar = document(change.db(), query("SELECT to_json(f) FROM fleet f WHERE id = $1").bind(id)).await?;
+        change.commit().await?;
+        sidecar.ok_or_else(|| Error::NotFound(format!("there is no sidecar {id:?}; see `picket fleet list`")))
     }
 
     /// Every sidecar or, with `behind`, those that hold a lease and have not applied that revision.
@@ -165,5 +182,14 @@ impl Store {
         );
         let sidecars = documents(&self.pool, sidecars.bind(behind).bind(paging.after()).bind(paging.rows())).await?;
         Ok(paging.page(sidecars, |it: &SidecarView| it.id.clone()))
+    }
+
+    pub async fn rollout(&self, Revision { revision }: Revision) -> Result<Rollout> {
+        let counts = query(
+            "SELECT to_json(c) FROM (
+                 SELECT count(*) AS sidecars, count(*) FILTER (WHERE lags) AS behind, count(*) FILTER (WHERE lags AND connected) AS connected_behind
+                 FROM (SELECT connected, policy_number < least(newest_policy, $1) AS lags FROM fleet WHERE leased) f) c",
+        );
+        Ok(document(&self.pool, counts.bind(revision).persistent(false)).await?.unwrap_or_default())
     }
 }

@@ -8,10 +8,13 @@ mod change;
 mod credentials;
 mod deprecations;
 mod disconnects;
+mod drills;
 mod evidence;
 mod explain;
 mod fleet;
+mod incident;
 mod intake;
+mod keys;
 mod log;
 mod operators;
 mod own_tokens;
@@ -20,6 +23,7 @@ mod pins;
 mod posture;
 mod proofs;
 mod publishers;
+mod replicas;
 mod reports;
 mod resources;
 mod reviews;
@@ -31,31 +35,53 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use arc_swap::ArcSwap;
 use picket_oauth::Keys;
+use picket_proto::sealing::Sealer;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions};
 use sqlx::query::Query;
 use sqlx::types::Json;
 use sqlx::{ConnectOptions, PgExecutor, PgPool, Postgres, Row};
 
+pub use audit::Outgoing;
 pub use change::CHANNEL;
+pub use fleet::{Note, revoked};
+pub use keys::Wrapping;
+pub use replicas::{Grant, News, Wanted};
 
 use crate::Governance;
-use crate::authority::{Authority, StoredKeys};
+use crate::authority::Authority;
 use crate::error::Result;
+
+/// The job of the connections that store audit records.
+pub const INTAKE: &str = "intake";
 
 #[derive(Clone)]
 pub struct Store {
     pub pool: PgPool,
-    pub authority: Arc<Authority>,
+    /// For what reads the audit trail, so that a slow search holds up no disconnect.
+    reading: PgPool,
+    authority: Arc<ArcSwap<Authority>>,
+    sealer: Arc<Sealer>,
     pub governance: Arc<Governance>,
     /// Of the provider that operators sign in with.
     provider_keys: Option<Arc<Keys>>,
 }
 
+/// `settings` is SQL for each new connection.
+fn pool(options: &PgConnectOptions, job: &str, size: u32, patience: u64, settings: &'static str) -> PgPool {
+    let pool = PgPoolOptions::new().max_connections(size).acquire_timeout(Duration::from_secs(patience));
+    pool.after_connect(move |db, _| Box::pin(async move { sqlx::raw_sql(settings).execute(db).await.map(drop) }))
+        .connect_lazy_with(options.clone().application_name(&format!("picket {job}")))
+}
+
+/// A replica that is cut off must not keep the others from its locks.
+const SETTINGS: &str = "SET jit = off; SET idle_in_transaction_session_timeout = '30s'";
+
 impl Store {
-    /// Connects, migrates, and makes the keys if this is a new database.
-    pub async fn open(url: &str, governance: Governance) -> anyhow::Result<Self> {
+    /// Connects, migrates under sqlx's lock, and makes the keys if this is a new database.
+    pub async fn open(url: &str, wrapping: Wrapping, governance: Governance) -> anyhow::Result<Self> {
         let options: PgConnectOptions = url.parse().context("--database-url is not a Postgres URL")?;
         let options = options.disable_statement_logging();
         let place = format!("{}:{}", options.get_host(), options.get_port());
@@ -65,25 +91,20 @@ impl Store {
             format!("cannot connect to Postgres at {place}; check that it is running and that --database-url is right")
         })?;
         sqlx::migrate!("../migrations").run(&mut first).await.context("cannot migrate the database")?;
-
-        let fresh = StoredKeys::generate()?;
-        sqlx::query(
-            "INSERT INTO registry (ca_certificate, ca_key, signing_seed) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-        )
-        .bind(fresh.ca_certificate)
-        .bind(fresh.ca_key)
-        .bind(fresh.signing_seed)
-        .execute(&mut first)
-        .await?;
-        let keys =
-            sqlx::query_as("SELECT ca_certificate, ca_key, signing_seed FROM registry").fetch_one(&mut first).await?;
-        let pool = PgPoolOptions::new().max_connections(10).acquire_timeout(Duration::from_secs(5));
+        let (authority, sealer) = wrapping.unwrap_keys(&mut first).await?;
         Ok(Self {
-            pool: pool.connect_lazy_with(options),
-            authority: Arc::new(Authority::new(keys)?),
+            pool: pool(&options, "api", 8, 5, SETTINGS),
+            reading: pool(&options, "reading", 3, 25, "SET jit = off; SET statement_timeout = '25s'"),
+            authority: Arc::new(ArcSwap::from_pointee(authority)),
+            sealer: sealer.into(),
             provider_keys: governance.sign_in.issuer.as_ref().map(|issuer| Keys::new(issuer, None, picket_oauth::Web)),
             governance: governance.into(),
         })
+    }
+
+    /// The same store with connections of its own, so that one job cannot starve another.
+    pub fn apart(&self, job: &str, connections: u32) -> Self {
+        Self { pool: pool(&self.pool.connect_options(), job, connections, 10, SETTINGS), ..self.clone() }
     }
 }
 
@@ -105,6 +126,6 @@ async fn document<T: DeserializeOwned>(
 }
 
 /// Text from a sidecar, cut to a size worth keeping and safe to print.
-fn tidy(text: &str) -> String {
+pub fn tidy(text: &str) -> String {
     picket_mcp::json::visible(text.split_at(text.floor_char_boundary(1000)).0).into_owned()
 }

@@ -141,6 +141,7 @@ impl Store {
             scan_lifetime: it.scan_lifetime,
             open_catalog: it.open_catalog,
             sidecar_url,
+            registry: self.authority().keyring.registry.clone(),
         })
     }
 

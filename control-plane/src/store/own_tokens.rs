@@ -9,7 +9,7 @@ use super::{Store, log};
 use crate::actor::Actor;
 use crate::api::{KeySet, Token};
 use crate::error::{Error, Result};
-use crate::token_keys::Holder;
+use crate::token_keys::{Holder, TokenKeys};
 
 impl Store {
     /// Those of the profiles that list it, and of its reviewers. Anyone may ask, so an unknown name is no error.
@@ -20,7 +20,10 @@ impl Store {
         let profiles: Vec<(String, i32)> = profiles.bind(server).fetch_all(&self.pool).await?;
         let holders =
             profiles.iter().map(|(name, lease)| Holder::Profile(name, *lease)).chain([Holder::Reviewers(server)]);
-        let keys = holders.map(|holder| self.authority.token_keys.published(holder, Time::now().millis()));
+        let trusted: Vec<_> =
+            self.read_authority(&self.pool).await?.keyring.trusted().map(|it| TokenKeys::new(&it.seed)).collect();
+        let keys =
+            holders.flat_map(|holder| trusted.iter().map(move |keys| keys.published(holder, Time::now().millis())));
         Ok(KeySet { keys: keys.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect() })
     }
 
@@ -30,7 +33,7 @@ impl Store {
         let url = detail.candidate().url.as_ref().filter(|_| detail.candidate().flow() == Some(Flow::Picket));
         let url =
             url.ok_or_else(|| Error::Invalid(format!("the entry of {server} has no `auth: {{type: picket}}`")))?;
-        let (key, _) = self.authority.token_keys.at(Holder::Reviewers(server), Time::now().millis())?;
+        let (key, _) = self.authority().token_keys.at(Holder::Reviewers(server), Time::now().millis())?;
         let who = Identity::from(Caller::new(&format!("(reviewer {})", actor.name)));
         let token = picket_oauth::mint(&key, &who, None, url).map_err(|error| Error::Invalid(error.to_string()))?;
         log::entry("give-review-token", "server", server).write(&self.pool, actor).await?;

@@ -81,10 +81,11 @@ pub(super) async fn of_profile(db: &mut PgConnection, spec: &ProfileSpec, all: b
 }
 
 impl Store {
-    /// `None` if any has since been replaced.
-    pub async fn parts(&self, digests: &[&str]) -> Result<Option<Vec<String>>> {
-        let parts =
-            query_scalar("SELECT part FROM parts WHERE digest = ANY ($1)").bind(digests).fetch_all(&self.pool).await?;
-        Ok(Some(parts).filter(|parts| parts.len() == digests.len()))
+    /// Each that has not since been replaced, with its digest.
+    pub async fn parts(&self, digests: &[&str]) -> Result<Vec<(String, String)>> {
+        Ok(query_as("SELECT digest, part FROM parts WHERE digest = ANY ($1)")
+            .bind(digests)
+            .fetch_all(&self.pool)
+            .await?)
     }
 }

@@ -4,6 +4,7 @@ use picket_proto::time::Time;
 use sqlx::query;
 
 use super::{Store, document, documents};
+use crate::api::Paging;
 use crate::error::Result;
 use crate::registry::posture::{self, Facts, Posture};
 
@@ -44,9 +45,10 @@ impl Store {
         Ok(posture::score(&Facts {
             now: Time::now(),
             scan_lifetime: self.governance.scan_lifetime,
-            servers: documents(&self.pool, servers).await?,
+            servers: documents(&self.reading, servers).await?,
             profiles: documents(&self.pool, profiles).await?.into_iter().collect(),
-            calls: document(&self.pool, calls).await?.unwrap_or_default(),
+            calls: document(&self.reading, calls).await?.unwrap_or_default(),
+            drill: self.drills(&Paging { cursor: None, limit: 1 }).await?.items.pop().map(|it| (it.at, it.passed)),
         }))
     }
 }

@@ -42,7 +42,7 @@ impl Store {
         }
         let statement = Statement {
             purpose: Purpose::Publisher,
-            audience: self.authority.ca_digest.clone(),
+            audience: self.authority().keyring.registry.clone(),
             nonce: token::random_id::<16>(),
             expires: Time::now().plus_seconds(CHALLENGE_SECONDS),
             publisher: name.into(),

@@ -1,11 +1,12 @@
 //! Shows, attests and revokes publishers and their keys.
 
+use picket_proto::policy::Target;
 use picket_proto::to_json;
 use serde_json::json;
 use sqlx::types::Json;
 use sqlx::{PgExecutor, query, query_scalar};
 
-use super::{Store, documents, log, resources};
+use super::{Store, disconnects, documents, log, resources};
 use crate::actor::Actor;
 use crate::api::{Page, Paging, Publisher, Reached};
 use crate::error::{Error, Result};
@@ -86,7 +87,8 @@ impl Store {
             change.log(log::entry("revoke", "publisher", name)).await?;
         }
         for server in &servers {
-            change.disconnect(server).await?;
+            let (server, _) = disconnects::names(change.db(), server).await?;
+            change.disconnect(Target::Server { server, publisher: None }).await?;
         }
         Ok(Reached { servers, revision: change.commit().await?.revision })
     }

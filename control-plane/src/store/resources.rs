@@ -94,7 +94,8 @@ impl Change<'_> {
         };
         statement.bind(name).execute(self.db()).await?;
         match (new, old.map(|old| &old.resource)) {
-            (Resource::Server(_, spec), old) => {
+            (Resource::Server(server, spec), old) => {
+                self.follow_publisher(server, &spec.publisher).await?;
                 let old = if let Some(Resource::Server(_, old)) = old { Some(old.entry()) } else { None };
                 self.pass_approval(name, old, spec.entry(), approval).await?;
                 self.reach(Reach::Server(name.into()));

@@ -1,8 +1,7 @@
 //! Shows servers.
 
-use picket_proto::grpc::Signed;
 use picket_proto::names::ServerName;
-use picket_proto::policy::Entry;
+use picket_proto::policy::{Disconnect, Entry};
 use picket_proto::time::Time;
 use sqlx::{PgConnection, PgExecutor, query};
 
@@ -28,7 +27,8 @@ struct Row {
     tools: u32,
     open_reviews: u32,
     flagged: u32,
-    disconnect: Option<Signed>,
+    disconnected_tools: Vec<String>,
+    disconnect: Option<Disconnect>,
     reports: Vec<Report>,
 }
 
@@ -61,7 +61,9 @@ impl Store {
                      (SELECT count(DISTINCT p.name) FROM pins p WHERE server = s.name AND kind = 'tool') AS tools,
                      (SELECT count(*) FROM reviews WHERE server = s.name AND status = 'open') AS open_reviews,
                      (SELECT count(*) FROM pins WHERE server = s.name AND verdict = 'refuse' AND override_by IS NULL) AS flagged,
-                     (SELECT signed FROM disconnects WHERE server = s.name AND reconnect IS NULL LIMIT 1) AS disconnect,
+                     (SELECT statement FROM disconnects WHERE server = s.name AND reconnect IS NULL LIMIT 1) AS disconnect,
+                     ARRAY(SELECT DISTINCT statement #>> '{target,tool}' FROM disconnects
+                           WHERE reconnect IS NULL AND server IS NULL AND statement #>> '{target,server}' = s.name) AS disconnected_tools,
                      ARRAY(SELECT to_json(h) FROM server_health h JOIN fleet f ON f.id = h.sidecar
                            JOIN policies p USING (profile)
                            WHERE server = s.name AND connected AND s.name = ANY (p.servers) ORDER BY sidecar) AS reports
@@ -78,7 +80,7 @@ impl Store {
     fn view(&self, row: Row) -> Result<Server> {
         let entry = row.spec.entry();
         let entry_fingerprint = entry.fingerprint();
-        let disconnect = row.disconnect.map(|signed| self.authority.public_key.open(&signed)).transpose()?;
+        let disconnect = row.disconnect;
         // What was reported before a disconnect or a change of entry says nothing about now.
         let current = |report: &&Report| disconnect.is_none() && report.entry_fingerprint == entry_fingerprint.as_str();
         let reports: Vec<_> = row.reports.iter().filter(current).collect();
@@ -112,6 +114,7 @@ impl Store {
             open_reviews: row.open_reviews,
             flagged: row.flagged,
             disconnect,
+            disconnected_tools: row.disconnected_tools,
         })
     }
 

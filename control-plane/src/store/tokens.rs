@@ -32,8 +32,9 @@ impl Store {
         .execute(change.db())
         .await?;
         change.log(log::entry("give-join-token", "profile", profile).after(json!({"lifetime": lifetime}))).await?;
+        let ca_digest = change.authority.ca_digest.clone();
         change.commit().await?;
-        Ok(Token { token: JoinToken { secret, ca_digest: self.authority.ca_digest.clone() }.to_secret() })
+        Ok(Token { token: JoinToken { secret, ca_digest }.to_secret() })
     }
 
     pub async fn join_token_profile(&self, secret: &str) -> Result<ProfileName> {

@@ -64,8 +64,14 @@ pub fn message(bytes: &[u8]) {
     let Some(body) = message.body() else { return };
     headers::ParamHeader::all_in(body).iter().for_each(|header| _ = header.value(message.get("arguments")));
     for revision in [Revision::LATEST, Revision::LATEST_HANDSHAKE] {
-        let hop =
-            bridge::Hop { revision, capabilities: "{}", progress_token: Some("1"), log_level: None, caller: None };
+        let hop = bridge::Hop {
+            revision,
+            capabilities: "{}",
+            progress_token: Some("1"),
+            log_level: None,
+            caller: None,
+            traceparent: None,
+        };
         Json::parse(bridge::params_for_server(
             Object::copy(Some(body), Edits::NONE, &["_meta"]),
             body.get("_meta"),

@@ -17,6 +17,15 @@ const ROLES: &str = "
     POST /v1/servers/{name}/deprecate sr
     POST /v1/servers/{name}/disconnect dg
     POST /v1/servers/{name}/reconnect rd
+    POST /v1/publishers/{name}/disconnect dg
+    POST /v1/publishers/{name}/reconnect rd
+    POST /v1/callers/{name}/disconnect dg
+    POST /v1/callers/{name}/reconnect rd
+    POST /v1/drills d
+    POST /v1/sidecars/{id}/revoke dg
+    POST /v1/keys/announce -
+    POST /v1/keys/finish -
+    POST /v1/audit/checkpoint/verify vsrdg
     POST /v1/publishers/{name}/challenges sr
     POST /v1/publishers/{name}/prove sr
     POST /v1/publishers/{name}/refresh sr

@@ -62,7 +62,7 @@ fn waiting_for_a_disconnect_names_a_sidecar_that_lags_and_fails() {
     let picket = Registry::default().untrusted("s", &server).approved();
     picket.sidecar("stopped-cleanly", "", &[]).process.stop(Signal::SIGTERM);
     let frozen = picket.sidecar("frozen", "", &[]);
-    let id = serde_json::from_str::<Value>(&picket.read("frozen/identity.json")).unwrap()["sidecar_id"].clone();
+    let id = picket.identity("frozen")["sidecar_id"].clone();
     process::signal(frozen.process.pid(), Signal::SIGSTOP);
 
     let complaint = picket.run("disconnect s --reason test --wait --timeout 2s").failure();
@@ -199,7 +199,7 @@ fn enrolment_needs_a_good_token_and_everything_else_a_certificate() {
     }
     assert_eq!(picket.rows("fleet list").len(), 1);
 
-    let ca = Certificate::from_pem(picket.psql("SELECT ca_certificate FROM registry").success());
+    let ca = Certificate::from_pem(picket.identity("home/sidecar")["anchors"]["authorities"][0].as_str().unwrap());
     let tls = ClientTlsConfig::new().domain_name("picket-control-plane").ca_certificate(ca);
     let endpoint = Endpoint::from_shared(picket.text("grpc_url").to_owned()).unwrap().tls_config(tls).unwrap();
     let codes = RUNTIME.block_on(async {

@@ -3,14 +3,14 @@
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::{Edits, Value};
 use picket_proto::names::Identity;
-use picket_proto::policy::{Defence, Disconnect, Millis, Policy};
+use picket_proto::policy::{Defence, Millis, Policy};
 use picket_proto::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Catalog;
 use crate::egress::Memory;
-use crate::{Findings, Guard, Keys, Outbound, Prepared, Refusal, admit};
+use crate::{Cuts, Findings, Guard, Keys, Outbound, Prepared, Refusal, admit};
 
 words!(Fate { Allowed = "allowed", NeedsApproval = "needs-approval", Refused = "refused" });
 
@@ -29,7 +29,7 @@ pub struct Explanation {
 /// Egress and quotas depend on the caller's past, which only a sidecar knows, so it is taken to have none.
 pub fn explain(
     policy: &Policy,
-    disconnects: &[Disconnect],
+    cuts: &Cuts,
     caller: &Identity,
     (server, tool): (&str, &str),
     arguments: Value<'_>,
@@ -40,7 +40,8 @@ pub fn explain(
         let missing = |what: String| Refusal::new(Defence::Allowlist, what);
         let found = policy.servers.iter().find(|it| it.name.as_str() == server);
         let server = found.ok_or_else(|| missing(format!("server {server} is not in this profile")))?;
-        findings = admit(settings, server, disconnects.iter().find(|it| it.server == server.name), now)?;
+        cuts.call(&caller.name, server.name.as_str(), Some(tool))?;
+        findings = admit(settings, server, cuts, now)?;
         let warning = crate::deprecation::check(server, Some(tool), now)?;
         findings.extend(warning.map(|warning| format!("{}: {}", Defence::Deprecation, warning.text)));
         let pinned = server.pins.iter().map(|pin| &pin.definition).filter(|it| it.name == tool);

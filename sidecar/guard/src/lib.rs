@@ -10,6 +10,7 @@ mod allowlist;
 pub mod approvals;
 pub mod audit;
 pub mod catalog;
+mod cuts;
 pub mod deprecation;
 pub mod egress;
 pub mod explain;
@@ -30,6 +31,7 @@ pub mod screening;
 pub mod search;
 mod tables;
 
+pub use cuts::Cuts;
 pub use keys::Keys;
 pub use pipeline::{Carrier, Cleared, Guard, Inbound, Outbound, Passed, Prepared, admit};
 pub use refusal::{Findings, Refusal, judge};

@@ -3,26 +3,19 @@
 use picket_mcp::json::{Edits, Value};
 use picket_proto::audit::SHADOW;
 use picket_proto::names::Identity;
-use picket_proto::policy::{Access, Defence, Destination, Disconnect, Millis, ServerPolicy, Settings};
+use picket_proto::policy::{Access, Defence, Destination, Millis, ServerPolicy, Settings};
 
 use crate::catalog::Usable;
 use crate::egress::{self, Memory, Print};
 use crate::redaction::{self, Extras, Redactor};
 use crate::rules::Rules;
 use crate::{
-    Findings, Keys, Refusal, allowlist, approvals, deprecation, fencing, judge, markup, pinning, schemas, scopes,
+    Cuts, Findings, Keys, Refusal, allowlist, approvals, deprecation, fencing, judge, markup, pinning, schemas, scopes,
 };
 
 /// Whether a server may be contacted at all. Returns what defences in shadow have against it.
-pub fn admit(
-    settings: &Settings,
-    server: &ServerPolicy,
-    disconnect: Option<&Disconnect>,
-    now: Millis,
-) -> Result<Findings, Refusal> {
-    if disconnect.is_some() {
-        return Err(Refusal::new(Defence::Disconnect, format!("server {} has been disconnected", server.name)));
-    }
+pub fn admit(settings: &Settings, server: &ServerPolicy, cuts: &Cuts, now: Millis) -> Result<Findings, Refusal> {
+    cuts.server(server.name.as_str())?;
     deprecation::check(server, None, now)?;
     // No switch lets a command run unapproved: it is code execution on every sidecar.
     if matches!(server.entry.destination, Destination::Local { .. }) {

@@ -15,13 +15,19 @@ pub struct Hop<'a> {
     pub log_level: Option<LogLevel>,
     /// JSON text.
     pub caller: Option<&'a str>,
+    /// The span of Picket's that takes the place of the client's.
+    pub traceparent: Option<&'a str>,
 }
 
 /// Finishes `params` for a server. `sent_meta` is the client's own `_meta`.
 pub fn params_for_server(params: Object, sent_meta: Option<Value<'_>>, hop: Hop<'_>) -> String {
-    let mut meta = Object::copy(sent_meta, Edits::NONE, &meta::PER_HOP)
-        .maybe(meta::PROGRESS, hop.progress_token)
-        .maybe(meta::CALLER, hop.caller);
+    let mut meta = match hop.traceparent {
+        Some(own) => Object::copy(sent_meta, Edits::NONE, &[&meta::PER_HOP[..], &[meta::TRACE]].concat())
+            .string(meta::TRACE, own),
+        None => Object::copy(sent_meta, Edits::NONE, &meta::PER_HOP),
+    }
+    .maybe(meta::PROGRESS, hop.progress_token)
+    .maybe(meta::CALLER, hop.caller);
     if hop.revision.is_stateless() {
         meta = meta
             .string(meta::VERSION, hop.revision.as_str())

@@ -12,6 +12,7 @@ pub mod meta {
     pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
     pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
     pub const PROGRESS: &str = "progressToken";
+    pub const TRACE: &str = "traceparent";
 
     /// Who calls, for a server whose entry asks to be told.
     pub const CALLER: &str = "dev.picket/caller";

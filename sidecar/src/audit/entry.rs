@@ -11,7 +11,6 @@ use picket_proto::policy::{Access, Defence, Policy};
 use picket_proto::{to_json, token};
 
 use super::Spool;
-use crate::clock;
 
 /// Text in these fields must already be fit to record: see `picket_guard::audit`.
 pub struct Entry<'a> {
@@ -28,6 +27,8 @@ pub struct Entry<'a> {
     pub access: Option<Access>,
     pub arguments: Cow<'static, str>,
     pub findings: BTreeSet<String>,
+    pub result: Option<String>,
+    pub stopped_by: Option<Defence>,
     /// Allowed, with no outcome yet.
     open: bool,
 }
@@ -51,6 +52,8 @@ impl<'a> Entry<'a> {
             access: None,
             arguments: Cow::Borrowed("{}"),
             findings: BTreeSet::new(),
+            result: None,
+            stopped_by: None,
             open: false,
         }
     }
@@ -68,7 +71,7 @@ impl<'a> Entry<'a> {
         let Some(spool) = self.spool else { return Ok(()) };
         let record = Record::Decision(Decision {
             id: Cow::Borrowed(&self.id),
-            time: clock::wall(),
+            time: spool.now(),
             policy: self.policy,
             caller: self.caller.as_str().into(),
             identity: self.identity.as_deref().map(Cow::Borrowed),
@@ -108,12 +111,23 @@ impl<'a> Entry<'a> {
         self.decide(Verdict::Refused, Some(refusal.defence), Some(&refusal.reason))
     }
 
+    /// A call whose outcome cannot be written stays open, or it would be recorded as one that never went.
     pub fn end(&mut self, outcome: Ending, bytes: usize) -> Result<(), Refusal> {
-        let (true, Some(spool)) = (std::mem::take(&mut self.open), self.spool) else { return Ok(()) };
-        let findings = std::mem::take(&mut self.findings).into_iter().collect();
-        let outcome =
-            Outcome { id: Cow::Borrowed(&self.id), time: clock::wall(), outcome, bytes: bytes as u64, findings };
-        spool.append(&to_json(&Record::Outcome(outcome)), true).map_err(unwritable)
+        if let Some(spool) = self.spool.filter(|_| self.open) {
+            let findings = self.findings.iter().cloned().collect();
+            let result = self.result.as_deref().map(serde_json::from_str).transpose().map_err(unwritable)?;
+            let outcome = Outcome {
+                id: Cow::Borrowed(&self.id),
+                time: spool.now(),
+                outcome,
+                bytes: bytes as u64,
+                findings,
+                result,
+            };
+            spool.append(&to_json(&Record::Outcome(outcome)), true).map_err(unwritable)?;
+        }
+        self.open = false;
+        Ok(())
     }
 }
 

@@ -10,7 +10,6 @@ use anyhow::{Context, anyhow, ensure};
 use opentelemetry_proto::tonic::collector::logs::v1::logs_service_client::LogsServiceClient;
 use picket_proto::audit::Batch;
 use picket_proto::otlp;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 use tonic::transport::Channel;
 
@@ -19,15 +18,17 @@ use crate::backoff::Backoff;
 
 /// The least time between batches, unless there is a backlog.
 const GAP: Duration = Duration::from_millis(50);
-/// An idle sidecar asks this often how far the control plane has got, in case it has been restored.
-const PROBE: Duration = Duration::from_secs(10);
+/// An idle sidecar asks this often how far the control plane has got, and removes what is old.
+const PROBE: Duration = Duration::from_secs(600);
+/// How often a full disk is tried again.
+const CRAMPED: Duration = Duration::from_millis(500);
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Runs for ever. `stored` follows the last record that the control plane has.
-pub async fn ship(spool: Arc<Spool>, channel: Channel, stored: &watch::Sender<u64>) {
+/// Runs for ever.
+pub async fn ship(spool: Arc<Spool>, channel: Channel) {
     let (mut client, mut backoff, mut last_error) = (LogsServiceClient::new(channel), Backoff::up_to(3), String::new());
     loop {
-        let Err(error) = keep_up(&spool, &mut client, stored, &mut backoff).await;
+        let Err(error) = keep_up(&spool, &mut client, &mut backoff).await;
         let error = format!("{error:#}");
         if std::mem::replace(&mut last_error, error.clone()) != error {
             tracing::warn!("audit records are waiting in the spool: {error}");
@@ -39,7 +40,6 @@ pub async fn ship(spool: Arc<Spool>, channel: Channel, stored: &watch::Sender<u6
 async fn keep_up(
     spool: &Arc<Spool>,
     client: &mut LogsServiceClient<Channel>,
-    stored: &watch::Sender<u64>,
     backoff: &mut Backoff,
 ) -> anyhow::Result<std::convert::Infallible> {
     // An empty batch only asks where to start.
@@ -51,7 +51,7 @@ async fn keep_up(
             through <= spool.last(),
             "the control plane has records that this spool lacks; was --state-dir copied?"
         );
-        stored.send_replace(through);
+        spool.stored.send_replace(through);
         if sent > 0 || through == spool.last() {
             backoff.reset();
         }
@@ -59,11 +59,14 @@ async fn keep_up(
             sleep_until(started + GAP).await;
         }
         _ = timeout(PROBE, async {
-            while through == spool.last() {
+            while through == spool.last() && !spool.is_cramped() {
                 spool.appended.notified().await;
             }
         })
         .await;
+        if through == spool.last() && spool.is_cramped() {
+            tokio::time::sleep(CRAMPED).await;
+        }
         // Only what is on the disk is sent, or a power cut could give one number to two records.
         synced = spool.sync().await?;
         let spool = spool.clone();
@@ -74,7 +77,7 @@ async fn keep_up(
 
 async fn export(client: &mut LogsServiceClient<Channel>, batch: Batch) -> anyhow::Result<u64> {
     let response = timeout(EXPORT_TIMEOUT, client.export(otlp::encode(batch))).await?;
-    let response = response.map_err(|status| anyhow!("{}", status.message()))?;
+    let response = response.map_err(|status| anyhow!(crate::sync::cause(&status)))?;
     let through = response.metadata().get(otlp::STORED_HEADER).and_then(|value| value.to_str().ok()?.parse().ok());
     through.context("the control plane did not say what it has stored")
 }

@@ -6,21 +6,27 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context;
 use parking_lot::Mutex;
 use picket_proto::audit::{Batch, Head};
+use picket_proto::policy::Millis;
 use picket_proto::token;
 use tokio::sync::Notify;
 
 use super::segment::{Records, Segment};
-use crate::files;
+use crate::{clock, files};
 
 const SEGMENT_BYTES: u64 = 8 << 20;
 const BATCH_BYTES: usize = 512 << 10;
 /// Stored records are kept this long, so that they can be sent again after a restore from a backup.
 const RESEND_WINDOW: Duration = Duration::from_secs(24 * 3600);
+
+/// A file that is given up when the disk is full, for the outcomes of calls under way and for a new segment.
+const SPARE: &str = "spare";
+const SPARE_BYTES: usize = 128 << 10;
 
 struct Writer {
     closed: VecDeque<Segment>,
@@ -30,6 +36,53 @@ struct Writer {
     head: Head,
     /// Why nothing more can be promised to reach the disk.
     broken: Option<String>,
+    /// Set from when the disk is found full until there is room for the spare again.
+    is_cramped: bool,
+}
+
+impl Writer {
+    fn has_room(&self, limit: Option<u64>) -> io::Result<()> {
+        match (&self.broken, limit) {
+            (Some(why), _) => Err(io::Error::other(why.clone())),
+            (_, Some(_)) if self.is_cramped => Err(io::Error::other("the spool's disk is full")),
+            (_, Some(limit)) if self.closed_bytes + self.current.bytes > limit => {
+                Err(io::Error::other("the spool is full of records that the control plane has not taken"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn rotate(&mut self, dir: &Path) -> io::Result<()> {
+        if self.head != self.current.after {
+            self.file.sync_data()?;
+            let (next, file) = Segment::create(dir, &self.current.chain, self.head)?;
+            self.closed_bytes += self.current.bytes;
+            self.closed.push_back(std::mem::replace(&mut self.current, next));
+            self.file = Arc::new(file);
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, body: &str) -> io::Result<()> {
+        let head = self.head.after(body.as_bytes());
+        let line = picket_proto::spool::line(&head, body);
+        if let Err(error) = (&*self.file).write_all(&line) {
+            // Half a line would hide every record after it.
+            self.broken = self.file.set_len(self.current.bytes).err().map(|error| error.to_string());
+            return Err(error);
+        }
+        (self.head, self.current.bytes) = (head, self.current.bytes + line.len() as u64);
+        Ok(())
+    }
+}
+
+fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Whether there was room for it.
+fn set_aside(dir: &Path) -> bool {
+    fs::write(dir.join(SPARE), vec![b'.'; SPARE_BYTES]).inspect_err(|_| _ = fs::remove_file(dir.join(SPARE))).is_ok()
 }
 
 pub struct Spool {
@@ -40,6 +93,9 @@ pub struct Spool {
     /// The last record known to be on the disk. Holding it is the right to sync.
     synced: tokio::sync::Mutex<u64>,
     pub appended: Notify,
+    /// The last record that the control plane has.
+    pub stored: tokio::sync::watch::Sender<u64>,
+    epoch: AtomicI64,
 }
 
 impl Spool {
@@ -54,6 +110,8 @@ impl Spool {
             writer: writer.into(),
             synced: 0.into(),
             appended: Notify::new(),
+            stored: Default::default(),
+            epoch: 0.into(),
         }))
     }
 
@@ -61,33 +119,38 @@ impl Spool {
         self.writer.lock().head.seq
     }
 
+    /// `epoch` is when this machine started, by the control plane's clock or a later one.
+    pub fn set_clock(&self, epoch: Millis) {
+        self.epoch.store(epoch, Relaxed);
+    }
+
+    /// A record's time. Setting the clock back cannot hide a call from a search by time.
+    pub fn now(&self) -> Millis {
+        clock::wall().max(self.epoch.load(Relaxed).saturating_add(clock::uptime()))
+    }
+
+    pub fn has_room(&self) -> io::Result<()> {
+        self.writer.lock().has_room(Some(self.limit))
+    }
+
+    pub fn is_cramped(&self) -> bool {
+        self.writer.lock().is_cramped
+    }
+
     /// Hands one record to the kernel, so that it survives `kill -9`. The outcome of a call that has
     /// run may go `past_limit`.
     pub fn append(&self, body: &str, past_limit: bool) -> io::Result<()> {
         let writer = &mut *self.writer.lock();
-        if let Some(why) = &writer.broken {
-            return Err(io::Error::other(why.clone()));
-        }
-        if writer.closed_bytes + writer.current.bytes > self.limit && !past_limit {
-            return Err(io::Error::other("the spool is full of records that the control plane has not taken"));
-        }
-        if writer.current.bytes > SEGMENT_BYTES.min(self.limit / 8) && writer.head != writer.current.after {
-            writer.file.sync_data()?;
-            let (next, file) = Segment::create(&self.dir, &self.chain, writer.head)?;
-            writer.closed_bytes += writer.current.bytes;
-            writer.closed.push_back(std::mem::replace(&mut writer.current, next));
-            writer.file = Arc::new(file);
-        }
-        let head = writer.head.after(body.as_bytes());
-        let line = picket_proto::spool::line(&head, body);
-        if let Err(error) = (&*writer.file).write_all(&line) {
-            // Half a line would hide every record after it.
-            writer.broken = writer.file.set_len(writer.current.bytes).err().map(|error| error.to_string());
-            return Err(error);
-        }
-        (writer.head, writer.current.bytes) = (head, writer.current.bytes + line.len() as u64);
+        writer.has_room(Some(self.limit).filter(|_| !past_limit))?;
         self.appended.notify_one();
-        Ok(())
+        let is_long = writer.current.bytes > SEGMENT_BYTES.min(self.limit / 8);
+        match if is_long { writer.rotate(&self.dir) } else { Ok(()) }.and_then(|()| writer.write(body)) {
+            Err(error) if is_full(&error) && !std::mem::replace(&mut writer.is_cramped, true) => {
+                _ = fs::remove_file(self.dir.join(SPARE));
+                writer.has_room(Some(self.limit).filter(|_| !past_limit)).and_then(|()| writer.write(body))
+            }
+            result => result,
+        }
     }
 
     /// Waits until everything appended so far is on the disk, and returns the last such record.
@@ -149,8 +212,19 @@ impl Spool {
     }
 
     /// Removes stored segments that are old, and any that take more than half of the limit, so that
-    /// the other half is always free for an outage.
+    /// the other half is always free for an outage. On a full disk it removes all that is stored.
     pub fn prune(&self, stored: u64) -> io::Result<()> {
+        if !self.is_cramped() {
+            return self.prune_to(stored, self.limit / 2);
+        }
+        self.prune_to(stored, 0)?;
+        _ = self.writer.lock().rotate(&self.dir);
+        self.prune_to(stored, 0)?;
+        self.writer.lock().is_cramped = !set_aside(&self.dir);
+        Ok(())
+    }
+
+    fn prune_to(&self, stored: u64, bytes: u64) -> io::Result<()> {
         loop {
             let mut writer = self.writer.lock();
             let Some(oldest) = writer.closed.front() else { return Ok(()) };
@@ -160,7 +234,7 @@ impl Spool {
                     .and_then(|file| file.modified())
                     .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > RESEND_WINDOW))
             };
-            if !is_stored || writer.closed_bytes + writer.current.bytes <= self.limit / 2 && !is_old() {
+            if !is_stored || writer.closed_bytes + writer.current.bytes <= bytes && !is_old() {
                 return Ok(());
             }
             let (path, bytes) = (oldest.path.clone(), oldest.bytes);
@@ -192,10 +266,21 @@ fn recover(dir: &Path) -> io::Result<Writer> {
             records.head.seq,
             copy.display()
         );
-        fs::copy(&current.path, copy)?;
+        // A full disk must not keep the sidecar from starting.
+        fs::copy(&current.path, &copy)
+            .map(drop)
+            .or_else(|error| if is_full(&error) { fs::remove_file(copy).or(Ok(())) } else { Err(error) })?;
         file.set_len(records.offset)?;
         current.bytes = records.offset;
     }
     let closed_bytes = closed.iter().map(|segment| segment.bytes).sum();
-    Ok(Writer { closed, closed_bytes, current, file: Arc::new(file), head: records.head, broken: None })
+    Ok(Writer {
+        closed,
+        closed_bytes,
+        current,
+        file: Arc::new(file),
+        head: records.head,
+        broken: None,
+        is_cramped: !set_aside(dir),
+    })
 }

@@ -31,7 +31,7 @@ fn every_record_is_shipped_once_across_crashes_rotation_and_pruning() {
             match rng.u8(..12) {
                 0 => {
                     let files = std::fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().path());
-                    let last = files.filter(|path| path.extension().unwrap() == "log").max().unwrap();
+                    let last = files.filter(|path| path.extension().is_some_and(|it| it == "log")).max().unwrap();
                     let torn = format!("{} {{\"torn\":1}}\n", "a".repeat(64));
                     let mut file = std::fs::File::options().append(true).open(last).unwrap();
                     file.write_all(&torn.as_bytes()[..rng.usize(..=torn.len())]).unwrap();
@@ -64,4 +64,51 @@ fn a_full_spool_takes_only_outcomes_until_its_records_are_stored() {
     spool.append("{}", false).unwrap();
     let resent = spool.read(&mut None, 0, spool.last()).unwrap();
     assert!(resent.oldest > 1 && resent.after.seq + 1 == resent.oldest && !resent.records.is_empty());
+}
+
+/// Batches and their answers are lost, the sidecar crashes, and the store is restored from backups.
+#[test]
+fn under_simulation_each_record_is_stored_once_or_falls_in_a_gap_that_a_restore_explains() {
+    let (mut gaps, mut resent) = (0, 0);
+    for seed in 0..20 {
+        let (mut rng, dir) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
+        let (mut spool, mut place) = (Spool::open(dir.path(), LIMIT).unwrap(), None);
+        let (mut written, mut told, mut furthest) = (0, 0, 0);
+        let (mut store, mut backup) = (Vec::<(Head, String)>::new(), Vec::new());
+        let head = |store: &[(Head, String)]| store.last().map(|(head, _)| *head).unwrap_or_default();
+        for step in 0.. {
+            let is_calm = step >= 300;
+            match if is_calm { 10 } else { rng.u8(..40) } {
+                0 => (spool, place) = (Spool::open(dir.path(), LIMIT).unwrap(), None),
+                1 => backup = store.clone(),
+                2 if seed % 2 == 0 => store = backup.clone(),
+                3..12 => {
+                    spool.prune(told).unwrap();
+                    let batch = spool.read(&mut place, told, spool.last().min(told + rng.u64(..12))).unwrap();
+                    if is_calm || rng.u8(..4) > 0 {
+                        let fresh = batch.beyond(head(&store)).unwrap();
+                        if !fresh.records.is_empty() && fresh.after != head(&store) {
+                            assert!(seed % 2 == 0 && fresh.after.seq <= furthest, "seed {seed}");
+                            gaps += 1;
+                        }
+                        resent += batch.records.len() - fresh.records.len();
+                        store.extend(fresh.records.into_iter().map(|(head, body)| (head, body.to_owned())));
+                        furthest = furthest.max(head(&store).seq);
+                        told = if is_calm || rng.u8(..4) > 0 { head(&store).seq } else { told };
+                    }
+                }
+                _ => written += u64::from(spool.append(&(written + 1).to_string(), false).is_ok()),
+            }
+            if is_calm && head(&store).seq == written {
+                break;
+            }
+            assert!(step < 2000, "seed {seed} never caught up");
+        }
+        assert!(
+            store.iter().all(|(head, body)| head.seq.to_string() == *body)
+                && store.is_sorted_by(|a, b| a.0.seq < b.0.seq)
+        );
+        assert!(seed % 2 == 0 || store.len() as u64 == written, "seed {seed}");
+    }
+    assert!(gaps > 0 && resent > 0);
 }

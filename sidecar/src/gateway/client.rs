@@ -153,8 +153,8 @@ pub enum Out {
     /// The `params` of a progress notification, less its token, which can differ in each round.
     Progress(Object),
     Ask(Vec<Question>),
-    /// The call goes on as a task on this server.
-    Detach(ServerName),
+    /// The call goes on as a task of this server and tool.
+    Detach((ServerName, Option<String>)),
     /// The reply that follows is a refusal which this scope would lift.
     Challenge(String),
     /// A task's status message.

@@ -32,6 +32,14 @@ pub struct Cleared<'a> {
     pub warning: Option<Warning>,
 }
 
+impl Cleared<'_> {
+    /// The server's own name for the tool, if this is a call of one.
+    pub fn tool(&self) -> Option<&str> {
+        let definition = &self.usable.as_ref()?.pin.definition;
+        (definition.kind == DefinitionKind::Tool).then_some(&definition.name)
+    }
+}
+
 /// What one logical call has been through, however often it is decided.
 #[derive(Default)]
 pub struct Progress {
@@ -124,6 +132,7 @@ async fn find<'a>(peer: &'a Peer, target: &Target<'_>, entry: &mut Entry<'_>) ->
     };
     let (passage, lane) = loop {
         let rules = gateway.rules()?;
+        gateway.cuts().caller(&client.caller)?;
         let server = target.server.as_ref().ok_or_else(|| unknown(peer, target))?;
         let slot = rules.slot(server.as_str()).ok_or_else(|| rules::unlisted(server.as_str()))?;
         let (server, pool) = (slot.server.clone(), slot.pool.clone()?);
@@ -162,6 +171,7 @@ async fn find<'a>(peer: &'a Peer, target: &Target<'_>, entry: &mut Entry<'_>) ->
     if let Some(item) = item.filter(|item| entry.tool.as_ref() != Some(&item.name)) {
         entry.tool = Some(gateway.label(&item.name));
     }
+    gateway.cuts().call(&client.caller, passage.server.name.as_str(), item.and_then(Item::tool))?;
     lane.up.catalog.check_version(&passage.rules.policy.settings, &passage.server, &mut entry.findings)?;
     let warning = deprecation::check(&passage.server, item.and_then(Item::tool), gateway.now())?;
     entry.findings.extend(warning.iter().map(|warning| format!("{}: {}", Defence::Deprecation, warning.text)));

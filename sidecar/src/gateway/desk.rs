@@ -142,8 +142,8 @@ impl Desk {
         });
     }
 
-    pub(super) fn void_unless(&self, is_usable: impl Fn(&str) -> bool) {
-        self.settle(|slip| (!is_usable(&slip.report.server)).then_some(ApprovalState::Void));
+    pub(super) fn void_unless(&self, is_usable: impl Fn(&Approval) -> bool) {
+        self.settle(|slip| (!is_usable(&slip.report)).then_some(ApprovalState::Void));
     }
 
     pub(super) fn expire(&self) {

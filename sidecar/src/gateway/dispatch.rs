@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use picket_guard::Refusal;
 use picket_mcp::definition::{DefinitionKind, LISTS};
 use picket_mcp::json::Object;
 use picket_mcp::message::{Message, Reply, RpcError, code};
@@ -9,6 +10,7 @@ use picket_mcp::revision::LogLevel;
 use picket_proto::policy::{Access, Defence};
 
 use super::forward::{Subject, Target, forward};
+use super::stop::stopped;
 use super::{Peer, lists, notices, resources, routing, subscriptions, tasks};
 
 /// A handler ends early with the reply that says why.
@@ -19,9 +21,21 @@ pub async fn handle(peer: Peer, request: Arc<Message>) -> Reply {
         call_tool(&peer, &request).await
     } else {
         // Boxed, so that the common call does not pay for the size of every other future.
-        Box::pin(other(&peer, &request)).await
+        Box::pin(unless_cut(&peer, &request)).await
     };
     handled.unwrap_or_else(|reply| reply)
+}
+
+/// A request that is with a server sees a disconnect first, and records that its result was withheld.
+async fn unless_cut(peer: &Peer, request: &Message) -> Handled {
+    let (method, caller) = (request.method(), &peer.client.caller);
+    let refused = |refusal: Refusal| stopped(peer, &method, refusal.into(), &mut peer.entry(&method));
+    peer.gateway.cuts().caller(caller).map_err(refused)?;
+    tokio::select! {
+        biased;
+        handled = other(peer, request) => handled,
+        refusal = peer.gateway.until_cut(|cuts| cuts.caller(caller)) => Err(refused(refusal)),
+    }
 }
 
 async fn other(peer: &Peer, request: &Message) -> Handled {

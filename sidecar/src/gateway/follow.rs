@@ -9,7 +9,6 @@ use picket_mcp::json::{Object, Value};
 use picket_mcp::message::{Message, Shape};
 use tokio::time::{Instant, sleep};
 
-use super::client::Out;
 use super::passage::Findings;
 use super::relay::{self, Relay};
 use super::stop::Stop;
@@ -55,7 +54,7 @@ impl Relay<'_> {
         let id = task.and_then(|task| task.text("taskId")).ok_or_else(|| Fault::other("it made a task with no id"))?;
         let client = &self.passage.peer.client;
         if client.revision.is_stateless() && client.capabilities.has(Capabilities::TASKS) {
-            self.passage.peer.say(Out::Detach(self.passage.server.name.clone())).await;
+            self.detach().await;
         }
         Ok(Followed { connection: self.connection, id: id.into(), started: Instant::now(), is_over: false })
     }

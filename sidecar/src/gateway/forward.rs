@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use picket_guard::deprecation::Warning;
-use picket_guard::{Carrier, Refusal, scopes};
+use picket_guard::{Carrier, Cuts, Refusal, scopes};
 use picket_mcp::bridge;
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::{self, Edits, Json, Object, Value};
@@ -17,6 +17,7 @@ use super::client::Out;
 use super::decide::{Cleared, Progress, clear};
 use super::relay::Relay;
 use super::stop::{Stop, stopped};
+use super::watched::Operation;
 use super::{Peer, routing, sign_in};
 use crate::audit::Entry;
 use crate::upstream::{Fault, Turn};
@@ -104,25 +105,50 @@ fn warn(warning: &Warning, content: Option<Value<'_>>, edits: &mut Edits) -> Obj
 
 pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply> {
     let mut entry = peer.entry(&target.method);
+    let mut watched = peer.gateway.watcher.as_ref().map(|watcher| watcher.begin(peer, target));
+    let answered = attempts(peer, target, &mut entry, watched.as_deref()).await;
+    watched.iter_mut().for_each(|watched| watched.end(&entry, answered.as_ref().ok().map(|it| &it.message)));
+    answered
+}
+
+async fn attempts(
+    peer: &Peer,
+    target: &Target<'_>,
+    entry: &mut Entry<'_>,
+    watched: Option<&Operation<'_>>,
+) -> Result<Answered, Reply> {
     // One sign-in, and one more for a wider scope.
     let (mut progress, mut may_repeat, mut sign_ins) = (Progress::default(), true, 0..2);
     loop {
         let attempt = async {
-            let cleared = clear(peer, target, &mut entry, &mut progress).await?;
+            let cleared = clear(peer, target, entry, &mut progress).await?;
             let _in_flight = peer.gateway.in_flight.token();
             let relay = Relay::new(&cleared, target);
-            let answer = relay.run(&mut entry.findings).await;
-            // A result that arrives as its server is cut off is withheld too.
-            cleared.passage.pool.refusal().map_or(Ok(()), |why| Err(why.clone()))?;
-            check_answer(&cleared, target, answer?, relay.turn, &mut entry)
+            let mut upstream = watched.map(|watched| watched.upstream(&cleared));
+            let traceparent = upstream.as_ref().and_then(|upstream| upstream.traceparent());
+            let is_connected =
+                |cuts: &Cuts| cuts.call(&peer.client.caller, cleared.passage.server.name.as_str(), cleared.tool());
+            let answer = tokio::select! {
+                biased;
+                refusal = peer.gateway.until_cut(is_connected) => Err(refusal.into()),
+                answer = relay.run(traceparent.as_deref(), &mut entry.findings) => answer,
+            };
+            upstream.take().iter_mut().for_each(|upstream| upstream.end(entry, answer.as_ref().ok()));
+            // A result that arrives as it is cut off is withheld too.
+            cleared
+                .passage
+                .pool
+                .refusal()
+                .map_or_else(|| is_connected(&peer.gateway.cuts()), |why| Err(why.clone()))?;
+            check_answer(&cleared, target, answer?, relay.turn, entry)
         };
         match attempt.await {
             Ok(answered) => return Ok(answered),
             // The server turned the request away unread, so it can be sent again once pins are checked.
             Err(Stop::Failed(Fault::SessionLost)) if std::mem::take(&mut may_repeat) => {}
             Err(Stop::Failed(Fault::SignIn(_))) if sign_in::suits(target) && sign_ins.next().is_some() => {
-                if let Err(stop) = Box::pin(sign_in::ask(peer, target, &mut entry)).await {
-                    return Err(stopped(peer, &target.method, stop, &mut entry));
+                if let Err(stop) = Box::pin(sign_in::ask(peer, target, entry)).await {
+                    return Err(stopped(peer, &target.method, stop, entry));
                 }
             }
             Err(stop) => {
@@ -133,7 +159,7 @@ pub async fn forward(peer: &Peer, target: &Target<'_>) -> Result<Answered, Reply
                 {
                     Box::pin(peer.say(Out::Challenge(scope.trim_matches('"').into()))).await;
                 }
-                return Err(stopped(peer, &target.method, stop, &mut entry));
+                return Err(stopped(peer, &target.method, stop, entry));
             }
         }
     }
@@ -158,6 +184,9 @@ fn check_answer(
     };
     let edits = cleared.passage.inbound(carrier, message.body(), &mut entry.findings)?;
     let failed = is_error || message.get("isError").is_some_and(Value::is_true);
+    if cleared.passage.rules.policy.settings.keep_results {
+        entry.result = Some(cleared.passage.recorded(message.body()));
+    }
     entry.end(if failed { Ending::Error } else { Ending::Ok }, message.size())?;
     Ok(Answered {
         message,

@@ -10,6 +10,7 @@
 //! ```
 
 mod client;
+mod cut;
 mod decide;
 mod desk;
 mod dispatch;
@@ -30,6 +31,7 @@ mod sign_in;
 mod stop;
 mod subscriptions;
 mod tasks;
+mod watched;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -39,11 +41,11 @@ use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use picket_guard::catalog::{Catalog, Item, Usable};
 use picket_guard::redaction::Redactor;
-use picket_guard::{Refusal, deprecation};
+use picket_guard::{Cuts, Refusal, deprecation};
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::message::{RpcError, code};
 use picket_proto::names::{Caller, Identity, ServerName};
-use picket_proto::policy::{Auth, Defence, Disconnect, Millis, Policy, ServerPolicy, Settings};
+use picket_proto::policy::{Auth, Defence, Millis, Policy, ServerPolicy, Settings};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
@@ -52,6 +54,7 @@ pub use client::{CallerToken, Client, Visitor};
 pub use desk::Desk;
 pub use run::{Cancellations, Frame, Run};
 pub use session::Session;
+pub use watched::Watcher;
 
 use crate::Reach;
 use crate::audit::{Entry, Spool};
@@ -72,6 +75,8 @@ const SECONDS_PER_SWEEP: u32 = 600;
 pub struct Gateway {
     rules: ArcSwapOption<Rules>,
     term: ArcSwapOption<Term>,
+    cuts: watch::Sender<Arc<Cuts>>,
+    watcher: Option<Watcher>,
     shared: Arc<Shared>,
     has_listener: bool,
     spool: Arc<Spool>,
@@ -108,6 +113,7 @@ impl Gateway {
         reach: Reach,
         keyring: Keyring,
         has_listener: bool,
+        watcher: Option<Watcher>,
     ) -> Arc<Self> {
         let (strays, stray_queue) = mpsc::channel(64);
         let shared = Shared {
@@ -121,6 +127,8 @@ impl Gateway {
         let gateway = Arc::new(Self {
             rules: ArcSwapOption::empty(),
             term: ArcSwapOption::empty(),
+            cuts: watch::Sender::default(),
+            watcher,
             shared: Arc::new(shared),
             has_listener,
             spool,
@@ -143,12 +151,17 @@ impl Gateway {
 
     /// Puts a policy in force. When this returns, no call can start or finish under the last one's
     /// word for a server that is now cut off.
-    pub fn enforce(&self, policy: &Arc<Policy>, disconnects: &[&Disconnect], term: Option<Term>) {
+    pub fn enforce(&self, policy: &Arc<Policy>, cuts: Cuts, term: Option<Term>) {
         if !self.in_flight.is_closed() {
             let rules =
-                Rules::new(policy, disconnects, term.is_some(), self.now(), self.rules.load().as_deref(), &self.shared);
-            self.desk.void_unless(|server| term.is_none() || rules.slot(server).is_some_and(|slot| slot.pool.is_ok()));
+                Rules::new(policy, &cuts, term.is_some(), self.now(), self.rules.load().as_deref(), &self.shared);
+            let cuts = self.cut(&rules, cuts);
+            self.desk.void_unless(|call| {
+                cuts.call(&Caller::new(&call.caller), &call.server, Some(&call.tool)).is_ok()
+                    && (term.is_none() || rules.slot(&call.server).is_some_and(|slot| slot.pool.is_ok()))
+            });
             self.term.store(term.map(Arc::new));
+            term.iter().for_each(|term| self.spool.set_clock(term.epoch));
             if policy.settings.auth == Auth::Token {
                 let is_known = |caller: &Caller| {
                     *caller == Caller::local() || policy.callers.values().any(|it| it.name == *caller)
@@ -157,7 +170,7 @@ impl Gateway {
             }
             self.rules.store(Some(Arc::new(rules)));
             self.shared.changes.send_replace(());
-            self.keyring().vault.tidy(policy, disconnects);
+            self.keyring().vault.tidy(policy, &cuts);
         }
     }
 
@@ -171,15 +184,17 @@ impl Gateway {
         self.rules.load().as_ref().and_then(|rules| rules.until).is_some_and(|until| self.now() >= until)
     }
 
-    /// What a server's catalog offers now, less the tools that are past their sunset.
+    /// What a server's catalog offers now, less the tools that are disconnected or past their sunset.
     fn offered<'a>(
         &self,
         server: &'a ServerPolicy,
         catalog: &'a Catalog,
         kind: DefinitionKind,
     ) -> impl Iterator<Item = (&'a Item, &'a Usable)> + use<'a> {
-        let now = self.now();
-        catalog.usable(kind).filter(move |(item, _)| deprecation::check(server, item.tool(), now).is_ok())
+        let (now, cuts) = (self.now(), self.cuts());
+        catalog.usable(kind).filter(move |(item, _)| {
+            cuts.tool(server.name.as_str(), item.tool()).is_ok() && deprecation::check(server, item.tool(), now).is_ok()
+        })
     }
 
     /// The rules in force, or why there are none.
@@ -190,6 +205,16 @@ impl Gateway {
         } else {
             Err(rules::lapsed())
         }
+    }
+
+    /// Why every call would be refused, if it would.
+    pub fn readiness(&self) -> Result<(), String> {
+        self.rules().map_err(|refusal| refusal.reason)?;
+        self.spool.has_room().map_err(|error| error.to_string())
+    }
+
+    pub fn lease_left(&self) -> Millis {
+        self.term.load().as_ref().map_or(0, |term| term.left(Moment::now()).max(0))
     }
 
     /// The policy last received, even if its lease has run out.
@@ -277,6 +302,7 @@ impl Gateway {
     /// Records a request that was turned away before it reached a handler. Anyone can cause these,
     /// so past a rate they go unrecorded rather than fill the spool.
     pub fn record_turned_away(&self, caller: Option<&Caller>, method: &str, defence: Defence, reason: &str) {
+        self.watcher.iter().for_each(|watcher| watcher.refused(defence, None));
         if self.unasked.allows(limits::UNASKED_PER_SECOND) {
             let caller = caller.cloned().unwrap_or_else(|| Caller::new("(unknown)"));
             _ = self.entry(&caller, method).refuse(&Refusal::new(defence, self.label(reason)));

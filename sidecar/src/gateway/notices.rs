@@ -127,7 +127,12 @@ pub async fn session_stream(peer: Peer, session: Arc<Session>) -> Reply {
             peer.say(out).await;
         }
     };
-    stop.run_until_cancelled(async { tokio::join!(drain, announce_changes(&peer, [true; 3], None)) }).await;
+    tokio::select! {
+        biased;
+        () = stop.cancelled() => {}
+        _ = peer.gateway.until_cut(|cuts| cuts.caller(&peer.client.caller)) => {}
+        _ = async { tokio::join!(drain, announce_changes(&peer, [true; 3], None)) } => {}
+    }
     Reply::Result("{}".into())
 }
 

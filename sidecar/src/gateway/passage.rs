@@ -39,7 +39,7 @@ pub struct Asked<'a> {
 impl<'a> Passage<'a> {
     /// For what a server says outside a call, which is judged by the policy of the moment.
     pub fn current(peer: &'a Peer, server: &ServerName) -> Option<Self> {
-        let rules = peer.gateway.rules().ok()?;
+        let rules = peer.gateway.cuts().caller(&peer.client.caller).and(peer.gateway.rules()).ok()?;
         let slot = rules.slot(server.as_str())?;
         let (server, pool) = (slot.server.clone(), slot.pool.clone().ok()?);
         Some(Self { peer, rules, server, pool })
@@ -116,6 +116,12 @@ impl<'a> Passage<'a> {
                 guard.inbound(&Inbound { server: &self.server, carrier, body, nonce: rand::random() }, findings)?;
             self.keep(Some(&self.server.name), passed.values).map(|()| passed.edits)
         })
+    }
+
+    /// A server's answer, as the audit trail keeps it.
+    pub fn recorded(&self, body: Option<Value<'_>>) -> String {
+        let bytes = body.map_or(0, |body| body.raw().len());
+        self.guarding(bytes, |guard| picket_guard::audit::arguments(&guard.redactor(), body, Edits::NONE))
     }
 
     /// Whether the client is to get this notification at all.

@@ -46,7 +46,7 @@ impl<'a> Relay<'a> {
         }
     }
 
-    pub async fn run(&self, findings: &mut Findings) -> Result<Message, Stop> {
+    pub async fn run(&self, traceparent: Option<&str>, findings: &mut Findings) -> Result<Message, Stop> {
         let (peer, payload, usable) = (self.passage.peer, self.cleared.payload.root(), self.cleared.usable.as_deref());
         let headers = usable.iter().flat_map(|usable| &usable.headers);
         let headers: Vec<_> =
@@ -72,6 +72,7 @@ impl<'a> Relay<'a> {
                 takes_tasks: peer.client.capabilities.has(Capabilities::TASKS) || !peer.client.revision.is_stateless(),
                 log_level,
                 caller: caller.as_deref(),
+                traceparent,
                 ..Request::new(&self.target.method, params)
             };
             let answer = match self.exchange(request, findings).await {
@@ -95,6 +96,13 @@ impl<'a> Relay<'a> {
             });
         }
         Err(Fault::other(format!("it asked for input more than the limit of {} times", limits::ROUNDS)).into())
+    }
+
+    pub async fn detach(&self) {
+        self.passage
+            .peer
+            .say(Out::Detach((self.passage.server.name.clone(), self.cleared.tool().map(Into::into))))
+            .await;
     }
 
     /// Adds the server's own name for the tool or prompt.
@@ -127,7 +135,7 @@ impl<'a> Relay<'a> {
         let asked =
             !is_stateless && self.target.params.and_then(|params| params.get("task")).is_some_and(Value::is_object);
         if asked {
-            peer.say(Out::Detach(self.passage.server.name.clone())).await;
+            self.detach().await;
         }
         let server_has_tasks = || self.connection.declared(&["tasks", "requests", "tools", "call"]).is_some();
         ((asked || is_stateless && usable.needs_task) && server_has_tasks()).then_some("{}")

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use picket_guard::{Findings, Prepared, Refusal, deprecation};
+use picket_guard::{Cuts, Findings, Prepared, Refusal, deprecation};
 use picket_proto::names::ServerName;
-use picket_proto::policy::{Defence, Disconnect, Millis, Policy, ServerPolicy};
+use picket_proto::policy::{Defence, Millis, Policy, ServerPolicy};
 
 use crate::upstream::{Pool, Shared};
 
@@ -42,15 +42,14 @@ impl Rules {
     /// Keeps the pools of servers whose entries are unchanged, and closes the rest.
     pub fn new(
         policy: &Arc<Policy>,
-        disconnects: &[&Disconnect],
+        cuts: &Cuts,
         leased: bool,
         now: Millis,
         old: Option<&Self>,
         shared: &Arc<Shared>,
     ) -> Self {
         let admit = |server: &ServerPolicy| {
-            let disconnect = disconnects.iter().find(|disconnect| disconnect.server == server.name);
-            let shadowed = picket_guard::admit(&policy.settings, server, disconnect.copied(), now)?;
+            let shadowed = picket_guard::admit(&policy.settings, server, cuts, now)?;
             if leased { Ok(shadowed) } else { Err(lapsed()) }
         };
         let current: HashMap<_, _> = policy.servers.iter().map(|server| (&server.name, server)).collect();

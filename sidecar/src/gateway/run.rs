@@ -256,13 +256,13 @@ impl Run {
                 None if self.client.revision.is_stateless() => self.park(questions),
                 None => {}
             },
-            Out::Detach(server) => {
+            Out::Detach(subject) => {
                 if let Some(work) = self.work.take() {
                     let progress_token = self.request.as_ref().and_then(|request| request.meta(meta::PROGRESS));
                     let reply = tasks::detach(
                         &self.gateway,
                         &self.client,
-                        server,
+                        subject,
                         work,
                         progress_token.map(|it| it.raw().to_owned()),
                     );

@@ -56,6 +56,8 @@ pub fn stopped(peer: &Peer, method: &str, stop: Stop, entry: &mut Entry<'_>) -> 
         }
     };
     let failed = refusal.defence == Defence::Upstream;
+    entry.stopped_by = Some(refusal.defence);
+    peer.gateway.watcher.iter().for_each(|watcher| watcher.refused(refusal.defence, entry.server.as_ref()));
     let went_upstream = entry.is_open();
     let recorded = if went_upstream {
         entry.findings.insert(format!("{}: {}", refusal.defence, refusal.reason));

@@ -172,7 +172,14 @@ pub async fn subscribe(peer: &Peer, request: &Message) -> Handled {
     );
     let subscription = Subscription::open(peer, &uri).await?;
     session.subscriptions.lock().insert(uri, stop.clone().drop_guard());
-    tokio::spawn(async move { (stop.run_until_cancelled(subscription.carry(&listener, None)).await, held) });
+    tokio::spawn(async move {
+        tokio::select! {
+            () = stop.cancelled() => {}
+            _ = listener.gateway.until_cut(|cuts| cuts.caller(&listener.client.caller)) => {}
+            () = subscription.carry(&listener, None) => {}
+        }
+        drop(held);
+    });
     Ok(peer.result(SUBSCRIBE, Object::new()))
 }
 

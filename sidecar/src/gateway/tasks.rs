@@ -51,6 +51,7 @@ impl State {
 
 struct Task {
     server: ServerName,
+    tool: Option<String>,
     /// Its reply is in this client's revision, with this client's names.
     client: Arc<Client>,
     created: Timestamp,
@@ -122,13 +123,13 @@ impl Task {
 pub fn detach(
     gateway: &Arc<Gateway>,
     client: &Arc<Client>,
-    server: ServerName,
+    (server, tool): (ServerName, Option<String>),
     work: Work,
     progress_token: Option<String>,
 ) -> Reply {
     let created = Timestamp::now();
     let state = watch::Sender::new(State { updated: created, ..State::default() });
-    let task = Arc::new(Task { server, client: client.clone(), created, state, stop: CancellationToken::new() });
+    let task = Arc::new(Task { server, tool, client: client.clone(), created, state, stop: CancellationToken::new() });
     let described = match gateway.tasks.insert(&client.caller, Owned(task.clone())) {
         Ok(id) => task.describe(&id),
         Err(busy) => return busy.into(),
@@ -190,9 +191,10 @@ pub async fn handle(peer: &Peer, request: &Message) -> Handled {
     }
 }
 
-/// A result that is waiting to be collected is withheld once its server is cut off.
+/// A result that is waiting to be collected is withheld once its server or tool is cut off.
 fn admitted(peer: &Peer, task: &Task) -> Result<(), picket_guard::Refusal> {
     let (rules, server) = (peer.gateway.rules()?, task.server.as_str());
+    peer.gateway.cuts().tool(server, task.tool.as_deref())?;
     rules.slot(server).ok_or_else(|| rules::unlisted(server))?.pool.clone().map(drop)
 }
 

@@ -1,98 +1,66 @@
 //! Trades a join token for the sidecar's identity.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::anyhow;
+use picket_proto::grpc::EnrolRequest;
 use picket_proto::grpc::fleet_client::FleetClient;
-use picket_proto::grpc::{EnrolRequest, SERVER_NAME};
-use picket_proto::names::ProfileName;
-use picket_proto::signing::PublicKey;
-use picket_proto::token::{self, JoinToken, Secret};
+use picket_proto::signing;
+use picket_proto::token::{self, JoinToken};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use serde::{Deserialize, Serialize};
 use tonic::Code;
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+use tonic::transport::Endpoint;
 
-use crate::backoff::Backoff;
+use super::identity::{Identity, TIMEOUT, cause, hostname, tls};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
-const WRONG_CA: &str = "the join token is from another control plane";
+const WRONG_CA: &str = "the join token is from another control plane, or from before its keys were rotated";
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Identity {
-    pub sidecar_id: String,
-    pub profile: ProfileName,
-    pub signing_key: PublicKey,
-    certificate: String,
-    key: Secret,
-    ca_certificate: String,
+pub enum Failure {
+    /// Trying again may help.
+    Unreachable(String),
+    Refused(anyhow::Error),
 }
 
-pub fn hostname() -> String {
-    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-pub fn endpoint(url: &str) -> anyhow::Result<Endpoint> {
-    let endpoint = Endpoint::from_shared(url.to_owned()).ok().filter(|it| it.uri().scheme_str() == Some("https"));
-    let endpoint =
-        endpoint.with_context(|| format!("--control-plane {url} is not an address like https://HOST:7412"))?;
-    Ok(endpoint.connect_timeout(TIMEOUT).http2_keep_alive_interval(TIMEOUT).keep_alive_timeout(TIMEOUT))
-}
-
-fn tls() -> ClientTlsConfig {
-    ClientTlsConfig::new().domain_name(SERVER_NAME).timeout(TIMEOUT)
-}
-
-impl Identity {
-    /// A mutual-TLS channel that connects when it is used, and again whenever it has to.
-    pub fn channel(&self, endpoint: Endpoint) -> anyhow::Result<Channel> {
-        let identity = tonic::transport::Identity::from_pem(&self.certificate, self.key.expose());
-        let tls = tls().ca_certificate(Certificate::from_pem(&self.ca_certificate)).identity(identity);
-        Ok(endpoint.tls_config(tls).context("the sidecar's stored identity is damaged")?.connect_lazy())
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Refused(error.into().context("cannot enrol"))
     }
 }
 
-/// The innermost cause, which is the one that says what happened.
-pub fn cause(status: &tonic::Status) -> String {
-    let causes = std::iter::successors(std::error::Error::source(status), |error| error.source());
-    causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
-}
-
-/// Retries while the control plane cannot be reached, telling `waiting`; gives up if it says no.
-pub async fn enrol(endpoint: Endpoint, token: &JoinToken, waiting: impl Fn(String)) -> anyhow::Result<Identity> {
-    let key = rcgen::KeyPair::generate()?;
+/// A sidecar that has enrolled `before` keeps its key, and with it its id and its records.
+pub async fn enrol(
+    endpoint: &Endpoint,
+    token: &JoinToken,
+    key: &rcgen::KeyPair,
+    before: Option<&Identity>,
+) -> Result<Identity, Failure> {
     let request = EnrolRequest {
         secret: token.secret.expose().to_owned(),
-        certificate_request: rcgen::CertificateParams::default().serialize_request(&key)?.pem()?,
+        certificate_request: rcgen::CertificateParams::default().serialize_request(key)?.pem()?,
         hostname: hostname(),
+        registry: before.map(|it| it.anchors.registry.clone()).unwrap_or_default(),
+        profile: before.map(|it| it.profile.to_string()).unwrap_or_default(),
     };
     let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
     let verifier = Arc::new(PinnedCa { digest: token.ca_digest.clone(), algorithms });
-    let channel = endpoint.timeout(TIMEOUT).tls_config_with_verifier(tls(), verifier)?.connect_lazy();
-    let (mut client, mut backoff) = (FleetClient::new(channel), Backoff::up_to(5));
-    let response = loop {
-        match client.enrol(request.clone()).await {
-            Ok(response) => break response.into_inner(),
-            Err(status) if cause(&status).contains(WRONG_CA) => bail!("cannot enrol: {WRONG_CA}"),
-            Err(status) if matches!(status.code(), Code::Unauthenticated | Code::InvalidArgument) => {
-                bail!("cannot enrol: {}", status.message())
-            }
-            Err(status) => waiting(cause(&status)),
-        }
-        backoff.wait().await;
-    };
+    let channel = endpoint.clone().timeout(TIMEOUT).tls_config_with_verifier(tls(), verifier)?.connect_lazy();
+    let response = FleetClient::new(channel).enrol(request).await.map_err(|status| match status.code() {
+        _ if cause(&status).contains(WRONG_CA) => anyhow!(WRONG_CA).into(),
+        Code::Unauthenticated | Code::InvalidArgument | Code::PermissionDenied => anyhow!(cause(&status)).into(),
+        _ => Failure::Unreachable(cause(&status)),
+    });
+    let response = response?.into_inner();
     Ok(Identity {
         sidecar_id: response.sidecar_id,
-        profile: response.profile.parse().map_err(|error| anyhow!("the control plane's answer is wrong: {error}"))?,
-        signing_key: PublicKey(response.signing_key),
+        profile: response.profile.parse()?,
+        // The join token has vouched for the connection that they came by.
+        anchors: signing::unchecked(&response.anchors.unwrap_or_default())?,
         certificate: response.certificate,
         key: key.serialize_pem().as_str().into(),
-        ca_certificate: response.ca_certificate,
     })
 }
 

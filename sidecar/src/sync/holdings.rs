@@ -2,14 +2,21 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use picket_proto::grpc::{Acknowledgement, Update};
 use picket_proto::names::ProfileName;
+use picket_proto::signing::PublicKey;
+use tokio::task::block_in_place;
+use tonic::transport::Channel;
 
-use super::enrol::Identity;
+use super::identity::Identity;
 use super::ledger::{Ledger, Rejection, SavedTerm, Statements};
 use super::parts::Parts;
+use super::reports;
+use super::stream::{Outbox, Party};
+use crate::audit::{self, Spool};
 use crate::clock::{self, Moment};
 use crate::files;
 use crate::gateway::Gateway;
@@ -25,12 +32,15 @@ pub struct Holdings {
     boot_id: Option<String>,
     profile: ProfileName,
     gateway: Arc<Gateway>,
+    spool: Arc<Spool>,
+    /// Why the last update failed; empty if it did not.
+    refusal: Mutex<String>,
 }
 
 impl Holdings {
     /// Puts whatever an earlier run left in force.
-    pub fn open(dir: &Path, identity: &Identity, gateway: Arc<Gateway>) -> Self {
-        let mut ledger = Ledger::new(identity.signing_key.clone(), identity.profile.clone());
+    pub fn open(dir: &Path, identity: &Identity, gateway: Arc<Gateway>, spool: Arc<Spool>) -> Self {
+        let mut ledger = Ledger::new(identity.anchors.keys.clone(), identity.profile.clone());
         let (statements_path, lease_path, boot_id) =
             (dir.join("policy.json"), dir.join("lease.json"), clock::boot_id());
         let parts = Parts::new(dir.join("policy.parts"));
@@ -56,6 +66,8 @@ impl Holdings {
             boot_id,
             profile: identity.profile.clone(),
             gateway,
+            spool,
+            refusal: Mutex::default(),
         };
         holdings.enforce(&holdings.ledger.lock());
         holdings
@@ -65,20 +77,17 @@ impl Holdings {
         self.ledger.lock().term.is_some()
     }
 
-    pub fn statements(&self) -> Statements {
-        self.ledger.lock().statements()
-    }
-
     fn enforce(&self, ledger: &Ledger) {
         if let Some(policy) = ledger.policy() {
-            self.gateway.enforce(policy, &ledger.disconnects().collect::<Vec<_>>(), ledger.term);
+            self.gateway.enforce(policy, ledger.disconnects().collect(), ledger.term);
         }
     }
 
     /// The update is in force before the disk is touched, so that a slow disk delays no disconnect.
     /// Fails if the control plane is mistaken about which parts are held, which only a new stream puts right.
-    pub fn apply(&self, mut update: Update) -> Result<Acknowledgement, Rejection> {
+    fn take(&self, mut update: Update, keys: &[PublicKey]) -> Result<(), Rejection> {
         let mut ledger = self.ledger.lock();
+        ledger.keys = keys.into();
         let (before, parts) = (ledger.number(), std::mem::take(&mut update.parts));
         ledger.rulings(&update).iter().for_each(|ruling| self.gateway.desk.rule(ruling));
         if let Some(key) = update.token_key.take() {
@@ -102,7 +111,8 @@ impl Holdings {
         if !refusal.is_empty() {
             tracing::error!("an update from the control plane failed: {refusal}");
         }
-        Ok(Acknowledgement { policy_number: ledger.number(), refusal })
+        *self.refusal.lock() = refusal;
+        Ok(())
     }
 
     /// If this fails the lease is erased, so that a restart cannot serve under older statements.
@@ -141,10 +151,46 @@ impl Holdings {
             tracing::warn!("{error:#}");
         }
     }
+}
 
-    pub fn surrender(&self) -> anyhow::Result<()> {
-        let mut ledger = self.ledger.lock();
-        ledger.term = None;
-        files::remove(&self.lease_path)
+impl Party for Holdings {
+    fn statements(&self) -> Statements {
+        self.ledger.lock().statements()
+    }
+
+    fn apply(&self, update: Update, keys: &[PublicKey]) -> Result<(), Rejection> {
+        block_in_place(|| self.take(update, keys))
+    }
+
+    fn acknowledgement(&self) -> Acknowledgement {
+        let (policy_number, refusal) = (self.ledger.lock().number(), self.refusal.lock().clone());
+        Acknowledgement {
+            policy_number,
+            refusal,
+            chain: self.spool.chain.clone(),
+            spooled: self.spool.last(),
+            anchors: 0,
+        }
+    }
+
+    fn lease_left(&self) -> Duration {
+        self.ledger.lock().lease_left(Moment::now())
+    }
+
+    fn surrender(&self) -> anyhow::Result<()> {
+        block_in_place(|| {
+            let mut ledger = self.ledger.lock();
+            ledger.term = None;
+            self.enforce(&ledger);
+            files::remove(&self.lease_path)
+        })
+    }
+
+    async fn report(&self, outbox: &Outbox) {
+        tokio::join!(reports::servers(self.gateway.reports(), outbox), reports::approvals(&self.gateway.desk, outbox));
+    }
+
+    async fn ship(&self, channel: Channel) {
+        audit::ship(self.spool.clone(), channel).await;
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use picket_proto::grpc::{Signed, Update};
 use picket_proto::names::ProfileName;
 use picket_proto::policy::{Disconnect, Lease, Manifest, Member, Millis, Policy, Reconnect, ServerPolicy};
-use picket_proto::signing::{PublicKey, SigningError};
+use picket_proto::signing::{self, PublicKey, SigningError};
 use picket_proto::token;
 use serde::{Deserialize, Serialize};
 
@@ -34,18 +35,24 @@ pub struct Term {
     pub policy_number: u64,
     pub wall: Millis,
     pub uptime: Millis,
+    /// When this machine started, by its own clock or the control plane's, whichever is later.
+    pub epoch: Millis,
     /// How many sidecars share each tenant's quota.
     pub sidecars: u32,
 }
 
 impl Term {
-    pub fn holds(&self, now: Moment) -> bool {
-        now.wall < self.wall && now.uptime < self.uptime
+    pub fn left(&self, now: Moment) -> Millis {
+        (self.wall - now.wall).min(self.uptime.saturating_sub(now.uptime))
     }
 
-    /// The time of day, which setting the clock back during the term does not move.
+    pub fn holds(&self, now: Moment) -> bool {
+        self.left(now) > 0
+    }
+
+    /// The time of day, which setting the clock back does not move.
     pub fn time(&self, now: Moment) -> Millis {
-        now.wall.max((self.wall - self.uptime).saturating_add(now.uptime))
+        now.wall.max(self.epoch.saturating_add(now.uptime))
     }
 }
 
@@ -65,7 +72,8 @@ impl SavedTerm {
         }
         // Across a reboot only the wall clock is left, and one that has gone back says nothing.
         let elapsed = Some(now.wall - self.saved_at).filter(|elapsed| *elapsed >= 0)?;
-        Some(Term { uptime: now.uptime + (self.term.uptime - self.saved_at_uptime) - elapsed, ..self.term })
+        let shift = now.uptime - self.saved_at_uptime - elapsed;
+        Some(Term { uptime: self.term.uptime + shift, epoch: self.term.epoch - shift, ..self.term })
     }
 }
 
@@ -83,7 +91,7 @@ struct Held {
 }
 
 pub struct Ledger {
-    key: PublicKey,
+    pub keys: Vec<PublicKey>,
     profile: ProfileName,
     policy: Option<Held>,
     disconnects: BTreeMap<String, (Signed, Disconnect)>,
@@ -91,8 +99,8 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(key: PublicKey, profile: ProfileName) -> Self {
-        Self { key, profile, policy: None, disconnects: BTreeMap::new(), term: None }
+    pub fn new(keys: Vec<PublicKey>, profile: ProfileName) -> Self {
+        Self { keys, profile, policy: None, disconnects: BTreeMap::new(), term: None }
     }
 
     pub fn policy(&self) -> Option<&Arc<Policy>> {
@@ -106,6 +114,10 @@ impl Ledger {
 
     pub fn number(&self) -> u64 {
         self.policy().map_or(0, |policy| policy.number)
+    }
+
+    pub fn lease_left(&self, now: Moment) -> Duration {
+        Duration::from_millis(self.term.and_then(|term| term.left(now).try_into().ok()).unwrap_or_default())
     }
 
     pub fn disconnects(&self) -> impl Iterator<Item = &Disconnect> {
@@ -128,7 +140,7 @@ impl Ledger {
         now: Moment,
         boot_id: Option<&str>,
     ) -> Result<(), Rejection> {
-        self.disconnects = self.open_disconnects(&saved.disconnects)?;
+        self.disconnects = read_disconnects(&saved.disconnects)?;
         self.policy = saved.policy.map(|signed| self.open_policy(signed, parts)).transpose()?;
         let term = term.and_then(|term| term.resume(now, boot_id));
         self.term = term.filter(|term| term.policy_number == self.number() && term.holds(now));
@@ -140,25 +152,27 @@ impl Ledger {
         let offered = update.policy.filter(|offered| self.policy.as_ref().is_none_or(|held| held.signed != *offered));
         let offered = offered.map(|signed| self.open_policy(signed, parts)).transpose()?;
         let Held { policy, .. } = offered.as_ref().or(self.policy.as_ref()).ok_or(Rejection::Lease)?;
-        let lease: Lease = self.key.open(update.lease.as_ref().ok_or(Rejection::Lease)?)?;
+        let lease: Lease = signing::open(&self.keys, update.lease.as_ref().ok_or(Rejection::Lease)?)?;
         if lease.profile != self.profile || lease.policy_number != policy.number {
             return Err(Rejection::Lease);
         }
-        let left = lease.expires_at - now.wall.max(lease.issued_at);
+        let time = now.wall.max(lease.issued_at + Millis::from(update.lease_age_ms));
+        let left = lease.expires_at - time;
         if left <= 0 {
             return Err(Rejection::Expired);
         }
         let mut disconnects = self.disconnects.clone();
         for signed in &update.reconnects {
-            disconnects.remove(&self.key.open::<Reconnect>(signed)?.disconnect);
+            disconnects.remove(&signing::open::<Reconnect>(&self.keys, signed)?.disconnect);
         }
-        disconnects.extend(self.open_disconnects(&policy.disconnects)?);
+        disconnects.extend(read_disconnects(&policy.disconnects)?);
 
         let changed = offered.is_some() || !disconnects.keys().eq(self.disconnects.keys());
         self.term = Some(Term {
             policy_number: policy.number,
             wall: now.wall + left,
             uptime: now.uptime + left,
+            epoch: time - now.uptime,
             sidecars: lease.sidecars,
         });
         self.disconnects = disconnects;
@@ -168,11 +182,11 @@ impl Ledger {
 
     /// Those that are signed by this sidecar's control plane.
     pub fn rulings(&self, update: &Update) -> Vec<picket_proto::policy::Ruling> {
-        update.rulings.iter().filter_map(|signed| self.key.open(signed).ok()).collect()
+        update.rulings.iter().filter_map(|signed| signing::open(&self.keys, signed).ok()).collect()
     }
 
     fn open_policy(&self, signed: Signed, parts: &[String]) -> Result<Held, Rejection> {
-        let mut manifest: Manifest = self.key.open(&signed)?;
+        let mut manifest: Manifest = signing::open(&self.keys, &signed)?;
         if manifest.profile != self.profile {
             return Err(Rejection::Foreign(manifest.profile));
         }
@@ -197,12 +211,13 @@ impl Ledger {
         let policy = manifest.with(manifest.servers.iter().map(server).collect::<Result<_, Rejection>>()?).into();
         Ok(Held { signed, policy, members: manifest.servers })
     }
+}
 
-    fn open_disconnects(&self, all: &[Signed]) -> Result<BTreeMap<String, (Signed, Disconnect)>, SigningError> {
-        all.iter()
-            .map(|signed| self.key.open(signed).map(|it: Disconnect| (it.id.clone(), (signed.clone(), it))))
-            .collect()
-    }
+/// They outlast the key that signed them, and can only restrict, so their signatures are left for the control plane.
+fn read_disconnects(all: &[Signed]) -> Result<BTreeMap<String, (Signed, Disconnect)>, SigningError> {
+    all.iter()
+        .map(|signed| signing::unchecked(signed).map(|it: Disconnect| (it.id.clone(), (signed.clone(), it))))
+        .collect()
 }
 
 #[cfg(test)]

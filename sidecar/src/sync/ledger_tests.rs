@@ -1,3 +1,4 @@
+use picket_proto::policy::Target;
 use picket_proto::signing::SigningKey;
 
 use super::*;
@@ -10,14 +11,13 @@ fn key(seed: u8) -> SigningKey {
 }
 
 fn ledger() -> Ledger {
-    Ledger::new(key(1).public(), "default".parse().unwrap())
+    Ledger::new(vec![key(1).public()], "default".parse().unwrap())
 }
 
 fn update(key: &SigningKey, profile: &str, number: u64, disconnects: &[u8], reconnects: &[u8]) -> Update {
     let profile: ProfileName = profile.parse().unwrap();
-    let server = "s".parse::<picket_proto::names::ServerName>().unwrap();
     let disconnect =
-        |id: &u8| Disconnect { id: id.to_string(), server: server.clone(), reason: "r".into(), by: "b".into(), at: 0 };
+        |id: &u8| Disconnect { id: id.to_string(), target: Target::Canary, reason: "r".into(), by: "b".into(), at: 0 };
     let policy = Manifest {
         profile: profile.clone(),
         number,
@@ -27,9 +27,6 @@ fn update(key: &SigningKey, profile: &str, number: u64, disconnects: &[u8], reco
         disconnects: disconnects.iter().map(|id| key.sign(&disconnect(id))).collect(),
     };
     Update {
-        token_key: None,
-        rulings: vec![],
-        parts: vec![],
         policy: Some(key.sign(&policy)),
         lease: Some(key.sign(&Lease {
             profile,
@@ -42,6 +39,7 @@ fn update(key: &SigningKey, profile: &str, number: u64, disconnects: &[u8], reco
             .iter()
             .map(|id| key.sign(&Reconnect { disconnect: id.to_string(), by: "b".into(), at: 0 }))
             .collect(),
+        ..Update::default()
     }
 }
 
@@ -127,7 +125,7 @@ fn a_policy_is_put_together_from_the_parts_held_and_sent_and_an_altered_part_is_
             let wanted: Vec<_> =
                 (0..6).filter(|_| rng.bool()).collect::<Vec<u8>>().into_iter().map(|n| (n, rng.bool())).collect();
             let mut offer = update(&key(1), "default", number, &[], &[]);
-            let mut manifest: Manifest = key(1).public().open(offer.policy.as_ref().unwrap()).unwrap();
+            let mut manifest: Manifest = signing::unchecked(offer.policy.as_ref().unwrap()).unwrap();
             let member =
                 |(n, unlisted): &(u8, bool)| Member { part: token::digest(part(*n)), unlisted: *unlisted, tools: None };
             manifest.servers = wanted.iter().map(member).collect();
@@ -143,4 +141,69 @@ fn a_policy_is_put_together_from_the_parts_held_and_sent_and_an_altered_part_is_
             held = wanted.iter().map(|(n, _)| *n).collect();
         }
     }
+}
+
+/// The network loses, delays, repeats and reorders updates, while the sidecar crashes and its clock is set at random.
+#[test]
+fn under_simulation_a_sidecar_never_serves_past_the_last_lease_issued_before_a_disconnect() {
+    const LEASE: Millis = 10_000;
+    let (ours, mut served, mut stale) = (key(1), 0, 0);
+    for seed in 0..60 {
+        let (mut rng, mut held, mut network) = (fastrand::Rng::with_seed(seed), ledger(), Vec::new());
+        // The control plane's clock is the true one, and the sidecar's is `skew` from it.
+        let (mut time, mut skew, mut number) = (NOW.wall, 0, 1);
+        let (mut cut, mut leased_until, mut acknowledged) = (None, 0, false);
+        for _ in 0..120 {
+            let step = rng.i64(..1500).rem_euclid(1500);
+            time += step;
+            let now = Moment { wall: time + skew, uptime: time - NOW.wall };
+            match rng.u8(..20) {
+                0 if cut.is_none() => (cut, number) = (Some(number + 1), number + 1),
+                1 => number += 1,
+                2 => skew = rng.i64(-HOUR..LEASE),
+                3 => {
+                    let saved = held.term.map(|term| SavedTerm {
+                        term,
+                        boot_id: Some("a".into()),
+                        saved_at: now.wall,
+                        saved_at_uptime: now.uptime,
+                    });
+                    let statements = held.statements();
+                    held = ledger();
+                    held.restore(statements, &[], saved, now, Some("a")).unwrap();
+                }
+                4..10 => {
+                    let lease = Lease {
+                        profile: held.profile.clone(),
+                        policy_number: number,
+                        issued_at: time,
+                        expires_at: time + LEASE,
+                        sidecars: 1,
+                    };
+                    let disconnects: &[u8] = if cut.is_some() { &[1] } else { &[] };
+                    network.push((
+                        time,
+                        Update { lease: Some(ours.sign(&lease)), ..update(&ours, "default", number, disconnects, &[]) },
+                    ));
+                    leased_until = if cut.is_none() { lease.expires_at } else { leased_until };
+                }
+                10..14 if !network.is_empty() => {
+                    let (issued, update) = network[rng.usize(..network.len())].clone();
+                    // With its clock set back, a sidecar has only the sender's word for a lease's age.
+                    let lease_age_ms = if skew < 0 { (time - issued) as u32 } else { 0 };
+                    let before = held.number();
+                    _ = held.apply(Update { lease_age_ms, ..update }, &[], now);
+                    assert!(held.number() >= before, "seed {seed}");
+                }
+                _ => {}
+            }
+            let now = Moment { wall: time + skew, ..now };
+            acknowledged |= cut.is_some_and(|cut| held.number() >= cut);
+            let reaches = held.term.is_some_and(|term| term.holds(now)) && held.disconnects().count() == 0;
+            assert!(!reaches || !acknowledged && time < leased_until, "seed {seed}");
+            served += u32::from(reaches);
+            stale += u32::from(reaches && cut.is_some());
+        }
+    }
+    assert!(served > 500 && stale > 50, "{served} {stale}");
 }

@@ -1,24 +1,23 @@
-//! Keeps what must outlast a restart, encrypted with AES-256-GCM.
+//! Keeps what must outlast a restart, encrypted.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
-use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
-use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
-use picket_proto::policy::{Auth, Disconnect, Policy};
+use anyhow::Context;
+use picket_guard::Cuts;
+use picket_proto::policy::{Auth, Policy};
+use picket_proto::sealing::Sealer;
 use picket_proto::token::{self, Secret};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::files;
 
-const MIN_KEY_BYTES: usize = 32;
 const REGISTRATION: &str = "client";
 
 pub struct Vault {
     dir: PathBuf,
-    key: RandomizedNonceKey,
+    key: Sealer,
 }
 
 /// One file. It opens only in its own place, and with the `binding` that it was written with.
@@ -41,8 +40,8 @@ impl Slot {
         Self { path: ".key".into(), binding: String::new() }
     }
 
-    fn associated(&self) -> Aad<String> {
-        Aad::from(format!("{}\n{}", self.path.display(), self.binding))
+    fn place(&self) -> String {
+        format!("{}\n{}", self.path.display(), self.binding)
     }
 }
 
@@ -54,31 +53,13 @@ impl Vault {
                 .with_context(|| format!("cannot write {}", own.display()))?;
         }
         let path = key_file.unwrap_or(&own);
-        let secret = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(
-            secret.trim_ascii().len() >= MIN_KEY_BYTES,
-            "{} needs {MIN_KEY_BYTES} random bytes or more",
-            path.display()
-        );
-        let (mut bytes, drawn) = ([0; 32], Salt::new(HKDF_SHA256, b"picket.v1 tokens").extract(secret.trim_ascii()));
-        let key = drawn
-            .expand(&[], HKDF_SHA256)
-            .and_then(|it| it.fill(&mut bytes))
-            .and_then(|()| RandomizedNonceKey::new(&AES_256_GCM, &bytes));
-        Ok(Self {
-            dir: dir.join("tokens"),
-            key: key.map_err(|_| anyhow!("no key can be made from {}", path.display()))?,
-        })
+        let key = Sealer::new(path, "picket.v1 tokens").with_context(|| format!("cannot use {}", path.display()))?;
+        Ok(Self { dir: dir.join("tokens"), key })
     }
 
     /// What cannot be opened is as good as gone: the person signs in again.
     pub fn read<T: DeserializeOwned>(&self, slot: &Slot) -> Option<T> {
-        let mut bytes = std::fs::read(self.dir.join(&slot.path)).ok()?;
-        let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        serde_json::from_slice(
-            self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), slot.associated(), sealed).ok()?,
-        )
-        .ok()
+        self.key.open(&slot.place(), std::fs::read(self.dir.join(&slot.path)).ok()?)
     }
 
     /// A failure is only logged, since what is in memory goes on working.
@@ -86,13 +67,8 @@ impl Vault {
         let path = self.dir.join(&slot.path);
         let write = || {
             let Some(value) = value else { return files::remove(&path) };
-            let mut sealed = serde_json::to_vec(value)?;
-            let nonce = self
-                .key
-                .seal_in_place_append_tag(slot.associated(), &mut sealed)
-                .map_err(|_| anyhow!("it cannot be encrypted"))?;
             files::private_dir(path.parent().unwrap_or(&self.dir))?;
-            Ok(files::replace(&path, &[nonce.as_ref(), &sealed[..]].concat()).map(drop)?)
+            Ok(files::replace(&path, &self.key.seal(&slot.place(), value)?).map(drop)?)
         };
         if let Err(error) = write() {
             tracing::warn!("cannot keep a token in {}: {error:#}", self.dir.display());
@@ -100,7 +76,7 @@ impl Vault {
     }
 
     /// Removes the tokens of servers that are disconnected or gone, and of callers that are revoked.
-    pub fn tidy(&self, policy: &Policy, disconnects: &[&Disconnect]) {
+    pub fn tidy(&self, policy: &Policy, cuts: &Cuts) {
         let names = |dir: &Path| {
             std::fs::read_dir(dir)
                 .into_iter()
@@ -110,7 +86,7 @@ impl Vault {
         };
         for (server, dir) in names(&self.dir).filter(|(_, path)| path.is_dir()) {
             let is_listed = policy.servers.iter().any(|it| it.name.as_str() == server && it.entry.auth.is_some());
-            if !is_listed || disconnects.iter().any(|it| it.server.as_str() == server) {
+            if !is_listed || cuts.server(&server).is_err() {
                 _ = std::fs::remove_dir_all(dir);
             } else if policy.settings.auth == Auth::Token {
                 let callers = policy.callers.values().map(|it| it.name.as_str()).chain(["local"]);

@@ -53,6 +53,7 @@ pub struct Request<'a> {
     pub log_level: Option<LogLevel>,
     /// JSON text, for a server that is to be told who calls.
     pub caller: Option<&'a str>,
+    pub traceparent: Option<&'a str>,
 }
 
 impl<'a> Request<'a> {
@@ -148,6 +149,7 @@ impl Dial<'_> {
             progress_token: None,
             log_level: None,
             caller: None,
+            traceparent: None,
         };
         let exchange =
             Exchange::new(wire, Some(revision), headers, None, |_| bridge::params_for_server(Object::new(), None, hop));
@@ -205,6 +207,7 @@ impl Connection {
                 progress_token: request.wants_progress.then_some(id),
                 log_level: request.log_level,
                 caller: request.caller,
+                traceparent: request.traceparent,
             };
             bridge::params_for_server(request.params, request.meta, hop)
         })

@@ -208,6 +208,20 @@ impl Pool {
         gone.for_each(|caller| self.part_with(&caller));
     }
 
+    /// Drops these callers' tokens, and ends their sessions and processes. A link that others can share stays.
+    pub fn cut_off(&self, is_cut: impl Fn(&Caller) -> bool) {
+        self.keep_only(|caller| !is_cut(caller));
+        let is_shared = |link: &Link| link.up().is_some_and(|up| up.connection.wire().is_shareable());
+        retire(&mut self.links.lock(), |link| link.owner.get().is_some_and(&is_cut) && !is_shared(link));
+    }
+
+    /// Makes the next call wait for the definitions, as if the server had announced a change.
+    pub fn read_again(&self) {
+        for up in self.links().iter().filter_map(|link| link.up()) {
+            up.connection.wire().announced.send_modify(|announced| announced.definitions += 1);
+        }
+    }
+
     /// The caller's link as it stands, without starting one or waiting.
     pub fn peek(&self, caller: &Caller, client: Capabilities) -> Option<Arc<Up>> {
         let (offered, links) = (self.offer(client), self.links.lock());

@@ -58,6 +58,7 @@ pub struct SidecarView {
     pub refusal: Option<String>,
     pub leased: bool,
     pub lease_until: Option<Time>,
+    pub revoked_at: Option<Time>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -65,4 +66,34 @@ pub struct SidecarView {
 pub struct SidecarQuery {
     /// Only those that hold a lease and have not applied this revision.
     pub behind: Option<i64>,
+}
+
+/// How far a revision has got.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Rollout {
+    /// Those that hold a lease. No other can serve a call.
+    pub sidecars: u32,
+    pub behind: u32,
+    pub connected_behind: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Rotation {
+    /// The name of the CA that is in use. Each has a signing key with it.
+    pub current: String,
+    /// The one that is to take over, during a rotation.
+    pub next: Option<String>,
+    pub rotations: usize,
+    /// Sidecars that lack the newest keys, and hold a lease.
+    pub waiting: i64,
+    /// Those that lack them, and hold none.
+    pub stopped: i64,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FinishRotation {
+    /// Do not wait for sidecars that hold a lease and lack the new keys.
+    #[serde(default)]
+    pub force: bool,
 }

@@ -1,17 +1,21 @@
 //! The bodies of the REST API's requests and responses.
 
+mod audit;
 mod calls;
 mod fleet;
 mod identity;
+mod incidents;
 mod operators;
 mod publishers;
 mod resources;
 mod reviews;
 mod servers;
 
+pub use audit::*;
 pub use calls::*;
 pub use fleet::*;
 pub use identity::*;
+pub use incidents::*;
 pub use operators::*;
 pub use publishers::*;
 pub use resources::*;
@@ -30,7 +34,7 @@ pub struct Problem {
     pub detail: String,
 }
 
-/// The registry's revision after a change. `GET /v1/sidecars?behind=REVISION` says who has yet to apply it.
+/// The registry's revision after a change. `GET /v1/rollout` counts the sidecars that have yet to apply it.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct Revision {
     pub revision: i64,

@@ -64,6 +64,8 @@ pub struct Settings {
     pub open_catalog: bool,
     /// Where agents reach their sidecar.
     pub sidecar_url: String,
+    /// The registry's id, which no rotation of its keys changes.
+    pub registry: String,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

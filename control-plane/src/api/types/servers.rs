@@ -40,6 +40,7 @@ pub struct Server {
     /// When an exception that its approval rests on runs out.
     pub lapses: Option<Time>,
     pub disconnect: Option<Disconnect>,
+    pub disconnected_tools: Vec<String>,
     pub profiles: Vec<String>,
     pub tools: u32,
     pub open_reviews: u32,

@@ -191,9 +191,11 @@ pub fn all(facts: &Facts) -> Vec<Control> {
         // Having a runbook is not having tried it.
         (
             "Incident runbook",
-            "servers have an on-call contact, a runbook and a drill on record",
+            "servers have an on-call contact, a runbook and a drill of the last 90 days that met its targets",
             facts.servers(every, |it| {
-                (it.spec.intake.on_call.is_none() || it.spec.intake.runbook.is_none()).then_some(false)
+                let is_drilled =
+                    facts.drill.is_some_and(|(at, passed)| passed && at.plus_seconds(90 * 86_400) > facts.now);
+                Some(is_drilled && it.spec.intake.on_call.is_some() && it.spec.intake.runbook.is_some())
             }),
         ),
     ];

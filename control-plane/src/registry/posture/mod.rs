@@ -91,6 +91,8 @@ pub struct Facts {
     pub servers: Vec<Server>,
     pub profiles: BTreeMap<ProfileName, ProfileSpec>,
     pub calls: Calls,
+    /// When the last drill was, and whether it met its targets.
+    pub drill: Option<(Time, bool)>,
 }
 
 /// Each server or profile that a control applies to, with whether it holds there, if that is known.

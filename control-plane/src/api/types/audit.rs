@@ -1,0 +1,159 @@
+use picket_proto::audit::Verdict;
+use picket_proto::names::Identity;
+use picket_proto::policy::{Access, Defence};
+use picket_proto::time::Time;
+use picket_proto::words;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::registry::Seconds;
+
+/// For a flag: a time, or how long ago.
+pub fn time_or_ago(text: &str) -> Result<Time, String> {
+    let ago = text.parse().map(|Seconds(ago)| Time::now().plus_seconds(-i64::from(ago)));
+    ago.or_else(|_| text.parse().map_err(|error| format!("{error}; or say how long ago, as 90m or 7d")))
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AuditQuery {
+    /// The audit id that a refusal gave
+    #[arg(long)]
+    pub id: Option<String>,
+    #[arg(long)]
+    pub server: Option<String>,
+    /// The server's own name for the tool
+    #[arg(long)]
+    pub tool: Option<String>,
+    #[arg(long)]
+    pub caller: Option<String>,
+    /// As the caller's JWT names them
+    #[arg(long)]
+    pub user: Option<String>,
+    /// The client that the caller's JWT was given to
+    #[arg(long)]
+    pub agent: Option<String>,
+    #[arg(long)]
+    pub tenant: Option<String>,
+    #[arg(long)]
+    pub group: Option<String>,
+    #[arg(long, value_name = "allowed|refused")]
+    pub decision: Option<Verdict>,
+    /// The defence that refused the call
+    #[arg(long)]
+    pub defence: Option<Defence>,
+    #[arg(long, value_name = "read|write")]
+    pub access: Option<Access>,
+    /// Whole words that an argument holds, such as web-01.example.com
+    #[arg(long, value_name = "WORDS")]
+    pub argument: Option<String>,
+    /// Any text that an argument holds; it reads every record, so give --since too
+    #[arg(long, value_name = "TEXT")]
+    pub containing: Option<String>,
+    /// A time, or how long ago, as 2h
+    #[arg(long, value_name = "TIME", value_parser = time_or_ago)]
+    pub since: Option<Time>,
+    #[arg(long, value_name = "TIME", value_parser = time_or_ago)]
+    pub until: Option<Time>,
+    /// Only calls to other servers, by callers who had by then called this one
+    #[arg(long, value_name = "SERVER")]
+    pub after_calling: Option<String>,
+    /// Only calls that a defence in shadow would have acted on; --defence then names that one
+    #[arg(long)]
+    #[serde(default)]
+    pub shadowed: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AuditRow {
+    pub id: String,
+    pub time: Time,
+    pub sidecar: String,
+    pub profile: String,
+    pub policy: u64,
+    pub caller: String,
+    /// None for a caller of whom only the name is known.
+    pub identity: Option<Identity>,
+    /// The caller's scope that allowed it.
+    pub scope: Option<String>,
+    pub method: String,
+    pub server: Option<String>,
+    pub tool: Option<String>,
+    pub access: Option<Access>,
+    /// An object; none for viewers and submitters.
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub arguments: Option<Box<RawValue>>,
+    pub decision: Verdict,
+    pub defence: Option<String>,
+    pub reason: Option<String>,
+    /// `unknown` while the call runs, or if the sidecar died during it. None for a refused call.
+    pub outcome: Option<String>,
+    pub duration_ms: Option<i64>,
+    pub result_bytes: Option<u64>,
+    /// An object, where the profile keeps results; none for viewers and submitters.
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub result: Option<Box<RawValue>>,
+    pub findings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
+pub struct AuditCount {
+    pub server: Option<String>,
+    /// None for calls that were allowed.
+    pub defence: Option<String>,
+    pub calls: i64,
+}
+
+words!(FlawKind {
+    Altered = "altered",
+    Removed = "removed",
+    Added = "added",
+    Cut = "cut",
+    Rewritten = "rewritten",
+    Forged = "forged",
+    Gap = "gap",
+});
+
+/// Something wrong with a run of one chain's records.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Flaw {
+    pub kind: FlawKind,
+    pub sidecar: String,
+    pub chain: String,
+    pub first: u64,
+    pub last: u64,
+}
+
+impl Flaw {
+    pub fn new(kind: FlawKind, sidecar: &str, chain: &str, first: u64, last: u64) -> Self {
+        Self { kind, sidecar: sidecar.into(), chain: chain.into(), first, last }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VerifyQuery {
+    /// Where the last part left off.
+    pub cursor: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Verified {
+    pub records: u64,
+    pub chains: u64,
+    pub flaws: Vec<Flaw>,
+    /// Older records have been removed for their age.
+    pub kept_since: Option<Time>,
+    /// None once the whole trail has been checked.
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckpointFile {
+    /// JSON text: the last record of every chain.
+    pub statement: String,
+    /// Ed25519, in hex.
+    pub signature: String,
+}

@@ -1,0 +1,115 @@
+//! What a replica has for all the sidecars of one profile. They share it, so a fleet costs Postgres no more than one does.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use picket_proto::grpc::{Signed, TokenKey};
+use picket_proto::policy::{Lease, Manifest, Millis};
+use picket_proto::signing;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::authority::Authority;
+use crate::error::{Error, Result};
+use crate::store::{Grant, Store};
+use crate::token_keys::Holder;
+
+const LONGEST_RENEWAL: Duration = Duration::from_secs(30);
+
+/// The hashes of a policy's parts.
+pub type PartSet = Arc<HashSet<String>>;
+
+pub fn parts_of(policy: &Signed) -> PartSet {
+    let members = signing::unchecked::<Manifest>(policy).into_iter().flat_map(|policy| policy.servers);
+    Arc::new(members.map(|member| member.part).collect())
+}
+
+pub struct Published {
+    pub signed: Signed,
+    pub parts: PartSet,
+    pub disconnects: BTreeSet<String>,
+    texts: Mutex<HashMap<String, String>>,
+    /// By the disconnect's id; none for one that stands.
+    lifts: Mutex<HashMap<String, Option<Signed>>>,
+}
+
+impl Published {
+    /// The parts that are not among `held`; none if a newer policy has replaced one.
+    pub async fn parts_beyond(&self, held: &PartSet, store: &Store) -> Result<Option<Vec<String>>> {
+        if Arc::ptr_eq(held, &self.parts) {
+            return Ok(Some(Vec::new()));
+        }
+        let (wanted, mut texts): (Vec<_>, _) = (self.parts.difference(held).collect(), self.texts.lock().await);
+        let unread: Vec<_> =
+            wanted.iter().filter(|digest| !texts.contains_key(**digest)).map(|digest| digest.as_str()).collect();
+        if !unread.is_empty() {
+            texts.extend(store.parts(&unread).await?);
+        }
+        Ok(wanted.into_iter().map(|digest| texts.get(digest).cloned()).collect())
+    }
+
+    /// The reconnects for a sidecar that holds these disconnects. `held` becomes what it will hold after this policy.
+    pub async fn lift(&self, held: &mut BTreeSet<String>, store: &Store) -> Result<Vec<Signed>> {
+        let (dropped, mut reconnects): (Vec<_>, _) =
+            (held.difference(&self.disconnects).cloned().collect(), Vec::new());
+        if !dropped.is_empty() {
+            let mut lifts = self.lifts.lock().await;
+            let unread: Vec<_> = dropped.iter().filter(|id| !lifts.contains_key(*id)).map(String::as_str).collect();
+            if !unread.is_empty() {
+                let mut found = store.reconnects(&unread).await?;
+                lifts.extend(unread.into_iter().map(|id| (id.to_owned(), found.remove(id))));
+            }
+            reconnects.extend(dropped.iter().filter_map(|id| lifts.get(id)?.clone().inspect(|_| _ = held.remove(id))));
+        }
+        held.extend(self.disconnects.iter().cloned());
+        Ok(reconnects)
+    }
+}
+
+/// One fresh read of a profile's policy, and the lease that was signed on it.
+pub struct Offer {
+    pub policy: Arc<Published>,
+    pub lease: Signed,
+    pub expires_at: Millis,
+    pub token_key: TokenKey,
+    /// Just before Postgres was asked.
+    pub read_at: Instant,
+    pub lifetime: Duration,
+}
+
+impl Offer {
+    pub fn new(
+        grant: Grant,
+        issued_at: Millis,
+        read_at: Instant,
+        last: Option<&Arc<Published>>,
+        authority: &Authority,
+    ) -> Result<Self> {
+        let Grant { profile, number, signature, statement, disconnects, lease_seconds, sidecars } = grant;
+        let published = statement.map(|statement| {
+            let signed = Signed { statement, signature };
+            let parts = parts_of(&signed);
+            let parts = last.map(|last| last.parts.clone()).filter(|last| *last == parts).unwrap_or(parts);
+            Arc::new(Published { signed, parts, disconnects, texts: Mutex::default(), lifts: Mutex::default() })
+        });
+        let expires_at = issued_at + Millis::from(lease_seconds) * 1000;
+        Ok(Self {
+            policy: published.or(last.cloned()).ok_or_else(|| Error::Internal("a policy has no statement".into()))?,
+            token_key: authority.token_keys.at(Holder::Profile(profile.as_str(), lease_seconds), issued_at)?.0,
+            lease: authority.signer.sign(&Lease { profile, policy_number: number, issued_at, expires_at, sidecars }),
+            expires_at,
+            read_at,
+            lifetime: Duration::from_secs(lease_seconds.unsigned_abs().into()),
+        })
+    }
+
+    /// How often each sidecar is sent a lease.
+    pub fn renewal(&self) -> Duration {
+        (self.lifetime / 3).min(LONGEST_RENEWAL)
+    }
+
+    pub fn stale_at(&self) -> Instant {
+        self.read_at + self.renewal() / 3
+    }
+}

@@ -1,0 +1,92 @@
+//! Every private key of the registry, and the two steps of a rotation.
+
+use picket_proto::grpc::Signed;
+use picket_proto::signing::{Anchors, PublicKey, SigningKey};
+use picket_proto::token::{self, Secret};
+use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, KeyPair};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+pub fn named(name: &str) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params
+}
+
+/// A CA and a signing key, which are made and dropped together.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Generation {
+    pub name: String,
+    pub ca_certificate: String,
+    pub ca_key: Secret,
+    #[serde(with = "hex")]
+    pub seed: [u8; 32],
+}
+
+impl Generation {
+    fn new() -> Result<Self> {
+        let (key, name) = (KeyPair::generate()?, format!("Picket CA {}", token::random_id::<8>()));
+        let mut params = named(&name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        let ca_certificate = params.self_signed(&key)?.pem();
+        Ok(Self { name, ca_certificate, ca_key: key.serialize_pem().as_str().into(), seed: SigningKey::new_seed() })
+    }
+
+    pub fn signer(&self) -> Result<SigningKey> {
+        Ok(SigningKey::from_seed(&self.seed)?)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Keyring {
+    pub registry: String,
+    pub serial: u64,
+    /// It signs statements and the replicas' certificates.
+    pub current: Generation,
+    /// During a rotation. It signs sidecars' certificates, and takes over once they all trust it.
+    pub next: Option<Generation>,
+    /// They count only for what must outlast a key: audit seals, and disconnects that a restore has lost.
+    pub retired: Vec<PublicKey>,
+}
+
+impl Keyring {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            registry: token::random_id::<16>(),
+            serial: 1,
+            current: Generation::new()?,
+            next: None,
+            retired: Vec::new(),
+        })
+    }
+
+    pub fn trusted(&self) -> impl Iterator<Item = &Generation> {
+        [&self.current].into_iter().chain(&self.next)
+    }
+
+    pub fn newest(&self) -> &Generation {
+        self.next.as_ref().unwrap_or(&self.current)
+    }
+
+    pub fn keys(&self) -> Result<Vec<PublicKey>> {
+        self.trusted().map(|it| Ok(it.signer()?.public())).collect()
+    }
+
+    pub fn anchors(&self) -> Result<Signed> {
+        let authorities = self.trusted().map(|it| it.ca_certificate.clone()).collect();
+        let anchors = Anchors { registry: self.registry.clone(), serial: self.serial, authorities, keys: self.keys()? };
+        Ok(self.current.signer()?.sign(&anchors))
+    }
+
+    pub fn announcing(&self) -> Result<Self> {
+        Ok(Self { serial: self.serial + 1, next: Some(Generation::new()?), ..self.clone() })
+    }
+
+    pub fn finishing(&self) -> Result<Self> {
+        let current = self.next.clone().ok_or_else(|| Error::Conflict("no rotation has been started".into()))?;
+        let retired = self.retired.iter().cloned().chain([self.current.signer()?.public()]).collect();
+        Ok(Self { registry: self.registry.clone(), serial: self.serial + 1, current, next: None, retired })
+    }
+}

@@ -1,0 +1,190 @@
+//! Finds and counts calls. A call is its last decision, joined to its outcome.
+
+use picket_proto::audit::{Record, Verdict};
+use picket_proto::time::Time;
+use sqlx::{PgConnection, query, query_scalar};
+
+use super::filter::{Sql, at};
+use crate::actor::{Actor, SEE_ARGUMENTS};
+use crate::api::{AuditCount, AuditQuery, AuditRow, Page, Paging};
+use crate::error::{Error, Result};
+use crate::store::{INTAKE, Store};
+
+/// A common term is soonest found by reading the newest decisions, and a rare one by its index. The planner cannot
+/// tell which it has, so this many of the newest are tried first.
+const GLANCES: [i64; 2] = [2_000, 30_000];
+/// Rows are read in so many goes, at most, to fill a page. After that it is sent short, with its cursor.
+const GOES: usize = 20;
+const MAX_COUNTS: i64 = 10_000;
+
+/// Milliseconds or, in a tail, microseconds; then the record's number and its chain.
+type Place = [i64; 3];
+
+#[derive(sqlx::FromRow)]
+struct Found {
+    place: Place,
+    owner: Option<[String; 2]>,
+    body: String,
+    /// The records of the same call that follow it.
+    later: Vec<String>,
+}
+
+fn select(search: &AuditQuery, time: &str) -> Sql {
+    let mut sql = search.start();
+    sql.push("SELECT ARRAY[").push(time).push(
+        "::bigint, d.seq, d.chain] AS place, d.body, (SELECT ARRAY[sidecar, profile] FROM audit_chains WHERE id = d.chain) AS owner,
+         ARRAY(SELECT body FROM audit_records l WHERE l.call_id = d.call_id AND l.at >= d.at AND l.chain + 0 = d.chain AND l.seq + 0 > d.seq) AS later",
+    );
+    sql
+}
+
+fn before(sql: &mut Sql, place: Option<Place>) {
+    if let Some([millis, seq, chain]) = place {
+        at(sql, " AND d.at <= ", Some(Time::from_millis(millis)));
+        at(sql, " AND (d.at, d.seq, d.chain) < (", Some(Time::from_millis(millis)));
+        sql.push(", ").push_bind(seq).push(", ").push_bind(chain).push(")");
+    }
+}
+
+fn cursor([time, seq, chain]: Place) -> String {
+    format!("{time}.{seq}.{chain}")
+}
+
+async fn newest(db: &mut PgConnection, search: &AuditQuery, place: Option<Place>, rows: i64) -> Result<Vec<Found>> {
+    let has_terms = !search.terms().is_empty();
+    for glance in GLANCES.into_iter().filter(|_| has_terms).map(Some).chain([None]) {
+        let mut floor = None;
+        if let Some(glance) = glance {
+            let mut sql = Sql::new(
+                "SELECT (extract(epoch FROM at) * 1000)::bigint FROM audit_records d WHERE decision IS NOT NULL",
+            );
+            at(&mut sql, " AND d.at < ", search.until);
+            before(&mut sql, place);
+            sql.push(" ORDER BY d.at DESC LIMIT 1 OFFSET ").push_bind(glance);
+            floor = sql.build_query_scalar().persistent(false).fetch_optional(&mut *db).await?.map(Time::from_millis);
+        }
+        let mut sql = select(search, "(extract(epoch FROM d.at) * 1000)");
+        search.push_conditions(&mut sql, glance.is_none());
+        at(&mut sql, " AND d.at >= ", floor);
+        before(&mut sql, place);
+        // An order that no index gives makes the planner start from the narrowest one.
+        let is_narrow = has_terms && glance.is_none() || search.after_calling.is_some();
+        sql.push(if is_narrow { " ORDER BY d.at + interval '0'" } else { " ORDER BY d.at" });
+        sql.push(" DESC, d.seq DESC, d.chain DESC LIMIT ").push_bind(rows);
+        let found = sql.build_query_as().persistent(false).fetch_all(&mut *db).await?;
+        if floor.is_none() || floor <= search.since || found.len() as i64 == rows {
+            return Ok(found);
+        }
+    }
+    Ok(Vec::new())
+}
+
+impl Store {
+    /// Newest first.
+    pub async fn search_audit(&self, search: &AuditQuery, paging: &Paging, actor: &Actor) -> Result<Page<AuditRow>> {
+        search.check(actor)?;
+        let (mut db, mut place, mut items) = (self.reading.begin().await?, paging.numbers()?, Vec::new());
+        // The newest partition is young, so what the planner knows of it is often wrong.
+        query("SET LOCAL enable_seqscan = off").execute(&mut *db).await?;
+        for go in 0..GOES {
+            let rows = if go == 0 { paging.rows() } else { paging.rows().max(200) };
+            let found = newest(&mut db, search, place, rows).await?;
+            let is_last = (found.len() as i64) < rows;
+            for found in found {
+                if items.len() == paging.limit as usize {
+                    return Ok(Page { items, next_cursor: place.map(cursor) });
+                }
+                place = Some(found.place);
+                items.extend(row(found, search, actor));
+            }
+            if is_last {
+                return Ok(Page { items, next_cursor: None });
+            }
+        }
+        Ok(Page { items, next_cursor: place.map(cursor) })
+    }
+
+    /// The calls stored since the cursor, in the order in which they came. With no cursor, only the one for this moment.
+    pub async fn tail_audit(&self, search: &AuditQuery, paging: &Paging, actor: &Actor) -> Result<Page<AuditRow>> {
+        search.check(actor)?;
+        // A batch bears the time at which its transaction began, so none is read while an older one could still commit.
+        let settled = query_scalar(
+            "SELECT (extract(epoch FROM least(now(), min(xact_start))) * 1e6)::bigint - 1000 FROM pg_stat_activity
+             WHERE datname = current_database() AND application_name = 'picket ' || $1",
+        );
+        let settled: i64 = settled.bind(INTAKE).fetch_one(&self.reading).await?;
+        let Some(place @ [micros, seq, chain]) = paging.numbers()? else {
+            return Ok(Page { items: Vec::new(), next_cursor: Some(cursor([settled, 0, 0])) });
+        };
+        let time = |sql: &mut Sql, condition: &str, micros: i64| {
+            sql.push(condition)
+                .push("'epoch'::timestamptz + ")
+                .push_bind(micros.clamp(0, 1 << 53))
+                .push(" * interval '1 microsecond'");
+        };
+        let mut sql = select(search, "(extract(epoch FROM d.stored_at) * 1e6)");
+        search.push_conditions(&mut sql, false);
+        time(&mut sql, " AND d.stored_at < ", settled);
+        time(&mut sql, " AND (d.stored_at, d.seq, d.chain) > (", micros);
+        sql.push(", ").push_bind(seq).push(", ").push_bind(chain);
+        sql.push(") ORDER BY d.stored_at, d.seq, d.chain LIMIT ").push_bind(i64::from(paging.limit));
+        let found: Vec<Found> = sql.build_query_as().persistent(false).fetch_all(&self.reading).await?;
+        let next = found.get(paging.limit as usize - 1).map_or(place.max([settled, 0, 0]), |last| last.place);
+        Ok(Page {
+            items: found.into_iter().filter_map(|found| row(found, search, actor)).collect(),
+            next_cursor: Some(cursor(next)),
+        })
+    }
+
+    /// By server and by the defence that refused, the most first. Without `since`, of the last day.
+    pub async fn count_audit(&self, mut search: AuditQuery, actor: &Actor) -> Result<Vec<AuditCount>> {
+        if search.texts().next().is_some() || search.shadowed {
+            return Err(Error::Invalid(
+                "calls cannot be counted by their arguments, or by defences in shadow; search for them".into(),
+            ));
+        }
+        search.since.get_or_insert(search.until.unwrap_or_else(Time::now).plus_seconds(-86_400));
+        search.check(actor)?;
+        let mut sql = search.start();
+        search.push_conditions(sql.push("SELECT d.server, d.defence, count(*) AS calls"), true);
+        sql.push(" AND NOT EXISTS (SELECT FROM audit_records l WHERE (l.call_id, l.chain) = (d.call_id, d.chain) AND l.seq > d.seq AND l.decision IS NOT NULL");
+        at(&mut sql, " AND l.at >= ", search.since);
+        sql.push(") GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ").push_bind(MAX_COUNTS);
+        Ok(sql.build_query_as().persistent(false).fetch_all(&self.reading).await?)
+    }
+}
+
+/// None for a decision that a later one has replaced.
+fn row(Found { owner, body, later, .. }: Found, search: &AuditQuery, actor: &Actor) -> Option<AuditRow> {
+    let (Ok(Record::Decision(it)), [sidecar, profile]) = (serde_json::from_str(&body), owner?) else { return None };
+    let mut outcome = None;
+    for record in later.iter().filter_map(|body| serde_json::from_str(body).ok()) {
+        let Record::Outcome(found) = record else { return None };
+        outcome = Some(found);
+    }
+    let (ending, sees) =
+        (outcome.as_ref().map_or("unknown", |outcome| outcome.outcome.as_str()), actor.has_any(SEE_ARGUMENTS));
+    search.admits(it.arguments.get()).then(|| AuditRow {
+        id: it.id.into(),
+        time: Time::from_millis(it.time),
+        sidecar,
+        profile,
+        policy: it.policy,
+        caller: it.caller.into(),
+        identity: it.identity.map(std::borrow::Cow::into_owned),
+        scope: it.scope.map(Into::into),
+        method: it.method.into(),
+        server: it.server.map(Into::into),
+        tool: it.tool.map(Into::into),
+        access: it.access,
+        arguments: sees.then(|| it.arguments.to_owned()),
+        decision: it.decision,
+        defence: it.defence.map(Into::into),
+        reason: it.reason.map(Into::into),
+        outcome: (it.decision == Verdict::Allowed).then(|| ending.to_owned()),
+        duration_ms: outcome.as_ref().map(|outcome| outcome.time.saturating_sub(it.time)),
+        result_bytes: outcome.as_ref().map(|outcome| outcome.bytes),
+        result: outcome.as_ref().and_then(|outcome| outcome.result).filter(|_| sees).map(ToOwned::to_owned),
+        findings: outcome.map(|outcome| outcome.findings.into_owned()).unwrap_or_default(),
+    })
+}

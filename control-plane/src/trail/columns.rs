@@ -1,0 +1,139 @@
+//! What is drawn from a record to search it by. `audit verify` draws it again and compares, so what a stored record
+//! gives must never change.
+
+use std::hash::Hasher;
+
+use picket_mcp::json::{Json, Kind};
+use picket_proto::audit::{APPROVED, Decision, Record, SHADOW, Verdict};
+use picket_proto::policy::{Defence, Millis};
+use siphasher::sip::SipHasher13;
+
+use crate::store::tidy;
+
+#[derive(Debug, Default, PartialEq, sqlx::FromRow)]
+pub struct Columns {
+    pub call_id: Option<String>,
+    pub decision: Option<String>,
+    pub server: Option<String>,
+    pub tool: Option<String>,
+    pub caller: Option<String>,
+    pub defence: Option<String>,
+    pub access: Option<String>,
+    pub scope: Option<String>,
+    pub approved: Option<bool>,
+    pub whole: Option<bool>,
+    pub identity: Option<serde_json::Value>,
+    pub shadowed: Option<Vec<String>>,
+    pub terms: Option<Vec<i32>>,
+}
+
+/// A row of `audit_records`.
+#[derive(Debug, sqlx::FromRow)]
+pub struct Filed {
+    pub seq: i64,
+    pub at: Millis,
+    pub hash: Vec<u8>,
+    pub body: String,
+    #[sqlx(flatten)]
+    pub columns: Columns,
+}
+
+pub fn term(kind: &str, text: &str) -> i32 {
+    let mut hasher = SipHasher13::new();
+    [kind, "\n", text].iter().for_each(|part| hasher.write(part.as_bytes()));
+    hasher.finish() as i32
+}
+
+/// Every character outside ASCII counts as a letter, so that no new version of Unicode moves a word's ends.
+pub fn word_terms(text: &str) -> impl Iterator<Item = i32> {
+    let words = text.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.map(|word| term("word", &word.to_ascii_lowercase()))
+}
+
+/// Each key, string and number, decoded.
+fn texts(arguments: &str, mut visit: impl FnMut(&str)) {
+    for value in Json::parse(arguments).iter().flat_map(|json| json.root().descendants()) {
+        match value.kind() {
+            Kind::Number => visit(value.raw()),
+            _ => value.as_str().iter().for_each(|text| visit(text)),
+        }
+    }
+}
+
+pub fn mentions(arguments: &str, wanted: &str) -> bool {
+    let (wanted, mut is_found) = (wanted.to_lowercase(), false);
+    texts(arguments, |text| is_found |= text.to_lowercase().contains(&wanted));
+    is_found
+}
+
+fn terms(it: &Decision<'_>) -> Vec<i32> {
+    let mut terms = Vec::from_iter(it.tool.as_deref().map(|tool| term("tool", tool)));
+    if let Some(who) = &it.identity {
+        let traits = [("user", &who.user), ("agent", &who.agent), ("tenant", &who.tenant)];
+        terms.extend(traits.into_iter().filter_map(|(kind, text)| Some(term(kind, text.as_ref()?))));
+        terms.extend(who.groups.iter().map(|group| term("group", group)));
+    }
+    texts(it.arguments.get(), |text| terms.extend(word_terms(text)));
+    terms.sort_unstable();
+    terms.dedup();
+    terms
+}
+
+impl Columns {
+    /// With the record's own time. One that this version cannot read is stored all the same, with nothing to search it by.
+    pub fn of(body: &str) -> (Option<Millis>, Self) {
+        let text = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(tidy);
+        match serde_json::from_str(body) {
+            Ok(Record::Decision(it)) => {
+                let is_approved =
+                    it.decision == Verdict::Allowed && it.reason.as_ref().is_some_and(|why| why.starts_with(APPROVED));
+                // jsonb cannot hold a NUL, and no honest sidecar lets such a name in.
+                let identity = it.identity.as_ref().filter(|who| !picket_proto::to_json(who).contains("\\u0000"));
+                let columns = Self {
+                    call_id: text(Some(&it.id)),
+                    decision: Some(it.decision.to_string()),
+                    server: text(it.server.as_deref()),
+                    tool: text(it.tool.as_deref()),
+                    caller: text(Some(&it.caller)),
+                    defence: text(it.defence.as_deref()),
+                    access: it.access.map(|access| access.to_string()),
+                    scope: text(it.scope.as_deref()),
+                    approved: Some(is_approved),
+                    whole: Some(picket_guard::audit::is_whole(it.arguments.get())),
+                    identity: identity.and_then(|who| serde_json::to_value(who).ok()),
+                    shadowed: None,
+                    terms: Some(terms(&it)),
+                };
+                (Some(it.time), columns)
+            }
+            Ok(Record::Outcome(it)) => {
+                let shadowed =
+                    it.findings.iter().filter_map(|it| it.strip_prefix(SHADOW)?.split(':').next()?.parse().ok());
+                let shadowed: Vec<_> = shadowed.map(|defence: Defence| defence.to_string()).collect();
+                let shadowed = Some(shadowed).filter(|all| !all.is_empty());
+                (Some(it.time), Self { call_id: text(Some(&it.id)), shadowed, ..Self::default() })
+            }
+            Err(_) => (None, Self::default()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_escape_hides_no_word_and_terms_never_change() {
+        let arguments = r#"{"Host":"\u0077eb-01.example","port":8443}"#;
+        let body = format!(
+            r#"{{"decision":{{"id":"a","time":1,"policy":1,"caller":"c","method":"m","arguments":{arguments},"decision":"allowed"}}}}"#
+        );
+        let terms = Columns::of(&body).1.terms.unwrap();
+        assert!(
+            word_terms("host WEB-01 8443").all(|term| terms.contains(&term))
+                && !word_terms("we").any(|term| terms.contains(&term))
+        );
+        assert!(mentions(arguments, "WEB-01.ex") && !mentions(arguments, "01.web"));
+        assert_eq!(term("word", "host"), 0);
+    }
+}

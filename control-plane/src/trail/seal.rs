@@ -1,0 +1,120 @@
+//! The signed statements about the trail.
+
+use picket_proto::audit::Head;
+use picket_proto::policy::Millis;
+use picket_proto::signing::Statement;
+use serde::{Deserialize, Serialize};
+
+const WEEK: Millis = 7 * 86_400_000;
+const FIRST_MONDAY: Millis = 4 * 86_400_000;
+/// Few enough for one request to check.
+const SPAN_RECORDS: u64 = 20_000;
+
+/// The start of the week, and so of the partition, that a time is in.
+pub fn week_of(time: Millis) -> Millis {
+    time - (time - FIRST_MONDAY).rem_euclid(WEEK)
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, sqlx::FromRow)]
+pub struct Owner {
+    pub sidecar: String,
+    pub profile: String,
+    pub chain: String,
+}
+
+/// A run of records of one chain, with no gap, in one partition.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Seal {
+    pub owner: Owner,
+    /// The end of the span before it.
+    pub previous: Head,
+    pub previous_at: Millis,
+    /// The record before its first. It is past `previous` if the records between were lost.
+    pub after: Head,
+    pub last: Head,
+    pub last_at: Millis,
+    /// A chain of the times that records were filed under in place of their own.
+    pub refiled: Head,
+    /// Whether another span follows.
+    pub is_closed: bool,
+    /// Whether the seal before it was found not to be the registry's.
+    pub follows_forgery: bool,
+}
+
+impl Statement for Seal {
+    const PURPOSE: &'static str = "picket.v1 audit seal";
+}
+
+pub fn refile(refiled: &mut Head, seq: u64, time: Option<Millis>, at: Millis) {
+    if time != Some(at) {
+        *refiled = refiled.after(&[seq.to_be_bytes(), at.to_be_bytes()].concat());
+    }
+}
+
+impl Seal {
+    /// An empty span to go on with.
+    pub fn successor(&self) -> Self {
+        let Self { last, last_at, .. } = *self;
+        Self {
+            owner: self.owner.clone(),
+            previous: last,
+            previous_at: last_at,
+            after: last,
+            last,
+            last_at,
+            ..Self::default()
+        }
+    }
+
+    /// Adds the record `head`, which follows `after` and gives its own `time`. Returns the time to file it under, which
+    /// is within `bounds`, and the span that it has closed, if any.
+    pub fn add(
+        &mut self,
+        after: Head,
+        head: Head,
+        time: Option<Millis>,
+        (earliest, now): (Millis, Millis),
+    ) -> (Millis, Option<Self>) {
+        let at = time.unwrap_or(now).min(now).max(earliest).max(self.last_at);
+        let is_over = after != self.last
+            || week_of(at) != week_of(self.last_at)
+            || self.last.seq - self.after.seq >= SPAN_RECORDS;
+        let closed = (is_over && self.last != self.after)
+            .then(|| Self { is_closed: true, ..std::mem::replace(self, self.successor()) });
+        if self.last == self.after {
+            self.after = after;
+        }
+        (self.last, self.last_at) = (head, at);
+        refile(&mut self.refiled, head.seq, time, at);
+        (at, closed)
+    }
+}
+
+/// Records filed before this time have been removed for their age.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Horizon {
+    pub before: Millis,
+}
+
+impl Statement for Horizon {
+    const PURPOSE: &'static str = "picket.v1 audit horizon";
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mark {
+    #[serde(flatten)]
+    pub owner: Owner,
+    pub last: Head,
+    pub last_at: Millis,
+}
+
+/// The end of every chain at one moment. Kept outside Postgres, it shows a trail that was put back to an older state.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub at: Millis,
+    pub chains: Vec<Mark>,
+}
+
+impl Statement for Checkpoint {
+    const PURPOSE: &'static str = "picket.v1 audit checkpoint";
+}

@@ -1,0 +1,171 @@
+//! Stays in touch with the control plane: picks a replica, connects again when it must, and keeps the identity fresh.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use picket_proto::grpc::Update;
+use picket_proto::token::JoinToken;
+use rand::seq::SliceRandom;
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+use tonic::Code;
+use tonic::transport::Endpoint;
+
+use super::enrol::{Failure, enrol};
+use super::identity::{self, Identity, cause};
+use super::stream::{End, Party, converse};
+use crate::backoff::Backoff;
+use crate::files;
+
+/// After so many failures in a row, the certificate may be what is wrong.
+const FAILURES_TO_ENROL: u32 = 4;
+
+/// Where the control plane is, and how it has been answering.
+pub struct Route {
+    endpoints: Vec<Endpoint>,
+    /// Cancelled once there is a lease, or an attempt to get one has failed.
+    pub settled: CancellationToken,
+    /// Why the control plane cannot be reached, if it cannot.
+    trouble: Mutex<Option<String>>,
+}
+
+impl Route {
+    pub fn new(urls: &[String]) -> anyhow::Result<Arc<Self>> {
+        let mut endpoints = urls.iter().map(|url| identity::endpoint(url)).collect::<anyhow::Result<Vec<_>>>()?;
+        endpoints.shuffle(&mut rand::rng());
+        Ok(Arc::new(Self { endpoints, settled: CancellationToken::new(), trouble: None.into() }))
+    }
+
+    pub fn in_turn(&self) -> impl Iterator<Item = &Endpoint> {
+        self.endpoints.iter().cycle()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.trouble.lock().is_none()
+    }
+
+    fn troubled(&self, endpoint: &Endpoint, cause: String) {
+        if self.trouble.lock().replace(cause.clone()).as_ref() != Some(&cause) {
+            let url = endpoint.uri();
+            tracing::warn!("no word from the control plane at {url} ({cause}); check that it is running. Retrying");
+        }
+        // Another replica may yet answer.
+        if self.endpoints.last().is_some_and(|last| std::ptr::eq(last, endpoint)) {
+            self.settled.cancel();
+        }
+    }
+
+    /// Retries while the control plane cannot be reached, and gives up if it says no.
+    pub async fn enrol(&self, token: &JoinToken) -> anyhow::Result<Identity> {
+        let (key, mut backoff) = (rcgen::KeyPair::generate()?, Backoff::up_to(5));
+        for endpoint in self.in_turn() {
+            match enrol(endpoint, token, &key, None).await {
+                Ok(identity) => return Ok(identity),
+                Err(Failure::Refused(error)) => return Err(error),
+                Err(Failure::Unreachable(cause)) => self.troubled(endpoint, cause),
+            }
+            backoff.wait().await;
+        }
+        anyhow::bail!("give --control-plane")
+    }
+}
+
+#[derive(Clone)]
+pub struct Files {
+    pub identity: PathBuf,
+    pub join_token: Option<PathBuf>,
+}
+
+impl Files {
+    pub fn join_token(&self) -> anyhow::Result<JoinToken> {
+        let file = self.join_token.as_ref().context("give it --join-token-file")?;
+        let token = std::fs::read_to_string(file).map_err(anyhow::Error::from).and_then(|text| Ok(text.parse()?));
+        token.with_context(|| format!("cannot use --join-token-file {}", file.display()))
+    }
+}
+
+pub struct Contact {
+    pub route: Arc<Route>,
+    identity: ArcSwap<Identity>,
+    files: Option<Files>,
+}
+
+impl Contact {
+    pub fn new(route: Arc<Route>, identity: Identity, files: Option<Files>) -> Self {
+        Self { route, identity: Arc::new(identity).into(), files }
+    }
+
+    pub fn identity(&self) -> Arc<Identity> {
+        self.identity.load_full()
+    }
+
+    /// Nothing is used before it is stored, since the control plane goes on to drop what it replaces.
+    fn keep(&self, identity: Identity) -> anyhow::Result<()> {
+        self.files.iter().try_for_each(|files| block_in_place(|| files::save(&files.identity, &identity)))?;
+        self.identity.store(identity.into());
+        Ok(())
+    }
+
+    /// Takes an update's anchors and certificate. Returns whether there is a new certificate.
+    pub fn renew(&self, update: &Update) -> bool {
+        let kept = self.identity().renewed(update).and_then(|renewed| renewed.map_or(Ok(()), |it| self.keep(it)));
+        let kept = kept.inspect_err(|error| tracing::error!("this sidecar's identity cannot be renewed: {error:#}"));
+        kept.is_ok() && !update.certificate.is_empty()
+    }
+
+    async fn enrol_again(&self, endpoint: &Endpoint) -> Result<(), Failure> {
+        let (Some(files), before) = (&self.files, self.identity()) else { return Ok(()) };
+        let key = rcgen::KeyPair::from_pem(before.key.expose())?;
+        self.keep(enrol(endpoint, &files.join_token()?, &key, Some(&before)).await?)?;
+        tracing::info!("enrolled again as {}", before.sidecar_id);
+        Ok(())
+    }
+
+    /// Returns after `leave`, once the lease has been given up.
+    pub async fn follow(&self, party: &impl Party, leave: &CancellationToken) -> anyhow::Result<()> {
+        let (route, mut backoff, mut failures, mut last_refusal) = (&self.route, Backoff::up_to(3), 0, String::new());
+        for endpoint in route.in_turn() {
+            // A new one each time, since the last may be half open.
+            let channel = self.identity().channel(endpoint)?;
+            let heard = || {
+                route.settled.cancel();
+                backoff.reset();
+                failures = 0;
+                if route.trouble.lock().take().is_some() {
+                    tracing::info!("connected to the control plane");
+                }
+            };
+            let end = tokio::select! {
+                end = converse(channel.clone(), self, party, leave, heard) => end,
+                () = party.ship(channel) => continue,
+            };
+            match end {
+                Ok(End::Left) => break,
+                Ok(End::Renewed) => tracing::info!("renewed this sidecar's certificate"),
+                Err(status) => {
+                    // It has been revoked.
+                    if status.code() == Code::PermissionDenied {
+                        _ = party.surrender();
+                    }
+                    route.troubled(endpoint, cause(&status));
+                    failures += 1;
+                }
+            }
+            if failures >= FAILURES_TO_ENROL {
+                failures = 0;
+                if let Err(Failure::Refused(error)) = Box::pin(self.enrol_again(endpoint)).await
+                    && std::mem::replace(&mut last_refusal, error.root_cause().to_string()) != last_refusal
+                {
+                    tracing::warn!(
+                        "if this sidecar's certificate is out of date, it needs a new join token: {error:#}"
+                    );
+                }
+            }
+            backoff.wait().await;
+        }
+        Ok(())
+    }
+}

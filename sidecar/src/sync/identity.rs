@@ -1,0 +1,69 @@
+//! Who a sidecar is, and whom it trusts.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use picket_proto::grpc::{SERVER_NAME, Update};
+use picket_proto::names::ProfileName;
+use picket_proto::signing::{self, Anchors};
+use picket_proto::token::Secret;
+use serde::{Deserialize, Serialize};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+const PING: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Identity {
+    pub sidecar_id: String,
+    pub profile: ProfileName,
+    pub anchors: Anchors,
+    pub certificate: String,
+    pub key: Secret,
+}
+
+pub fn hostname() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn endpoint(url: &str) -> anyhow::Result<Endpoint> {
+    let endpoint = Endpoint::from_shared(url.to_owned()).ok().filter(|it| it.uri().scheme_str() == Some("https"));
+    let endpoint =
+        endpoint.with_context(|| format!("--control-plane {url} is not an address like https://HOST:7412"))?;
+    Ok(endpoint.connect_timeout(TIMEOUT).http2_keep_alive_interval(PING).keep_alive_timeout(TIMEOUT))
+}
+
+pub fn tls() -> ClientTlsConfig {
+    ClientTlsConfig::new().domain_name(SERVER_NAME).timeout(TIMEOUT)
+}
+
+/// The innermost cause, which is the one that says what happened.
+pub fn cause(status: &tonic::Status) -> String {
+    let causes = std::iter::successors(std::error::Error::source(status), |error| error.source());
+    causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
+}
+
+impl Identity {
+    /// A mutual-TLS channel that connects when it is used.
+    pub fn channel(&self, endpoint: &Endpoint) -> anyhow::Result<Channel> {
+        let identity = tonic::transport::Identity::from_pem(&self.certificate, self.key.expose());
+        let tls = tls().ca_certificates(self.anchors.authorities.iter().map(Certificate::from_pem)).identity(identity);
+        Ok(endpoint.clone().tls_config(tls).context("the sidecar's stored identity is damaged")?.connect_lazy())
+    }
+
+    /// Itself with the anchors and certificate that an update brings, if it brings either.
+    pub fn renewed(&self, update: &Update) -> anyhow::Result<Option<Self>> {
+        if update.anchors.is_none() && update.certificate.is_empty() {
+            return Ok(None);
+        }
+        let mut renewed = self.clone();
+        if let Some(signed) = &update.anchors {
+            renewed.anchors = signing::open(&self.anchors.keys, signed)?;
+            ensure!(renewed.anchors.serial > self.anchors.serial, "the anchors are no newer than those held");
+        }
+        if !update.certificate.is_empty() {
+            renewed.certificate = update.certificate.clone();
+        }
+        Ok(Some(renewed))
+    }
+}

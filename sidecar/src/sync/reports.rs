@@ -1,0 +1,43 @@
+//! What a sidecar tells its control plane unasked.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use picket_proto::grpc::sidecar_message::Message;
+use tokio::time::sleep;
+
+use super::stream::{Outbox, send};
+use crate::gateway::Desk;
+use crate::upstream::Reports;
+
+const REPORT_GAP: Duration = Duration::from_millis(100);
+
+/// Sends every server's report, and each again when it changes.
+pub async fn servers(reports: &Reports, outbox: &Outbox) {
+    let (mut latest, mut sent) = (reports.subscribe(), HashMap::new());
+    loop {
+        let current = latest.borrow_and_update().clone();
+        for (server, report) in &current {
+            if !sent.get(server).is_some_and(|sent| Arc::ptr_eq(sent, report)) {
+                send(outbox, Message::Report((**report).clone())).await;
+            }
+        }
+        sent = current;
+        sleep(REPORT_GAP).await;
+        _ = latest.changed().await;
+    }
+}
+
+/// Sends every call that waits for an operator, and each again when its state changes.
+pub async fn approvals(desk: &Desk, outbox: &Outbox) {
+    let (mut slips, mut sent) = (desk.0.subscribe(), HashMap::new());
+    loop {
+        let current = slips.borrow_and_update().clone();
+        for (_, slip) in current.iter().filter(|(id, slip)| sent.get(*id) != Some(&slip.state)) {
+            send(outbox, Message::Approval(slip.report())).await;
+        }
+        sent = current.into_iter().map(|(id, slip)| (id, slip.state)).collect();
+        _ = slips.changed().await;
+    }
+}
