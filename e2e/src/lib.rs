@@ -8,7 +8,9 @@
     reason = "a harness fails its test by panicking"
 )]
 
+mod cable;
 mod client;
+mod collector;
 mod domain;
 mod fixture;
 mod operator;
@@ -16,15 +18,18 @@ pub mod peers;
 mod picket;
 pub mod process;
 mod provider;
+pub mod records;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use cable::Cable;
 pub use client::{Client, Reply, Stream};
+pub use collector::{Collector, attribute};
 pub use domain::Domain;
 pub use fixture::{Answer, Call, Fixture, Pki, Received, claims, text};
 pub use operator::{Hook, Operator};
-pub use picket::{Picket, Ran, Registry, Sidecar, program, resource};
+pub use picket::{Picket, Ran, Registry, Replica, Sidecar, program, resource};
 pub use provider::{CLIENT_SECRET, Provider, browse, browse_until, signing_in};
 pub use serde_json::{Value, json};
 use tokio::runtime::Runtime;

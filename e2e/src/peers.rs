@@ -22,6 +22,18 @@ pub fn schemathesis() -> Command {
     Command::new(word("target/peers/venv/bin/schemathesis"))
 }
 
+/// It runs in `monitoring`.
+pub fn promtool() -> Command {
+    let mut command = Command::new(word("target/peers/promtool"));
+    command.current_dir(installed("monitoring"));
+    command
+}
+
+pub fn collector() -> Command {
+    let mut pythons = std::fs::read_dir(installed("target/peers/venv/lib")).unwrap();
+    Command::new(pythons.next().unwrap().unwrap().path().join("site-packages/rotel/rotel-agent"))
+}
+
 pub fn python(script: &str) -> Vec<String> {
     vec![word("target/peers/venv/bin/python"), word(&format!("e2e/peers/{script}"))]
 }

@@ -256,14 +256,27 @@ impl Picket {
     /// Starts another control plane in the place of the one that `up` started.
     pub fn serve(&self, arguments: &[&str]) -> Running {
         let address = |key: &str| self.text(key).split_once("://").unwrap().1;
+        self.serve_at("serve", [address("api_url"), address("grpc_url")], arguments)
+    }
+
+    /// Starts another control plane beside it.
+    pub fn replica(&self, name: &str, arguments: &[&str]) -> Replica {
+        let (api, grpc, key) = (crate::free_address(), crate::free_address(), self.path("home/wrapping.key"));
+        let arguments = [&["--dir", name, "--key-file", key.to_str().unwrap()], arguments].concat();
+        self.write(&format!("{name}/admin.token"), self.read("home/admin.token"));
+        let process = self.serve_at(name, [&api, &grpc], &arguments);
+        Replica { process, api_url: format!("http://{api}"), grpc_url: format!("https://{grpc}") }
+    }
+
+    fn serve_at(&self, name: &str, [api, grpc]: [&str; 2], arguments: &[&str]) -> Running {
         let mut command = self.command();
-        command.args(["serve", "--api", address("api_url"), "--grpc", address("grpc_url")]).args(arguments);
+        command.args(["serve", "--api", api, "--grpc", grpc]).args(arguments);
         command
             .env("PICKET_INTAKE", "advisory")
             .env("PICKET_ALLOW_PRIVATE", "127.0.0.0/8")
             .envs(self.registry.env.clone());
         command.env("PICKET_DATABASE_URL", self.read("home/database.url"));
-        let mut serving = Running::start(&mut command, self.path("serve.log"));
+        let mut serving = Running::start(&mut command, self.path(&format!("{name}.log")));
         serving.wait_for("it serves", |serving| serving.log().contains("the API is at").then_some(()));
         serving
     }
@@ -283,16 +296,28 @@ impl Picket {
 
     /// `prelude` is shell code, for limits and variables.
     pub fn sidecar(&self, name: &str, prelude: &str, arguments: &[&str]) -> Sidecar {
+        self.sidecar_of(self.text("grpc_url"), name, prelude, arguments)
+    }
+
+    pub fn sidecar_of(&self, control_plane: &str, name: &str, prelude: &str, arguments: &[&str]) -> Sidecar {
+        let mut words = self.sidecar_words(name);
+        words[2] = control_plane.into();
         let ready = self.path(&format!("{name}.json"));
         _ = fs::remove_file(&ready);
         let mut command = Command::new("bash");
-        command.args(["-c", &format!("{prelude}\nexec \"$@\""), "bash"]).args(self.sidecar_words(name)).args(arguments);
+        command.args(["-c", &format!("{prelude}\nexec \"$@\""), "bash"]).args(words).args(arguments);
         command.args(["--listen", "127.0.0.1:0", "--ready-file"]).arg(&ready);
         let mut process = Running::start(&mut command, self.path(&format!("{name}.log")));
         let ready = process.wait_for("it holds policy", |_| fs::read_to_string(&ready).ok());
         let url = crate::parse(&ready)["mcp_url"].as_str().unwrap().to_owned();
         Sidecar { process, url, token: self.info["mcp_token"].as_str().map(str::to_owned) }
     }
+}
+
+pub struct Replica {
+    pub process: Running,
+    pub api_url: String,
+    pub grpc_url: String,
 }
 
 pub struct Sidecar {

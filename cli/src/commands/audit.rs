@@ -56,6 +56,10 @@ impl Command {
                 let rows: Vec<AuditRow> = api.search(&["audit"], &query, limit).await?;
                 match (&query.id, rows.as_slice()) {
                     (Some(_), [row]) => format.one(row, show),
+                    (_, []) if query.argument.is_some() && !format.json => {
+                        note("No calls match. --argument takes whole words; for part of one, use --containing.");
+                        Ok(())
+                    }
                     _ => list(&rows, format, query.shadowed),
                 }
             }

@@ -27,6 +27,7 @@ pub fn parts_of(policy: &Signed) -> PartSet {
 
 pub struct Published {
     pub signed: Signed,
+    pub number: u64,
     pub parts: PartSet,
     pub disconnects: BTreeSet<String>,
     texts: Mutex<HashMap<String, String>>,
@@ -91,7 +92,7 @@ impl Offer {
             let signed = Signed { statement, signature };
             let parts = parts_of(&signed);
             let parts = last.map(|last| last.parts.clone()).filter(|last| *last == parts).unwrap_or(parts);
-            Arc::new(Published { signed, parts, disconnects, texts: Mutex::default(), lifts: Mutex::default() })
+            Arc::new(Published { signed, number, parts, disconnects, texts: Mutex::default(), lifts: Mutex::default() })
         });
         let expires_at = issued_at + Millis::from(lease_seconds) * 1000;
         Ok(Self {

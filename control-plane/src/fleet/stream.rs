@@ -40,6 +40,8 @@ struct Stream {
 /// What the sidecar has, or has been sent.
 struct Held {
     signature: Vec<u8>,
+    /// Of the last policy that this stream has sent.
+    number: u64,
     parts: PartSet,
     disconnects: BTreeSet<String>,
     anchors: u64,
@@ -91,7 +93,14 @@ impl Stream {
         let parts = same.map_or_else(|| parts_of(&policy), |offer| offer.policy.parts.clone());
         Ok((
             feed,
-            Held { signature: policy.signature, parts, disconnects, anchors: hello.anchors, rulings: Vec::new() },
+            Held {
+                signature: policy.signature,
+                number: 0,
+                parts,
+                disconnects,
+                anchors: hello.anchors,
+                rulings: Vec::new(),
+            },
         ))
     }
 
@@ -151,6 +160,10 @@ impl Stream {
     /// None if a newer policy is on its way.
     async fn update(&self, offer: &Offer, held: &mut Held) -> Result<Option<Update>, Status> {
         let (store, policy) = (&self.service.store, &offer.policy);
+        if policy.signed.signature != held.signature && policy.number <= held.number {
+            // The sidecar's next Hello brings what the database has lost.
+            return Err(Status::aborted("the registry has gone back in time; connect again"));
+        }
         let Some(parts) = policy.parts_beyond(&held.parts, store).await? else { return Ok(None) };
         let (reconnects, authority) = (policy.lift(&mut held.disconnects, store).await?, store.authority());
         let update = Update {
@@ -164,6 +177,7 @@ impl Stream {
             anchors: (held.anchors < authority.keyring.serial).then(|| authority.anchors.clone()),
             certificate: authority.renew(&self.certified, store.governance.certificate_lifetime)?.unwrap_or_default(),
         };
+        held.number = policy.number;
         held.signature.clone_from(&policy.signed.signature);
         (held.parts, held.anchors) = (policy.parts.clone(), held.anchors.max(authority.keyring.serial));
         Ok(Some(update))

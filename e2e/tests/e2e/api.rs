@@ -94,7 +94,7 @@ fn every_route_admits_exactly_its_roles() {
                 (route == "/v1/sign-out").then(|| roles.map(|(letter, role)| (letter, picket.operator(role, role))));
             for (letter, operator) in spare.as_ref().unwrap_or(&operators) {
                 let expected: &[u16] =
-                    if allowed.contains(*letter) || *letter == 'a' { &[200, 400, 404] } else { &[403] };
+                    if allowed.contains(*letter) || *letter == 'a' { &[200, 400, 404, 409] } else { &[403] };
                 assert!(expected.contains(&ask(operator)), "{method} {route} as {letter}: {}", ask(operator));
             }
             assert_eq!(strangers.each_ref().map(ask), [401; 4], "{method} {route}");
@@ -226,5 +226,7 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_document() {
     ]);
     command.args(["--checks", "not_a_server_error,content_type_conformance,response_schema_conformance"]);
     command.args(["--phases", "coverage,fuzzing", "--max-examples", "15", "--suppress-health-check", "all"]);
+    // The sidecar has to outlive this, or every drill would wait for it.
+    command.args(["--exclude-path-regex", "^/v1/(sidecars/.*revoke|keys/finish)", "--request-timeout", "60"]);
     assert_has!(Ran::of(&mut command).success(), "generated");
 }

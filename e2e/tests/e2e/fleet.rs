@@ -1,7 +1,5 @@
 //! Between the control plane and its sidecars: enrolment, policy, leases and disconnects.
 
-use std::process::Command;
-
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
 use opentelemetry_proto::tonic::collector::logs::v1::logs_service_client::LogsServiceClient;
 use picket_e2e::process::{self, Signal};
@@ -136,31 +134,6 @@ fn a_stored_policy_that_has_been_edited_is_refused() {
 }
 
 #[test]
-fn a_restore_from_a_backup_undoes_no_disconnect_and_loses_no_record() {
-    let server = Fixture::http(STATELESS);
-    let picket = Registry::default().untrusted("s", &server).approved();
-    let (client, url, backup) = (picket.client(STATELESS), picket.read("home/database.url"), picket.path("backup.sql"));
-    Ran::of(Command::new("pg_dump").args([&url, "--clean", "-f"]).arg(&backup)).success();
-    client.call("s__echo", json!({})).result();
-    picket.cli("disconnect s --reason after-the-backup --wait");
-    picket.audit("", 1);
-
-    picket.kill_control_plane();
-    Ran::of(Command::new("psql").args([&url, "-Xq", "-v", "ON_ERROR_STOP=1", "-f"]).arg(&backup)).success();
-    assert_eq!(
-        picket.psql("SELECT (SELECT count(*) FROM disconnects) + (SELECT count(*) FROM audit_records)").success(),
-        "0\n"
-    );
-    let _serving = picket.serve(&[]);
-
-    until("the disconnect is adopted", || picket.cli("server show s").contains("after-the-backup"));
-    client.call("s__echo", json!({})).refused_by("disconnect");
-    assert_eq!(picket.audit("", 2).len(), 2);
-    picket.cli("reconnect s");
-    until("the sidecar takes new policy", || client.call("s__echo", json!({})).is_ok());
-}
-
-#[test]
 fn only_an_operators_token_works_on_the_api() {
     let picket = Registry::default().untrusted("s", &Fixture::http(STATELESS)).approved();
     let (http, join) = (Client::builder().build().unwrap(), picket.cli("fleet token --profile default"));
@@ -209,25 +182,4 @@ fn enrolment_needs_a_good_token_and_everything_else_a_certificate() {
         [policy.code(), audit.code()]
     });
     assert_eq!(codes, [tonic::Code::Unauthenticated; 2]);
-}
-
-#[test]
-fn the_control_plane_sends_its_metrics_over_otlp() {
-    let received = std::sync::Arc::new(parking_lot::Mutex::new(Vec::new()));
-    let (listener, kept) = (RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap(), received.clone());
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let export = axum::routing::post(async move |body: bytes::Bytes| kept.lock().extend(body));
-    let routes = axum::Router::new().route("/opentelemetry.proto.collector.metrics.v1.MetricsService/Export", export);
-    let incoming = tonic::transport::server::TcpIncoming::from(listener);
-    RUNTIME.spawn(async {
-        tonic::transport::Server::builder().add_routes(routes.into()).serve_with_incoming(incoming).await
-    });
-
-    let picket = Registry::default().untrusted("s", &Fixture::http(STATELESS)).approved();
-    picket.kill_control_plane();
-    let mut serving = picket.serve(&["--otlp-endpoint", &url]);
-    picket.client(STATELESS).call("s__echo", json!({})).result();
-    picket.audit("", 1);
-    serving.stop(Signal::SIGTERM);
-    assert_has!(String::from_utf8_lossy(&received.lock()), "picket-control-plane", "picket.audit.records.stored");
 }

@@ -26,11 +26,13 @@ const EXPORT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Runs for ever.
 pub async fn ship(spool: Arc<Spool>, channel: Channel) {
-    let (mut client, mut backoff, mut last_error) = (LogsServiceClient::new(channel), Backoff::up_to(3), String::new());
+    let (mut client, mut backoff) = (LogsServiceClient::new(channel), Backoff::up_to(3));
+    let (mut has_failed, mut warned) = (false, None);
     loop {
         let Err(error) = keep_up(&spool, &mut client, &mut backoff).await;
         let error = format!("{error:#}");
-        if std::mem::replace(&mut last_error, error.clone()) != error {
+        // A first failure is mostly the connection's, which is reported elsewhere.
+        if std::mem::replace(&mut has_failed, true) && warned.replace(error.clone()).as_ref() != Some(&error) {
             tracing::warn!("audit records are waiting in the spool: {error}");
         }
         backoff.wait().await;

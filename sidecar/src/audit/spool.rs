@@ -80,9 +80,10 @@ fn is_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
-/// Whether there was room for it.
+/// Returns false if the disk is too full for it.
 fn set_aside(dir: &Path) -> bool {
-    fs::write(dir.join(SPARE), vec![b'.'; SPARE_BYTES]).inspect_err(|_| _ = fs::remove_file(dir.join(SPARE))).is_ok()
+    let written = fs::write(dir.join(SPARE), vec![b'.'; SPARE_BYTES]);
+    !written.inspect_err(|_| _ = fs::remove_file(dir.join(SPARE))).is_err_and(|error| is_full(&error))
 }
 
 pub struct Spool {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
@@ -22,6 +23,9 @@ use crate::files;
 
 /// After so many failures in a row, the certificate may be what is wrong.
 const FAILURES_TO_ENROL: u32 = 4;
+
+/// How often a sidecar that has been revoked asks again.
+const REVOKED: Duration = Duration::from_secs(60);
 
 /// Where the control plane is, and how it has been answering.
 pub struct Route {
@@ -145,11 +149,13 @@ impl Contact {
             match end {
                 Ok(End::Left) => break,
                 Ok(End::Renewed) => tracing::info!("renewed this sidecar's certificate"),
+                Err(status) if status.code() == Code::PermissionDenied => {
+                    _ = party.surrender();
+                    route.troubled(endpoint, cause(&status));
+                    route.settled.cancel();
+                    tokio::time::sleep(REVOKED).await;
+                }
                 Err(status) => {
-                    // It has been revoked.
-                    if status.code() == Code::PermissionDenied {
-                        _ = party.surrender();
-                    }
                     route.troubled(endpoint, cause(&status));
                     failures += 1;
                 }

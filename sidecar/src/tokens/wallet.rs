@@ -90,7 +90,10 @@ impl Wallet {
 
     /// Returns those that `is_known` has turned away.
     pub fn retain(&self, is_known: impl Fn(&Caller) -> bool) -> Vec<Caller> {
-        self.bearers.lock().extract_if(|caller, _| !is_known(caller)).map(|(caller, _)| caller).collect()
+        let gone: Vec<_> =
+            self.bearers.lock().extract_if(|caller, _| !is_known(caller)).map(|(caller, _)| caller).collect();
+        gone.iter().for_each(|caller| self.source.store(caller, None));
+        gone
     }
 }
 

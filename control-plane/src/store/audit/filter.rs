@@ -26,15 +26,8 @@ impl AuditQuery {
     pub(super) fn check(&self, actor: &Actor) -> Result<()> {
         // A search would give them away a letter at a time.
         self.texts().try_for_each(|_| actor.require(SEE_ARGUMENTS))?;
-        match () {
-            () if self.since.zip(self.until).is_some_and(|(since, until)| since >= until) => {
-                Err(Error::Invalid("--since must be before --until".into()))
-            }
-            () if self.argument.as_deref().is_some_and(|text| word_terms(text).next().is_none()) => {
-                Err(Error::Invalid("--argument needs a word; for other text, use --containing".into()))
-            }
-            () => Ok(()),
-        }
+        let is_backward = self.since.zip(self.until).is_some_and(|(since, until)| since >= until);
+        if is_backward { Err(Error::Invalid("--since must be before --until".into())) } else { Ok(()) }
     }
 
     /// The conditions only narrow a search for text down, since Postgres does not see through an escape.

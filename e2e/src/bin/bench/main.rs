@@ -3,9 +3,11 @@
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a benchmark that cannot run should stop")]
 
 mod changes;
+mod fleet;
 mod load;
 mod scanners;
 mod tokens;
+mod trail;
 mod upstream;
 
 use std::process::Command;
@@ -42,6 +44,18 @@ struct Options {
     /// Measure what a caller's JWT adds to a call
     #[arg(long)]
     tokens: bool,
+    /// Measure a disconnect across fleets of these sizes
+    #[arg(long, num_args = 0.., default_missing_values = ["100", "1000", "10000"], value_name = "SIDECARS")]
+    fleet: Vec<usize>,
+    /// Measure a disconnect across this many real sidecar processes
+    #[arg(long, value_name = "SIDECARS")]
+    processes: Option<usize>,
+    /// Measure audit intake beside COPY, and a disconnect while intake is saturated
+    #[arg(long)]
+    intake: bool,
+    /// Measure searches and the incident report over a million records, and then this many millions
+    #[arg(long, value_name = "MILLIONS")]
+    search: Option<usize>,
 }
 
 fn pin(pid: u32, core: &str) {
@@ -91,6 +105,15 @@ fn drain(picket: &Picket, client: &Client) {
 
 fn main() {
     let options = Options::parse();
+    if !options.fleet.is_empty() || options.processes.is_some() {
+        return fleet::run(&options.fleet, options.processes);
+    }
+    if options.intake {
+        return trail::intake();
+    }
+    if let Some(millions) = options.search {
+        return trail::search(millions);
+    }
     if options.scanners {
         return scanners::run();
     }

@@ -1,0 +1,114 @@
+//! Measures a disconnect across a fleet on two replicas, what each stream costs, and the death of a replica.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use picket_e2e::process::{self, Signal};
+use picket_e2e::{Fixture, Picket, RUNTIME, Registry, Replica, STATELESS, Value, until};
+use picket_sidecar::Phantom;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+const DRILLS: usize = 9;
+const SERVERS: usize = 10;
+
+pub struct Fleet {
+    _phantoms: Vec<DropGuard>,
+    second: Replica,
+    pub picket: Picket,
+}
+
+impl Fleet {
+    pub fn new() -> Self {
+        getrlimit(Resource::RLIMIT_NOFILE)
+            .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))
+            .unwrap();
+        let server = Fixture::http(STATELESS);
+        let picket = (0..SERVERS)
+            .fold(Registry::default(), |registry, number| registry.untrusted(&format!("s-{number}"), &server))
+            .approved();
+        process::signal(picket.pid("sidecar"), Signal::SIGTERM);
+        Self { _phantoms: Vec::new(), second: picket.replica("second", &[]), picket }
+    }
+
+    fn urls(&self) -> [String; 2] {
+        [self.picket.text("grpc_url").into(), self.second.grpc_url.clone()]
+    }
+
+    fn memory_kib(&self) -> f64 {
+        [self.picket.pid("control_plane"), self.second.process.pid()]
+            .map(|pid| process::memory_mib(pid, "RssAnon") * 1024.0)
+            .iter()
+            .sum()
+    }
+
+    /// Until so many are up to date, on replicas that have beaten in the last two seconds.
+    fn settle(&self, sidecars: usize) {
+        let sql = "SELECT count(*) FROM sidecars s JOIN replicas r ON r.id = replica JOIN policies p USING (profile)
+                   WHERE r.seen_at > now() - interval '2 seconds' AND policy_number = p.number";
+        until("the fleet has settled", || self.picket.psql(sql).success().trim() == sidecars.to_string());
+    }
+
+    pub fn add_phantoms(&mut self, count: usize) {
+        let (urls, leave) = (self.urls(), CancellationToken::new());
+        let token = self.picket.cli("fleet token --profile default").parse().unwrap();
+        let join = async |_| {
+            let (phantom, leave) = (Arc::new(Phantom::enrol(&urls, &token).await.unwrap()), leave.clone());
+            tokio::spawn(leave.run_until_cancelled_owned(async move { phantom.run(&CancellationToken::new()).await }));
+        };
+        RUNTIME.block_on(stream::iter(0..count).for_each_concurrent(16, join));
+        self._phantoms.push(leave.drop_guard());
+        self.settle(count);
+    }
+
+    /// The median and the worst, for 99% and for all, as cells of a table.
+    pub fn drills(&self, sidecars: usize) -> String {
+        let drill = |_| {
+            self.settle(sidecars);
+            std::thread::sleep(Duration::from_secs(1));
+            let drill: Value =
+                serde_json::from_str(&self.picket.run("incident drill --server s-0 --json").stdout).unwrap();
+            assert_eq!(drill["sidecars"], sidecars);
+            drill
+        };
+        let drills: Vec<_> = (0..DRILLS).map(drill).collect();
+        let cell = |key: &str| {
+            let mut times: Vec<_> = drills.iter().map(|drill| drill[key].as_u64().unwrap()).collect();
+            times.sort_unstable();
+            format!("{} ms ({})", times[DRILLS / 2], times[DRILLS - 1])
+        };
+        format!("{} | {}", cell("most_ms"), cell("all_ms"))
+    }
+
+    fn lose_a_replica(&mut self, sidecars: usize) -> f64 {
+        self.settle(sidecars);
+        let started = Instant::now();
+        self.second.process.stop(Signal::SIGKILL);
+        until("all are on the other", || {
+            self.picket.psql("SELECT count(DISTINCT replica) FROM sidecars").success() == "1\n"
+        });
+        self.picket.cli("disconnect s-1 --reason benchmark --wait --timeout 60s");
+        started.elapsed().as_secs_f64()
+    }
+}
+
+pub fn run(sizes: &[usize], processes: Option<usize>) {
+    println!(
+        "| Sidecars | 99% acknowledged | All | Memory for each stream | A replica dies: all are back and disconnected |\n|---|---|---|---|---|"
+    );
+    for &size in sizes {
+        let mut fleet = Fleet::new();
+        let before = fleet.memory_kib();
+        fleet.add_phantoms(size);
+        let (times, memory) = (fleet.drills(size), (fleet.memory_kib() - before) / size as f64);
+        println!("| {size} | {times} | {memory:.0} KiB | {:.1} s |", fleet.lose_a_replica(size));
+    }
+    if let Some(size) = processes {
+        let mut fleet = Fleet::new();
+        let _sidecars: Vec<_> = (0..size)
+            .map(|number| fleet.picket.sidecar_of(&fleet.urls().join(","), &format!("own-{number}"), "", &[]))
+            .collect();
+        println!("| {size} real processes | {} | | {:.1} s |", fleet.drills(size), fleet.lose_a_replica(size));
+    }
+}

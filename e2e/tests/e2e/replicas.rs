@@ -1,0 +1,208 @@
+//! Several control planes on one Postgres, and the keys and certificates that they share.
+
+use picket_e2e::process::Signal;
+use picket_e2e::records::{Scribe, call, now};
+
+use crate::*;
+
+fn row(picket: &Picket, folder: &str) -> Value {
+    picket.rows("fleet list").into_iter().find(|row| row["id"] == picket.identity(folder)["sidecar_id"]).unwrap()
+}
+
+#[test]
+fn replicas_start_together_on_a_new_database_and_hand_sidecars_over_as_they_stop() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().untrusted("s", &server).up();
+    picket.psql("CREATE DATABASE fresh").success();
+    let url = picket.read("home/database.url").replace("/postgres?", "/fresh?");
+    let mut replicas = std::thread::scope(|threads| {
+        ["a", "b", "c"]
+            .map(|name| threads.spawn(|| picket.replica(name, &["--database-url", &url])))
+            .map(|it| it.join().unwrap())
+    });
+    let through = |name: &str, words: &str| picket.cli(&format!("--dir {name} {words}"));
+    through("a", "apply -f registry.yaml");
+    through("b", "server approve s --yes");
+    picket.write("own.token", through("c", "fleet token --profile default"));
+    let sidecar = picket.sidecar_of(&format!("{},{}", replicas[0].grpc_url, replicas[1].grpc_url), "own", "", &[]);
+    let client = sidecar.client(STATELESS).token(Some(through("c", "caller token ana").trim()));
+    client.call("s__echo", json!({})).result();
+
+    assert!(replicas[0].process.stop(Signal::SIGTERM).success());
+    through("c", "disconnect s --reason test --wait --timeout 60s");
+    client.call("s__echo", json!({})).refused_by("disconnect");
+    assert!(replicas[1].process.stop(Signal::SIGTERM).success());
+    assert_has!(through("c", "fleet list"), "out of reach");
+}
+
+#[test]
+fn keys_are_encrypted_in_postgres_and_a_wrong_key_stops_a_replica() {
+    let picket = Registry::default().up();
+    let dump = Ran::of(std::process::Command::new("pg_dump").arg(picket.read("home/database.url"))).success();
+    let in_hex: String = "PRIVATE KEY".bytes().map(|byte| format!("{byte:02x}")).collect();
+    assert_lacks!(dump, "PRIVATE KEY", in_hex, picket.read("home/wrapping.key"));
+
+    let serve = |key: &str| {
+        picket.write("other.key", key);
+        let mut command = picket.command();
+        command.args([
+            "serve",
+            "--dir",
+            "other",
+            "--api",
+            "127.0.0.1:0",
+            "--grpc",
+            "127.0.0.1:0",
+            "--key-file",
+            "other.key",
+        ]);
+        Ran::of(command.env("PICKET_DATABASE_URL", picket.read("home/database.url"))).failure()
+    };
+    assert_has!(serve(&"made-up ".repeat(8)), "other.key is not this database's");
+    assert_has!(serve("short"), "32 random bytes");
+
+    let old = picket.read("home/wrapping.key");
+    picket.write("old.key", format!("\u{feff}{old}\r\n"));
+    picket.write("home/wrapping.key", "another made-up key, long enough to do");
+    picket.kill_control_plane();
+    let _serving = picket.serve(&["--previous-key-file", "old.key"]);
+    assert_has!(serve(&old), "is not this database's");
+    until("the sidecar is back", || {
+        picket.psql("SELECT count(*) FROM sidecars s JOIN replicas r ON r.id = replica WHERE beat > 0 AND r.seen_at = (SELECT max(seen_at) FROM replicas)").success() == "1\n"
+    });
+}
+
+#[test]
+fn keys_rotate_while_calls_flow_and_the_old_ones_then_count_for_nothing() {
+    let (server, off) = (Fixture::http(STATELESS), Fixture::http(STATELESS));
+    let mut picket =
+        Registry::default().untrusted("s", &server).untrusted("off", &off).profile(json!({"lease": "9s"})).approved();
+    let second = picket.replica("second", &[]);
+    let (sidecar, mut old) = (picket.sidecar_of(&second.grpc_url, "own", "", &[]), Scribe::enrol(&picket));
+    picket.sidecar("asleep", "", &[]).process.stop(Signal::SIGTERM);
+    old.write(call("before", now(), json!({})));
+    picket.cli("disconnect off --reason test --wait");
+    picket.write("before.json", picket.cli("audit checkpoint"));
+    let (before, client) = (picket.identity("own"), sidecar.client(STATELESS));
+
+    std::thread::scope(|threads| {
+        let rotating = threads.spawn(|| [(); 2].map(|()| picket.run("keys rotate")));
+        while !rotating.is_finished() {
+            client.call("s__echo", json!({})).result();
+            client.call("off__echo", json!({})).refused_by("disconnect");
+        }
+        rotating
+            .join()
+            .unwrap()
+            .iter()
+            .for_each(|ran| assert!(ran.ok && ran.stderr.contains("new join token to come back: 2"), "{ran:?}"));
+    });
+    until("it trusts only the newest", || picket.identity("own")["anchors"]["serial"] == 5);
+    assert_lacks!(
+        picket.identity("own"),
+        before["anchors"]["keys"][0].as_str().unwrap(),
+        before["certificate"].to_string()
+    );
+    let batch = old.batch(call("after", now(), json!({})));
+    assert_eq!(old.send(batch).unwrap_err().code(), tonic::Code::Unauthenticated);
+    picket.cli("reconnect off");
+    until("a reconnect under the new key is taken", || client.call("off__echo", json!({})).is_ok());
+    picket.cli("audit verify --checkpoint before.json");
+
+    let id = picket.identity("asleep")["sidecar_id"].clone();
+    picket.write("asleep.token", picket.cli("fleet token --profile default"));
+    picket.sidecar("asleep", "", &[]).client(STATELESS).call("s__echo", json!({})).result();
+    assert_eq!(picket.identity("asleep")["sidecar_id"], id);
+    picket.restart(Signal::SIGTERM, &[]);
+    assert_lacks!(picket.up.log(), "starts afresh");
+}
+
+#[test]
+fn a_rotation_waits_for_a_sidecar_that_is_cut_off() {
+    let picket = Registry::default().up();
+    let cable = Cable::to(picket.text("grpc_url"));
+    let _sidecar = picket.sidecar_of(&cable.url, "own", "", &[]);
+    cable.cut();
+    assert_has!(picket.run("keys rotate --timeout 2s").failure(), "lack the new keys", "--force");
+    assert_eq!(picket.rows("keys show")[0]["rotations"], 0);
+    picket.cli("keys rotate --timeout 1s --force");
+    assert_eq!(picket.rows("keys show")[0]["rotations"], 1);
+}
+
+#[test]
+fn a_certificate_renews_itself_and_one_that_is_not_renewed_stops_working() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().untrusted("s", &server).env("PICKET_CERTIFICATE_LIFETIME", "9s").approved();
+    let mut idle = Scribe::enrol(&picket);
+    idle.write(call("first", now(), json!({})));
+    let certificate = picket.identity("home/sidecar")["certificate"].clone();
+    std::fs::remove_file(picket.path("home/join.token")).unwrap();
+    until("the idle one has expired", || {
+        let batch = idle.batch([]);
+        idle.send(batch).is_err_and(|status| status.message().contains("has expired"))
+    });
+    assert_ne!(picket.identity("home/sidecar")["certificate"], certificate);
+    picket.cli("disconnect s --reason test --wait --timeout 60s");
+    picket.client(STATELESS).call("s__echo", json!({})).refused_by("disconnect");
+    picket.audit("--defence disconnect", 1);
+}
+
+#[test]
+fn a_revoked_sidecar_stops_and_cannot_come_back_or_write() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().untrusted("s", &server).approved();
+    let (second, mut scribe) = (picket.replica("second", &[]), Scribe::enrol(&picket));
+    let mut sidecar = picket.sidecar_of(&second.grpc_url, "own", "", &[]);
+    scribe.write(call("first", now(), json!({})));
+    for id in [&row(&picket, "own")["id"], &picket.audit("--id first", 1)[0]["sidecar"]] {
+        picket.cli(&format!("fleet revoke {} --reason stolen", id.as_str().unwrap()));
+    }
+    until("it has heard", || sidecar.process.log().contains("this sidecar has been revoked"));
+    sidecar.client(STATELESS).call("s__echo", json!({})).refused_by("lease");
+    assert!(server.calls().is_empty());
+    let batch = scribe.batch(call("second", now(), json!({})));
+    assert_eq!(scribe.send(batch).unwrap_err().code(), tonic::Code::PermissionDenied);
+    assert_has!(picket.run("disconnect s --reason test --wait --timeout 1s").failure(), "it has been revoked");
+    assert_has!(picket.run("fleet revoke sc-none --reason typo").failure(), "there is no sidecar");
+
+    sidecar.process.stop(Signal::SIGKILL);
+    let mut identity = picket.identity("own");
+    identity["anchors"]["authorities"] = json!([identity["certificate"]]);
+    picket.write("own/identity.json", identity);
+    let mut again = process::Running::start(
+        peers::command(&picket.sidecar_words("own")).args(["--listen", "127.0.0.1:0"]),
+        picket.path("again.log"),
+    );
+    again.wait_for("it has tried to enrol again", |it| {
+        it.log().contains("cannot enrol: this sidecar has been revoked").then_some(())
+    });
+}
+
+#[test]
+fn a_sidecar_gets_only_its_own_profile_and_writes_only_its_own_records() {
+    let (open, secret) = (Fixture::http(STATELESS), Fixture::http(STATELESS));
+    let picket = Registry::default()
+        .untrusted("open", &open)
+        .untrusted("hidden", &secret)
+        .profile(json!({"servers": ["open"]}))
+        .approved();
+    picket.write("other.yaml", resource("Profile", "other", &json!({"servers": ["hidden"]})));
+    picket.cli("apply -f other.yaml");
+    picket.sidecar("own", "", &[]).process.stop(Signal::SIGKILL);
+    let mut identity = picket.identity("own");
+    identity["profile"] = "other".into();
+    picket.write("own/identity.json", identity);
+    let mut command = peers::command(&picket.sidecar_words("own"));
+    let mut liar = process::Running::start(command.args(["--listen", "127.0.0.1:0"]), picket.path("liar.log"));
+    liar.wait_for("it is sent its real profile", |it| {
+        it.log().contains("from the control plane failed: it is for profile default").then_some(())
+    });
+    assert_lacks!(picket.read("own/policy.parts") + &picket.read("home/sidecar/policy.parts"), "hidden");
+
+    let [mut victim, mut forger] = [(); 2].map(|()| Scribe::enrol(&picket));
+    victim.write(call("same", now(), json!({"decision": "allowed"})));
+    forger.head = victim.head;
+    forger.write(call("same", now(), json!({"decision": "refused", "defence": "rules"})));
+    let rows = picket.audit("--id same", 2);
+    assert!(rows[0]["sidecar"] != rows[1]["sidecar"] && rows.iter().any(|row| row["outcome"] == "ok"));
+}
