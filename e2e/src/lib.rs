@@ -10,7 +10,6 @@
 
 mod cable;
 mod client;
-mod collector;
 mod domain;
 mod fixture;
 mod operator;
@@ -25,7 +24,6 @@ use std::time::{Duration, Instant};
 
 pub use cable::Cable;
 pub use client::{Client, Reply, Stream};
-pub use collector::{Collector, attribute};
 pub use domain::Domain;
 pub use fixture::{Answer, Call, Fixture, Pki, Received, claims, text};
 pub use operator::{Hook, Operator};

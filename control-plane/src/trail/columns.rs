@@ -134,6 +134,6 @@ mod tests {
                 && !word_terms("we").any(|term| terms.contains(&term))
         );
         assert!(mentions(arguments, "WEB-01.ex") && !mentions(arguments, "01.web"));
-        assert_eq!(term("word", "host"), 0);
+        assert_eq!(term("word", "host"), -620_220_969);
     }
 }

@@ -13,6 +13,7 @@ mod callers;
 mod carriers;
 mod catalog;
 mod changes;
+mod collector;
 mod conformance;
 mod conformance_auth;
 mod credentials;
@@ -50,4 +51,5 @@ mod upstreams;
 
 use picket_e2e::*;
 
+use collector::{Collector, attribute};
 use scripts::*;

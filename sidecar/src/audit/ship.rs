@@ -57,7 +57,8 @@ async fn keep_up(
         if sent > 0 || through == spool.last() {
             backoff.reset();
         }
-        if through >= synced && sent > 0 {
+        // The control plane can also want records that are gone, and only the next one will show it the gap.
+        if (through >= synced) == (sent > 0) {
             sleep_until(started + GAP).await;
         }
         _ = timeout(PROBE, async {

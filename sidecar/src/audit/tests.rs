@@ -84,7 +84,8 @@ fn under_simulation_each_record_is_stored_once_or_falls_in_a_gap_that_a_restore_
                 2 if seed % 2 == 0 => store = backup.clone(),
                 3..12 => {
                     spool.prune(told).unwrap();
-                    let batch = spool.read(&mut place, told, spool.last().min(told + rng.u64(..12))).unwrap();
+                    let batch =
+                        spool.read(&mut place, told, spool.last() - rng.u64(..=(spool.last() - told).min(12))).unwrap();
                     if is_calm || rng.u8(..4) > 0 {
                         let fresh = batch.beyond(head(&store)).unwrap();
                         if !fresh.records.is_empty() && fresh.after != head(&store) {

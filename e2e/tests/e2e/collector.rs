@@ -1,6 +1,5 @@
 //! A real OpenTelemetry collector, Rotel, and all that it has passed on.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use opentelemetry_proto::tonic::collector::logs::v1::logs_service_server::{LogsService, LogsServiceServer};
@@ -13,6 +12,7 @@ use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value};
 use opentelemetry_proto::tonic::{logs::v1::LogRecord, metrics::v1::Metric, trace::v1::Span};
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use tonic::codec::CompressionEncoding::Gzip;
 use tonic::{Request, Response, Status};
 
 use crate::process::Running;
@@ -91,12 +91,12 @@ impl Collector {
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let sink = format!("http://{}", listener.local_addr().unwrap());
         let services = tonic::transport::Server::builder()
-            .add_service(LogsServiceServer::from_arc(kept.clone()))
-            .add_service(TraceServiceServer::from_arc(kept.clone()))
-            .add_service(MetricsServiceServer::from_arc(kept.clone()));
+            .add_service(LogsServiceServer::from_arc(kept.clone()).accept_compressed(Gzip))
+            .add_service(TraceServiceServer::from_arc(kept.clone()).accept_compressed(Gzip))
+            .add_service(MetricsServiceServer::from_arc(kept.clone()).accept_compressed(Gzip));
         RUNTIME
             .spawn(async { services.serve_with_incoming(tonic::transport::server::TcpIncoming::from(listener)).await });
-        let (mut command, path) = (peers::collector(), |name: &str| PathBuf::from(dir.path()).join(name));
+        let (mut command, path) = (peers::collector(), |name: &str| dir.path().join(name));
         command.args([
             "start",
             "--otlp-grpc-endpoint",
@@ -106,9 +106,7 @@ impl Collector {
             "--exporter",
             "otlp",
         ]);
-        command
-            .args(["--otlp-exporter-endpoint", &sink, "--otlp-exporter-compression", "none", "--pid-file"])
-            .arg(path("pid"));
+        command.args(["--otlp-exporter-endpoint", &sink, "--pid-file"]).arg(path("pid"));
         let mut process = Running::start(&mut command, path("collector.log"));
         process.wait_for("the collector listens", |_| std::net::TcpStream::connect(&address).ok());
         Self { url: format!("http://{address}"), kept, _process: process, _dir: dir }
