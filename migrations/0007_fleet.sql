@@ -35,20 +35,43 @@ ALTER TABLE sidecars SET (fillfactor = 40),
     ADD replica text,
     -- The serial number of the anchors that it holds.
     ADD anchors bigint NOT NULL DEFAULT 0,
+    -- The processes that last acknowledged as it. If the earlier one does so again, the later is a copy: that is shut
+    -- out, and counts as holding its policy until its lease ends.
+    ADD run text,
+    ADD earlier_run text,
+    ADD copy_run text,
+    ADD copy_policy bigint,
+    ADD copy_until timestamptz,
     ADD revoked_at timestamptz;
 CREATE INDEX sidecars_revoked ON sidecars (revoked_at) WHERE revoked_at IS NOT NULL;
 ALTER TABLE server_health DROP CONSTRAINT server_health_sidecar_fkey,
     ADD FOREIGN KEY (sidecar) REFERENCES sidecars ON DELETE CASCADE;
 CREATE INDEX server_health_by_sidecar ON server_health (sidecar);
 
+-- A stream whose sidecar has opened another is no longer accounted for, so its replica must end it.
+CREATE TABLE replaced_streams (
+    replica text NOT NULL,
+    stream text NOT NULL,
+    PRIMARY KEY (replica, stream)
+);
+CREATE FUNCTION note_replaced_stream() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO replaced_streams VALUES (OLD.replica, OLD.stream) ON CONFLICT DO NOTHING;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER replaced AFTER UPDATE ON sidecars FOR EACH ROW WHEN (OLD.stream <> NEW.stream)
+    EXECUTE FUNCTION note_replaced_stream();
+
 DROP VIEW fleet;
 CREATE VIEW fleet AS
-SELECT s.id, s.profile, s.hostname, s.version, s.policy_number, s.refusal, s.anchors, s.revoked_at,
+SELECT s.id, s.profile, s.hostname, s.version, s.refusal, s.anchors, s.revoked_at,
+       CASE WHEN copy_until > now() THEN least(copy_policy, policy_number) ELSE policy_number END AS policy_number,
+       CASE WHEN copy_until > now() THEN copy_until END AS copy_until,
        greatest(s.seen_at, c.seen_at) AS seen_at,
-       greatest(s.lease_until, r.lease_until) AS lease_until,
+       greatest(s.lease_until, r.lease_until, copy_until) AS lease_until,
        p.number AS newest_policy,
        coalesce(c.seen_at > now() - interval '15 seconds', false) AS connected,
-       coalesce(greatest(s.lease_until, r.lease_until) > now(), false) AS leased
+       coalesce(greatest(s.lease_until, r.lease_until, copy_until) > now(), false) AS leased
 FROM sidecars s
     LEFT JOIN policies p USING (profile)
     LEFT JOIN replicas c ON c.id = s.replica

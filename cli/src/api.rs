@@ -160,6 +160,7 @@ impl Api {
             all.extend(page.items);
             cursor = page.next_cursor;
             if cursor.is_none() || all.len() >= most {
+                all.truncate(most);
                 return Ok(all);
             }
         }

@@ -10,6 +10,9 @@ const TICKS_PER_SWEEP: u32 = 60;
 pub async fn run(store: Store, metrics: Metrics) {
     for tick in (0..TICKS_PER_SWEEP).cycle() {
         _ = store.expire_approvals().await;
+        if tick % 5 == 0 {
+            _ = store.end_lost_drills().await;
+        }
         if metrics.is_watched && tick % 5 == 0 {
             let vitals = store.vitals().await;
             *metrics.vitals.lock() = vitals.unwrap_or_default();

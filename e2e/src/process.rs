@@ -18,8 +18,9 @@ fn stat(pid: u32) -> Option<Vec<String>> {
     (fields[0] != "Z").then_some(fields)
 }
 
+/// Its first thread can end before the others, which still hold its sockets.
 pub fn is_alive(pid: u32) -> bool {
-    stat(pid).is_some()
+    stat(pid).is_some() || fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|threads| threads.count() > 1)
 }
 
 pub fn descendants(pid: u32) -> Vec<u32> {

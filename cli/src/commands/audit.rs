@@ -76,8 +76,7 @@ impl Command {
 async fn follow(api: &Api, query: &AuditQuery, limit: usize, format: Format) -> anyhow::Result<()> {
     let print = |row: &AuditRow| format.one(row, |row| output::line(cells(row, query.shadowed).join("  ")));
     let mut cursor = api.page::<AuditRow>(&["audit", "tail"], query, None, 1).await?.next_cursor;
-    let mut past: Vec<AuditRow> = api.search(&["audit"], query, limit).await?;
-    past.truncate(limit);
+    let past: Vec<AuditRow> = api.search(&["audit"], query, limit).await?;
     past.iter().rev().try_for_each(print)?;
     let (shown, mut was_away): (HashSet<_>, _) =
         (past.into_iter().map(|row| (row.id, row.decision.as_str())).collect(), false);

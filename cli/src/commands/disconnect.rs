@@ -5,9 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use picket_control_plane::api::{Disconnected, Nothing, WhichTool};
 use picket_control_plane::registry::Seconds;
+use picket_proto::policy::Disconnect;
+use serde_json::json;
 
 use crate::api::{Api, Because, Why};
-use crate::{output, rollout};
+use crate::output::{self, Format};
+use crate::rollout;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["name", "publisher", "caller"]))]
@@ -37,6 +40,8 @@ pub struct Options {
     /// How long --wait waits
     #[arg(long, default_value = "10s", requires = "wait", value_name = "TIME")]
     timeout: Seconds,
+    #[command(flatten)]
+    format: Format,
 }
 
 impl Subject {
@@ -60,20 +65,34 @@ impl Subject {
     }
 }
 
-pub async fn disconnect(api: &Api, Options { subject, because, wait, timeout }: Options) -> anyhow::Result<()> {
+pub async fn disconnect(api: &Api, Options { subject, because, wait, timeout, format }: Options) -> anyhow::Result<()> {
     let (started, is_caller, is_publisher) = (Instant::now(), subject.caller.is_some(), subject.publisher.is_some());
+    let say = |text: String| if format.json { Ok(()) } else { output::line(text) };
     let (what, Disconnected { revision, disconnects, .. }) = subject.send(api, "disconnect", &because.into()).await?;
     let servers =
         is_publisher.then(|| format!(": {}", output::joined(disconnects.iter().filter_map(|it| it.target.server()))));
-    output::line(format!("Disconnected {what}{}. `picket reconnect` lifts this.", servers.unwrap_or_default()))?;
-    if !wait {
-        return rollout::settle(api, revision).await;
+    say(format!("Disconnected {what}{}. `picket reconnect` lifts this.", servers.unwrap_or_default()))?;
+    let (end, lagging) = match wait {
+        true => rollout::wait(api, revision, Duration::from_secs(timeout.0.into()), |it| it.behind, usize::MAX).await?,
+        false => rollout::wait(api, revision, rollout::PATIENCE, |it| it.connected_behind, rollout::NAMED).await?,
+    };
+    let (took, verb) = (started.elapsed().as_millis(), if is_caller { "serve" } else { "reach" });
+    // A sidecar that has a later policy has acknowledged this one too, even if the later one lifts it.
+    let standing: Vec<Disconnect> = api.list(&["disconnects"]).await?;
+    ensure!(
+        disconnects.iter().all(|it| standing.contains(it)),
+        "{what} has been reconnected meanwhile; `picket log` says by whom"
+    );
+    format.one(&json!({"disconnects": disconnects, "sidecars": end.sidecars, "behind": end.behind, "lagging": lagging, "ms": took}), |_| Ok(()))?;
+    if wait {
+        ensure!(
+            end.behind == 0,
+            "sidecars that may still {verb} {what}: {}; run this again to go on waiting",
+            end.behind
+        );
+        say(format!("No sidecar can {verb} {what} now (sidecars: {}; {took} ms).", end.sidecars))?;
     }
-    let end = rollout::wait(api, revision, Duration::from_secs(timeout.0.into()), |it| it.behind, usize::MAX).await?;
-    let verb = if is_caller { "serve" } else { "reach" };
-    ensure!(end.behind == 0, "sidecars that may still {verb} {what}: {}; run this again to go on waiting", end.behind);
-    let took = started.elapsed().as_millis();
-    Ok(output::line(format!("No sidecar can {verb} {what} now (sidecars: {}; {took} ms).", end.sidecars))?)
+    Ok(())
 }
 
 pub async fn reconnect(api: &Api, subject: Subject, why: &Why) -> anyhow::Result<()> {

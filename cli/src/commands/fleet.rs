@@ -44,7 +44,11 @@ impl Command {
                     .lease_until
                     .filter(|_| it.leased)
                     .map(|until| format!(" If it is cut off, it can serve until {until}."));
-                Ok(output::line(format!("Revoked sidecar {id} on {}.{}", it.hostname, lease.unwrap_or_default()))?)
+                Ok(output::line(format!(
+                    "Revoked sidecar {id} on {}. Records that it has not sent stay in its spool.{}",
+                    it.hostname,
+                    lease.unwrap_or_default()
+                ))?)
             }
             Self::Token { profile, lifetime, why, format } => {
                 let token: Token =
@@ -58,6 +62,7 @@ impl Command {
 fn row(sidecar: &SidecarView) -> [String; 7] {
     let state = match (&sidecar.refusal, sidecar.connected, sidecar.leased) {
         _ if sidecar.revoked_at.is_some() => "revoked".into(),
+        _ if sidecar.copy_until.is_some() => "copied".into(),
         (Some(refusal), true, _) => format!("refusing updates: {refusal}"),
         (None, true, _) => "connected".into(),
         (_, false, true) => "out of reach".into(),

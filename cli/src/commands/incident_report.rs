@@ -74,7 +74,9 @@ fn why_missing(it: &Missing) -> String {
     let reasons = [
         (it.awaited > 0).then(|| format!("{} records have yet to arrive", it.awaited)),
         (it.lost > 0).then(|| format!("{} records were lost in a restore", it.lost)),
-        it.is_silent.then(|| format!("it is not answering, and may hold records; last seen {}", or_dash(it.seen_at))),
+        it.is_silent.then(|| {
+            format!("it is not answering or has been copied, and may hold records; last seen {}", or_dash(it.seen_at))
+        }),
     ];
     reasons.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
@@ -219,8 +221,28 @@ fn csv(Report { incident: it, calls, later_writes }: &Report) -> anyhow::Result<
     let mut row =
         |cells: &[&str]| csv.write_record(cells.iter().chain(&[""; 14]).take(HEADER.len()).map(|text| cell(text)));
     row(&HEADER)?;
+    let about = format!(
+        "server {} of publisher {}, from {} to {}; profiles: {}",
+        it.server,
+        it.publisher,
+        it.since,
+        it.until,
+        joined(&it.profiles)
+    );
+    row(&["about", &it.at.exact(), "", "", &about])?;
+    for off in &it.disconnects {
+        row(&[
+            "disconnect",
+            &Time::from_millis(off.at).exact(),
+            "",
+            "",
+            &format!("{} by {}: {}", off.target, off.by, off.reason),
+        ])?;
+    }
     it.caveats.iter().try_for_each(|caveat| row(&["caveat", "", "", "", caveat]))?;
-    it.missing.iter().try_for_each(|it| row(&["missing", &given(it.seen_at), "", &it.sidecar, &why_missing(it)]))?;
+    it.missing.iter().try_for_each(|it| {
+        row(&["missing", &given(it.seen_at), "", &it.sidecar, &format!("on {}: {}", it.hostname, why_missing(it))])
+    })?;
     it.credentials.iter().try_for_each(|credential| row(&["credential", "", "", "", credential]))?;
     it.changes.iter().try_for_each(|it| row(&["change", &it.at.exact(), "", "", &it.what]))?;
     for Exposed { caller, profile, calls, writes, refused, first, .. } in &it.callers {

@@ -126,6 +126,7 @@ pub fn state(server: &Server) -> &'static str {
     let has_come = |time: Option<Time>| time.is_some_and(|time| time <= Time::now());
     match () {
         () if server.disconnect.is_some() => "disconnected",
+
         () if has_come(server.spec.deprecation.as_ref().map(|window| window.sunset)) => "sunset",
         () if has_come(server.lapses) => "lapsed",
         () => server.standing.as_str(),
@@ -136,7 +137,9 @@ fn list(servers: &[Server], format: Format) -> anyhow::Result<()> {
     let header = ["NAME", "STATE", "HEALTH", "TRUST", "TOOLS", "HELD", "PUBLISHER", "PROFILES"];
     format.list(servers, "There are no servers; add one with `picket apply`.", header, |it| {
         let (health, trust) = (it.health.to_string(), it.entry.trust.to_string());
-        let (tools, held) = (it.tools.to_string(), (it.open_reviews + it.flagged).to_string());
+        let off = Some(it.disconnected_tools.len()).filter(|off| *off > 0).map(|off| format!(" ({off} off)"));
+        let (tools, held) =
+            (format!("{}{}", it.tools, off.unwrap_or_default()), (it.open_reviews + it.flagged).to_string());
         [it.name.to_string(), state(it).into(), health, trust, tools, held, it.publisher.clone(), joined(&it.profiles)]
     })?;
     for server in servers.iter().filter(|_| !format.json) {

@@ -45,6 +45,8 @@ pub struct Hub {
     store: Store,
     replica: Mutex<Arc<Replica>>,
     feeds: Mutex<HashMap<ProfileName, Arc<Feed>>>,
+    /// What ends each stream, by its id.
+    pub streams: Mutex<HashMap<String, CancellationToken>>,
     pub news: watch::Sender<News>,
     wake: Notify,
     hushed_until: Mutex<Instant>,
@@ -56,7 +58,16 @@ impl Hub {
         let replica = Arc::new(Replica { id: store.add_replica().await?, over: stop.child_token() }).into();
         let (feeds, news, wake, hushed_until) =
             (Mutex::default(), watch::Sender::default(), Notify::new(), Instant::now().into());
-        let hub = Arc::new(Self { store, replica, feeds, news, wake, hushed_until, stop: stop.clone() });
+        let hub = Arc::new(Self {
+            store,
+            replica,
+            feeds,
+            streams: Mutex::default(),
+            news,
+            wake,
+            hushed_until,
+            stop: stop.clone(),
+        });
         let own = hub.clone();
         tokio::spawn(
             stop.run_until_cancelled_owned(async move { tokio::join!(own.listen(), own.keep_reading(metrics)) }),
@@ -113,10 +124,10 @@ impl Hub {
     }
 
     async fn keep_reading(&self, metrics: Metrics) {
-        let (mut beat, mut was_failing) = (0, false);
+        let (mut beat, mut ended, mut was_failing) = (0, Vec::new(), false);
         loop {
             let late = |_| Err(Error::Internal("Postgres does not answer".into()));
-            let next = timeout(READ_TIMEOUT, self.read(&mut beat)).await.unwrap_or_else(late);
+            let next = timeout(READ_TIMEOUT, self.read(&mut beat, &mut ended)).await.unwrap_or_else(late);
             match (&next, std::mem::replace(&mut was_failing, next.is_err())) {
                 (Ok(_), _) => *metrics.heard.lock() = Instant::now().into(),
                 (Err(error), false) => tracing::error!("no lease can be renewed: {error}"),
@@ -128,7 +139,7 @@ impl Hub {
     }
 
     /// Returns when to read again.
-    async fn read(&self, beat: &mut i64) -> Result<Instant> {
+    async fn read(&self, beat: &mut i64, ended: &mut Vec<String>) -> Result<Instant> {
         let (now, replica) = (Instant::now(), self.replica());
         let feeds = {
             let mut feeds = self.feeds.lock();
@@ -142,7 +153,7 @@ impl Hub {
                 feed.is_wanted.swap(false, Relaxed) || latest.as_ref().is_none_or(|offer| offer.stale_at() <= now);
             Wanted { profile: profile.to_string(), held, is_due }
         });
-        let Some(round) = self.store.round(&replica.id, *beat, wanted.collect()).await? else {
+        let Some(round) = self.store.round(&replica.id, *beat, wanted.collect(), ended).await? else {
             // Each sidecar's next Hello brings what the database has lost.
             tracing::warn!(
                 "Postgres has been restored, or has given this replica up; every sidecar is to connect again"
@@ -154,6 +165,8 @@ impl Hub {
             return Ok(now);
         };
         *beat += 1;
+        *ended = round.replaced;
+        ended.iter().filter_map(|stream| self.streams.lock().get(stream).cloned()).for_each(|stream| stream.cancel());
         let authority = self.store.authority_of(&round.news.keyring_id).await?;
         for grant in round.grants {
             let Some(feed) = feeds.get(&grant.profile) else { continue };

@@ -17,7 +17,7 @@ use super::Service;
 use super::hub::{Feed, Replica};
 use super::offer::{Offer, PartSet, parts_of};
 use crate::authority::Certified;
-use crate::store::{Note, revoked};
+use crate::store::{Note, revoked, tidy};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// A sidecar has the length of its lease, within these bounds, to acknowledge a policy. Then its stream is ended, so
@@ -49,11 +49,20 @@ struct Held {
 }
 
 pub async fn run(service: Service, certified: Certified, incoming: Streaming<SidecarMessage>, updates: Updates) {
-    let note = Note { sidecar: certified.sidecar.id.clone(), stream: token::random_id::<8>(), ..Note::default() };
-    let stream =
-        Stream { replica: service.hub.replica(), service, certified, note: note.into(), answer_by: None.into() };
+    let (id, replica) = (token::random_id::<8>(), service.hub.replica());
+    let (note, over) = (
+        Note { sidecar: certified.sidecar.id.clone(), stream: id.clone(), ..Note::default() },
+        replica.over.child_token(),
+    );
+    let stream = Stream { replica, service, certified, note: note.into(), answer_by: None.into() };
     stream.service.metrics.streams.add(1, &[]);
-    let end = stream.replica.over.run_until_cancelled(Box::pin(stream.converse(incoming, &updates))).await;
+    stream.service.hub.streams.lock().insert(id.clone(), over.clone());
+    let end = tokio::select! {
+        biased;
+        () = over.cancelled() => None,
+        end = Box::pin(stream.converse(incoming, &updates)) => Some(end),
+    };
+    stream.service.hub.streams.lock().remove(&id);
     stream.service.metrics.streams.add(-1, &[]);
     if let Some(Err(status)) = &end {
         tracing::info!("the stream of sidecar {} ended: {}", stream.certified.sidecar.id, status.message());
@@ -61,9 +70,7 @@ pub async fn run(service: Service, certified: Certified, incoming: Streaming<Sid
     let (written, waited) = oneshot::channel();
     stream.service.notes.add(Note { has_ended: true, ..stream.note.lock().clone() }, Some(written));
     _ = timeout(FAREWELL, waited).await;
-    if let Err(status) =
-        end.unwrap_or_else(|| Err(Status::unavailable("the replica is stopping, or Postgres has been restored")))
-    {
+    if let Err(status) = end.unwrap_or_else(|| Err(Status::unavailable("the replica has asked it to connect again"))) {
         _ = timeout(FAREWELL, updates.send(Err(status))).await;
     }
 }
@@ -86,8 +93,9 @@ impl Stream {
     }
 
     async fn greet(&self, hello: Hello) -> Result<(Arc<Feed>, Held), Status> {
-        let (store, sidecar, stream) = (&self.service.store, &self.certified.sidecar, self.note.lock().stream.clone());
-        let disconnects = store.meet(sidecar, &hello, &self.replica.id, &stream).await?;
+        self.note.lock().run = format!("{:.64}", tidy(&hello.run));
+        let (store, sidecar, note) = (&self.service.store, &self.certified.sidecar, self.note.lock().clone());
+        let disconnects = store.meet(sidecar, &hello, &self.replica.id, &note).await?;
         let (feed, policy) = (self.service.hub.join(&sidecar.profile).await?, hello.policy.unwrap_or_default());
         let same = feed.latest.borrow().clone().filter(|offer| offer.policy.signed.signature == policy.signature);
         let parts = same.map_or_else(|| parts_of(&policy), |offer| offer.policy.parts.clone());

@@ -183,9 +183,9 @@ impl Store {
 
     /// In every profile. A caller who signs in may not have been seen yet, so an unknown name is only warned of.
     pub async fn disconnect_caller(&self, name: &str, actor: &Actor) -> Result<Disconnected> {
-        if name.trim() != name || name.len() > MAX_CALLER_BYTES {
+        if name.trim() != name || !(1..=MAX_CALLER_BYTES).contains(&name.len()) {
             return Err(Error::Invalid(format!(
-                "a caller's name is at most {MAX_CALLER_BYTES} bytes, with no space at either end"
+                "a caller's name is 1 to {MAX_CALLER_BYTES} bytes, with no space at either end"
             )));
         }
         let mut change = self.change(actor).await?;

@@ -38,12 +38,28 @@ impl Store {
         let timed =
             self.time(revision, started, Drill { at, by: actor.name.clone(), server, ..Drill::default() }).await;
         let mut change = self.change(actor).await?;
-        let is_left_over = |at: i64| at < Time::now().millis() - 6 * PATIENCE.as_millis() as i64;
-        change.lift(|it| it.id == id || it.target == Target::Canary && is_left_over(it.at)).await?;
+        change.lift(|it| it.id == id).await?;
         if let Ok(drill) = &timed {
             query("INSERT INTO drills (drill) VALUES ($1)").bind(Json(drill)).execute(change.db()).await?;
         }
         change.commit().await.and(timed)
+    }
+
+    /// Lets back what was off for a drill whose replica stopped.
+    pub async fn end_lost_drills(&self) -> Result<()> {
+        let lost = query_scalar(
+            "SELECT id FROM disconnects WHERE reconnect IS NULL AND (is_drill OR statement #>> '{target,kind}' = 'canary')
+                 AND (statement ->> 'at')::bigint < $1",
+        );
+        let lost: Vec<String> =
+            lost.bind(Time::now().millis() - 2 * PATIENCE.as_millis() as i64).fetch_all(&self.pool).await?;
+        if !lost.is_empty() {
+            let actor = Actor::system("its drill was cut short");
+            let mut change = self.change(&actor).await?;
+            change.lift(|it| lost.contains(&it.id)).await?;
+            change.commit().await?;
+        }
+        Ok(())
     }
 
     async fn time(&self, revision: Revision, started: Instant, mut drill: Drill) -> Result<Drill> {

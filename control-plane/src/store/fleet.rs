@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use picket_proto::grpc::{Acknowledgement, Hello};
 use picket_proto::policy::{Disconnect, Manifest, Millis};
 use picket_proto::signing;
-use sqlx::{query, query_as};
+use sqlx::{query, query_as, query_scalar};
 
 use super::change::Reach;
 use super::{Store, disconnects, document, documents, log, tidy};
@@ -19,6 +19,7 @@ use crate::error::{Error, Result};
 pub struct Note {
     pub sidecar: String,
     pub stream: String,
+    pub run: String,
     pub acknowledgement: Option<Acknowledgement>,
     /// The end of the last lease that it was sent.
     pub lease_until: Option<Millis>,
@@ -53,13 +54,7 @@ impl Store {
 
     /// Notes a sidecar's new stream, and returns the ids of the disconnects that it holds. It may have restarted, so
     /// its waiting calls are void until it reports them again.
-    pub async fn meet(
-        &self,
-        sidecar: &Sidecar,
-        hello: &Hello,
-        replica: &str,
-        stream: &str,
-    ) -> Result<BTreeSet<String>> {
+    pub async fn meet(&self, sidecar: &Sidecar, hello: &Hello, replica: &str, note: &Note) -> Result<BTreeSet<String>> {
         let held = hello.disconnects.iter().filter_map(|signed| signing::unchecked(signed).ok());
         let ids: BTreeSet<_> = held.map(|it: Disconnect| it.id).collect();
         let met = query_as(
@@ -71,14 +66,30 @@ impl Store {
                  VALUES ($1, $2, $3, $4, $5, $6, $7, now()) ON CONFLICT (id) DO UPDATE
                  SET (hostname, version, replica, stream, anchors, seen_at) = ($3, $4, $5, $6, $7, now()),
                      lease_until = greatest(s.lease_until, (SELECT lease_until FROM rounds r WHERE (r.replica, r.profile) = (s.replica, s.profile)))
-                 WHERE s.revoked_at IS NULL RETURNING id)
+                 WHERE s.revoked_at IS NULL AND s.copy_run IS DISTINCT FROM $9 RETURNING id)
              SELECT (SELECT count(*) FROM disconnects WHERE id = ANY ($8)), number, signature FROM met LEFT JOIN policies ON profile = $2",
         );
         let met =
             met.bind(&sidecar.id).bind(sidecar.profile.as_str()).bind(tidy(&hello.hostname)).bind(tidy(&hello.version));
-        let met = met.bind(replica).bind(stream).bind(hello.anchors.cast_signed()).bind(Vec::from_iter(&ids));
-        let (known, number, signature): (i64, Option<i64>, Option<Vec<u8>>) =
-            met.fetch_optional(&self.pool).await?.ok_or_else(revoked)?;
+        let met = met
+            .bind(replica)
+            .bind(&note.stream)
+            .bind(hello.anchors.cast_signed())
+            .bind(Vec::from_iter(&ids))
+            .bind(&note.run);
+        let Some((known, number, signature)): Option<(i64, Option<i64>, Option<Vec<u8>>)> =
+            met.fetch_optional(&self.pool).await?
+        else {
+            let is_revoked =
+                query_scalar("SELECT revoked_at IS NOT NULL FROM sidecars WHERE id = $1").bind(&sidecar.id);
+            let copy =
+                "another process has this sidecar's identity, so --state-dir is a copy; give this one a new folder";
+            return Err(if is_revoked.fetch_one(&self.pool).await? {
+                revoked()
+            } else {
+                Error::Forbidden(copy.into())
+            });
+        };
         let other = hello.policy.as_ref().filter(|policy| Some(&policy.signature) != signature.as_ref());
         let keys = self.authority().keyring.keys()?;
         let theirs = other.and_then(|policy| signing::open::<Manifest>(&keys, policy).ok());
@@ -137,10 +148,16 @@ impl Store {
                  UPDATE sidecars s SET seen_at = now(),
                      policy_number = coalesce(n.number, policy_number), anchors = coalesce(n.anchors, s.anchors),
                      refusal = nullif(coalesce(n.refusal, s.refusal), ''),
+                     run = coalesce(n.run, s.run),
+                     earlier_run = CASE WHEN n.run = earlier_run THEN NULL WHEN n.run <> s.run THEN s.run ELSE earlier_run END,
+                     copy_run = CASE WHEN n.run = earlier_run THEN s.run ELSE copy_run END,
+                     copy_policy = CASE WHEN (n.run = earlier_run) IS NOT TRUE THEN copy_policy
+                         WHEN copy_until > now() THEN least(copy_policy, policy_number) ELSE policy_number END,
+                     copy_until = CASE WHEN n.run = earlier_run THEN greatest(lease_until, copy_until) ELSE copy_until END,
                      stream = CASE WHEN NOT has_ended THEN s.stream END, replica = CASE WHEN NOT has_ended THEN replica END,
                      lease_until = CASE WHEN NOT has_surrendered THEN greatest(lease_until, to_timestamp(until / 1000.0::float8)) END
-                 FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[], $6::text[], $7::text[], $8::bigint[], $9::bool[], $10::bool[])
-                     n (id, stream, number, anchors, spooled, chain, refusal, until, has_ended, has_surrendered)
+                 FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[], $6::text[], $7::text[], $8::bigint[], $9::bool[], $10::bool[], $11::text[])
+                     n (id, stream, number, anchors, spooled, chain, refusal, until, has_ended, has_surrendered, run)
                  WHERE s.id = n.id AND s.stream = n.stream RETURNING s.id, chain, spooled)
              INSERT INTO spools SELECT * FROM noted WHERE spooled > 0
              ON CONFLICT (sidecar, chain) DO UPDATE SET seq = excluded.seq WHERE spools.seq <> excluded.seq",
@@ -155,6 +172,7 @@ impl Store {
         .bind(column(notes, |it| it.lease_until))
         .bind(column(notes, |it| it.has_ended))
         .bind(column(notes, |it| it.has_surrendered))
+.bind(column(notes, |it| it.acknowledgement.as_ref().map(|_| &it.run)))
         .persistent(false)
         .execute(&self.pool)
         .await?;

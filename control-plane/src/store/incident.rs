@@ -64,7 +64,8 @@ impl Store {
                  SELECT opened_at AS at, format('%s %s was seen to %s (review %s, %s)', kind, name,
                      CASE WHEN previous IS NULL THEN 'be new' ELSE 'have changed' END, id, status) AS what
                  FROM reviews WHERE server = $1 AND proposed_by IS NULL
-                 UNION ALL SELECT at, format('%s by %s', action, operator) || coalesce(': ' || reason, '')
+                 UNION ALL SELECT at, concat(action, CASE WHEN action LIKE '%connect' THEN ' of tool ' || (after::json ->> 'tool') END,
+                     ' by ', operator, ': ' || reason)
                  FROM changes WHERE name = $1 AND kind = 'server') r
              WHERE at >= $2::timestamptz AND at < $3::timestamptz ORDER BY at LIMIT $4",
         );
@@ -119,7 +120,8 @@ impl Store {
              SELECT to_json(r) FROM (
                  SELECT id AS sidecar, profile, hostname, seen_at, coalesce(lost.records, 0) AS lost,
                      CASE WHEN greatest(seen_at, lease_until) >= $2::timestamptz THEN coalesce(b.records, 0) ELSE 0 END AS awaited,
-                     coalesce(lease_until >= $2::timestamptz AND (NOT connected OR policy_number < newest_policy), false) AS is_silent
+                     coalesce(lease_until >= $2::timestamptz AND (NOT connected OR policy_number < newest_policy)
+                         OR id IN (SELECT id FROM sidecars WHERE copy_until >= $2::timestamptz), false) AS is_silent
                  FROM fleet LEFT JOIN audit_backlog b ON b.sidecar = id LEFT JOIN lost ON lost.sidecar = id WHERE profile = ANY ($1)) r
              WHERE awaited > 0 OR lost > 0 OR is_silent ORDER BY sidecar LIMIT $3",
         );

@@ -52,6 +52,8 @@ pub struct Round {
     pub issued_at: Millis,
     pub grants: Vec<Grant>,
     pub news: News,
+    /// This replica's streams whose sidecars have opened others.
+    pub replaced: Vec<String>,
 }
 
 impl Store {
@@ -62,7 +64,13 @@ impl Store {
 
     /// Reads policies afresh and records a lease for each; none if Postgres does not know the replica by this beat.
     /// The row lock makes a disconnect either follow the lease's record, or be in the policy that it is for.
-    pub async fn round(&self, replica: &str, beat: i64, wanted: Vec<Wanted>) -> Result<Option<Round>> {
+    pub async fn round(
+        &self,
+        replica: &str,
+        beat: i64,
+        wanted: Vec<Wanted>,
+        ended: &[String],
+    ) -> Result<Option<Round>> {
         let round = query(
             "WITH beat AS (UPDATE replicas SET beat = $2 + 1, seen_at = now() WHERE id = $1 AND beat >= $2 RETURNING id),
              due AS (
@@ -71,6 +79,7 @@ impl Store {
              noted AS (
                  INSERT INTO rounds AS r SELECT id, profile, now() + make_interval(secs => lease_seconds) FROM beat, due
                  ON CONFLICT (replica, profile) DO UPDATE SET lease_until = greatest(r.lease_until, excluded.lease_until)),
+             ended AS (DELETE FROM replaced_streams WHERE replica = $1 AND stream = ANY ($6)),
              sizes AS (
                  SELECT profile, count(*) AS sidecars FROM sidecars
                  WHERE EXISTS (SELECT FROM due) AND replica IN (SELECT id FROM replicas WHERE seen_at > now() - interval '15 seconds' OR id = $1)
@@ -80,6 +89,7 @@ impl Store {
                  FROM approvals WHERE reported = 'pending' AND granted IS NOT NULL GROUP BY sidecar)
              SELECT json_build_object(
                  'issued_at', floor(extract(epoch FROM now()) * 1000)::bigint,
+                 'replaced', ARRAY(SELECT stream FROM replaced_streams WHERE replica = $1 AND stream <> ALL ($6)),
                  'grants', ARRAY(
                      SELECT json_build_object(
                          'profile', profile, 'number', number, 'signature', encode(signature, 'hex'), 'disconnects', disconnects,
@@ -94,7 +104,7 @@ impl Store {
         );
         let (profiles, held, is_due): (Vec<_>, Vec<_>, Vec<_>) =
             wanted.into_iter().map(|it| (it.profile, it.held, it.is_due)).collect();
-        document(&self.pool, round.bind(replica).bind(beat).bind(profiles).bind(held).bind(is_due)).await
+        document(&self.pool, round.bind(replica).bind(beat).bind(profiles).bind(held).bind(is_due).bind(ended)).await
     }
 
     /// Any sidecar that is still down as its own counts as holding the last lease that it signed.
@@ -102,7 +112,7 @@ impl Store {
         let mut transaction = self.pool.begin().await?;
         query("SELECT FROM replicas WHERE id = $1 FOR UPDATE").bind(id).execute(&mut *transaction).await?;
         let retire = query(
-            "WITH gone AS (DELETE FROM replicas WHERE id = $1)
+            "WITH gone AS (DELETE FROM replicas WHERE id = $1), ended AS (DELETE FROM replaced_streams WHERE replica = $1)
              UPDATE sidecars s SET stream = NULL, replica = NULL, seen_at = f.seen_at, lease_until = f.lease_until
              FROM fleet f WHERE f.id = s.id AND s.replica = $1",
         );

@@ -92,7 +92,7 @@ mod tests {
         let check = |(index, (seal, rows)): (usize, &(Seal, Vec<Filed>))| {
             let mut check =
                 Check::new(seal, index.checked_sub(1).map(|index| &spans[index].0), index + 1 == spans.len(), horizon);
-            rows.iter().filter(|row| row.at >= horizon).for_each(|row| check.row(row));
+            rows.iter().for_each(|row| check.row(row));
             check.finish()
         };
         spans.iter().enumerate().flat_map(check).map(|flaw| flaw.kind).collect()

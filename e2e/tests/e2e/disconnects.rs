@@ -123,3 +123,26 @@ fn a_publisher_is_cut_off_with_whatever_it_adds() {
     client.call("newcomer__echo", json!({})).result();
     client.call("second__echo", json!({})).refused_by("disconnect");
 }
+
+#[test]
+fn waiting_outlasts_a_replica_and_fails_if_the_disconnect_was_lifted_meanwhile() {
+    let picket = Registry::default().untrusted("s", &Fixture::http(STATELESS)).approved();
+    let thaw = |signal| process::signal(picket.pid("sidecar"), signal);
+    thaw(process::Signal::SIGSTOP);
+    assert_has!(
+        picket.run("disconnect s --reason test --wait --timeout 1s --json").stdout,
+        r#""behind":1"#,
+        r#""lease_until":"20"#
+    );
+    let mut waiting = process::Running::start(
+        picket.command().args("disconnect s --reason test --wait --timeout 60s".split(' ')),
+        picket.path("wait.log"),
+    );
+    waiting.wait_for("it waits", |it| it.log().contains("Acknowledged by 0 of 1").then_some(()));
+    picket.kill_control_plane();
+    let _serving = picket.serve(&[]);
+    picket.cli("reconnect s");
+    thaw(process::Signal::SIGCONT);
+    until("it has failed", || waiting.log().contains("has been reconnected meanwhile"));
+    assert_lacks!(waiting.log(), "No sidecar can");
+}

@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::{fs, thread};
 
 use parking_lot::Mutex;
@@ -29,7 +29,9 @@ struct Scene {
     cable: Cable,
     honest: Fixture,
     vendor: Fixture,
-    /// No call that started after this may have reached the vendor.
+    /// When the vendor last received a call.
+    reached_at: Arc<AtomicI64>,
+    /// No call that started after this may have reached the vendor, nor any other much later.
     off_since: Option<i64>,
     picket: Picket,
 }
@@ -42,6 +44,9 @@ impl Scene {
     fn with(lease: &str, prelude: impl FnOnce(&Picket) -> String) -> Self {
         let (honest, vendor) = (Fixture::http(STATELESS), Fixture::http(HANDSHAKE));
         honest.writing_tool("write");
+        let reached_at = Arc::new(AtomicI64::new(0));
+        let own = reached_at.clone();
+        vendor.tool("echo", move |_| text(own.fetch_max(now(), SeqCst).to_string()));
         let registry = Registry::default().untrusted("honest", &honest).untrusted("vendor", &vendor);
         let picket = registry.profile(json!({"lease": lease, "approvals": "none"})).approved();
         let cable = Cable::to(picket.text("grpc_url"));
@@ -63,7 +68,8 @@ impl Scene {
                 }
             })
         });
-        let scene = Self { load, threads: threads.into(), sidecar, cable, honest, vendor, off_since: None, picket };
+        let scene =
+            Self { load, threads: threads.into(), sidecar, cable, honest, vendor, reached_at, off_since: None, picket };
         until("the vendor is in use", || scene.vendor.calls().len() > 3);
         scene
     }
@@ -119,6 +125,7 @@ impl Scene {
         let arguments =
             |server: &Fixture| server.calls().into_iter().map(|call| call.json["params"]["arguments"].clone());
         assert!(arguments(&self.vendor).all(|call| call["at"].as_i64() <= self.off_since));
+        assert!(Some(self.reached_at.load(SeqCst) - 2000) <= self.off_since);
         let mut rows = HashMap::<_, Vec<_>>::new();
         for row in self.picket.rows("audit search --since 20m --limit 100000") {
             rows.entry(row["arguments"]["n"].as_u64()).or_default().push(row["decision"].clone());

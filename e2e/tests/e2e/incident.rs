@@ -93,3 +93,19 @@ fn a_drill_times_the_fleet_lets_its_canary_back_and_counts_in_the_posture() {
     assert_eq!(picket.rows("incident list").iter().map(|it| &it["reason"]).collect::<Vec<_>>(), ["for-real"]);
     client.call("canary__echo", json!({})).refused_by("disconnect");
 }
+
+#[test]
+fn a_drill_whose_replica_dies_still_lets_its_server_back() {
+    let picket = Registry::default().untrusted("canary", &Fixture::http(STATELESS)).approved();
+    let (client, frozen) = (picket.client(STATELESS), picket.sidecar("frozen", "", &[]));
+    process::signal(frozen.process.pid(), Signal::SIGSTOP);
+    let _drill = process::Running::start(
+        picket.command().args(["incident", "drill", "--server", "canary"]),
+        picket.path("drill.log"),
+    );
+    until("the canary is off", || !client.call("canary__echo", json!({})).is_ok());
+    picket.kill_control_plane();
+    let _serving = picket.serve(&[]);
+    until("it is back", || client.call("canary__echo", json!({})).is_ok());
+    assert_has!(picket.cli("log"), "its drill was cut short");
+}

@@ -206,3 +206,40 @@ fn a_sidecar_gets_only_its_own_profile_and_writes_only_its_own_records() {
     let rows = picket.audit("--id same", 2);
     assert!(rows[0]["sidecar"] != rows[1]["sidecar"] && rows.iter().any(|row| row["outcome"] == "ok"));
 }
+
+#[test]
+fn a_stream_that_postgres_no_longer_accounts_for_is_ended() {
+    let picket = Registry::default().untrusted("s", &Fixture::http(STATELESS)).approved();
+    // As a Hello does that was held up until its sidecar had connected again.
+    picket.psql("UPDATE sidecars SET stream = 'late'; UPDATE sidecars SET stream = NULL, replica = NULL").success();
+    until("it is on record again", || row(&picket, "home/sidecar")["connected"] == true);
+    assert_has!(picket.cli("disconnect s --reason test --wait"), "sidecars: 1");
+}
+
+#[test]
+fn a_copy_of_a_state_folder_is_shut_out_and_counted_and_a_stale_one_serves_nothing() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().untrusted("s", &server).approved();
+    let mut original = picket.sidecar("own", "", &[]);
+    let copy_to = |name: &str| {
+        Ran::of(std::process::Command::new("cp").arg("-a").arg(picket.path("own")).arg(picket.path(name))).success()
+    };
+    _ = ["copy", "stale"].map(copy_to);
+    let mut copy = picket.sidecar("copy", "", &[]);
+    until("one is shut out", || [&original, &copy].iter().any(|it| it.process.log().contains("--state-dir is a copy")));
+    if original.process.log().contains("--state-dir is a copy") {
+        std::mem::swap(&mut original, &mut copy);
+    }
+    original.client(STATELESS).call("s__echo", json!({})).result();
+    picket.audit("", 1);
+    copy.client(STATELESS).call("s__echo", json!({})).refused_by("lease");
+    assert_has!(picket.cli("fleet list"), "copied");
+    assert_has!(picket.cli("incident report s --since 1h"), "has been copied");
+
+    [original, copy].iter_mut().for_each(|it| _ = it.process.stop(Signal::SIGKILL));
+    let stale = picket.sidecar("stale", "", &[]);
+    until("it has found the fork", || stale.process.log().contains("other records under this spool's numbers"));
+    assert_has!(stale.client(STATELESS).call("s__echo", json!({})).refused_by("audit"), "give this sidecar a new one");
+    assert_eq!(server.calls().len(), 1);
+    assert_has!(picket.run("disconnect s --reason test --wait --timeout 1s").failure(), "a copy of it");
+}

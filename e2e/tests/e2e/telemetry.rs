@@ -103,6 +103,6 @@ fn prometheus_can_read_every_series_that_the_dashboard_and_the_alerts_name() {
 
     assert_eq!([&own, &central].map(|address| get(address, "/readyz").0), [200; 2]);
     replica.process.stop(Signal::SIGKILL);
-    until("the sidecar is not ready", || get(&own, "/readyz").1.contains("lease has run out"));
+    until("the sidecar is not ready", || get(&own, "/readyz").1.contains("has run out"));
     assert_eq!(["/healthz", "/readyz"].map(|path| get(&own, path).0), [200, 503]);
 }

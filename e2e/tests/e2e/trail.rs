@@ -55,6 +55,10 @@ fn verify_finds_what_someone_with_the_database_has_done() {
             "removed",
         ),
         ("UPDATE audit_chains SET sidecar = 'sc-another'", "not this registry's"),
+        (
+            "SELECT audit_open_week('1969-12-22Z'); INSERT INTO audit_records SELECT chain, seq, '1969-12-23Z', now(), hash, body FROM audit_records WHERE seq = 41",
+            "record 41: ",
+        ),
         ("DELETE FROM audit_chains", "a seal is missing"),
         (
             r#"INSERT INTO audit_horizon VALUES (true, '{"before":9999999999999}', ''); DELETE FROM audit_records"#,

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail};
 use opentelemetry_proto::tonic::collector::logs::v1::logs_service_client::LogsServiceClient;
 use picket_proto::audit::Batch;
 use picket_proto::otlp;
@@ -22,6 +22,7 @@ const GAP: Duration = Duration::from_millis(50);
 const PROBE: Duration = Duration::from_secs(600);
 /// How often a full disk is tried again.
 const CRAMPED: Duration = Duration::from_millis(500);
+const FORKED: &str = "the control plane has other records under this spool's numbers, so --state-dir is a copy or an old backup; give this sidecar a new one";
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Runs for ever.
@@ -48,11 +49,10 @@ async fn keep_up(
     let (mut batch, mut place, mut synced) = (Batch { chain: spool.chain.clone(), ..Batch::default() }, None, 0);
     loop {
         let (started, sent) = (Instant::now(), batch.records.len());
-        let through = export(client, batch).await?;
-        ensure!(
-            through <= spool.last(),
-            "the control plane has records that this spool lacks; was --state-dir copied?"
-        );
+        let Some(through) = export(client, batch).await?.filter(|through| *through <= spool.last()) else {
+            spool.condemn(FORKED);
+            bail!(FORKED);
+        };
         spool.stored.send_replace(through);
         if sent > 0 || through == spool.last() {
             backoff.reset();
@@ -78,9 +78,13 @@ async fn keep_up(
     }
 }
 
-async fn export(client: &mut LogsServiceClient<Channel>, batch: Batch) -> anyhow::Result<u64> {
+/// The last record that is stored; none if the chain has forked.
+async fn export(client: &mut LogsServiceClient<Channel>, batch: Batch) -> anyhow::Result<Option<u64>> {
     let response = timeout(EXPORT_TIMEOUT, client.export(otlp::encode(batch))).await?;
+    if response.as_ref().is_err_and(|status| status.code() == tonic::Code::FailedPrecondition) {
+        return Ok(None);
+    }
     let response = response.map_err(|status| anyhow!(crate::sync::cause(&status)))?;
     let through = response.metadata().get(otlp::STORED_HEADER).and_then(|value| value.to_str().ok()?.parse().ok());
-    through.context("the control plane did not say what it has stored")
+    through.map(Some).context("the control plane did not say what it has stored")
 }

@@ -134,6 +134,11 @@ impl Spool {
         self.writer.lock().has_room(Some(self.limit))
     }
 
+    /// Refuses every record from now on, and so every call.
+    pub fn condemn(&self, why: &str) {
+        self.writer.lock().broken = Some(why.into());
+    }
+
     pub fn is_cramped(&self) -> bool {
         self.writer.lock().is_cramped
     }

@@ -14,7 +14,10 @@ pub fn no_policy() -> Refusal {
 }
 
 pub fn lapsed() -> Refusal {
-    Refusal::new(Defence::Lease, "this sidecar's lease has run out, and its control plane has not renewed it")
+    Refusal::new(
+        Defence::Lease,
+        "this sidecar's lease has run out or been withdrawn, and its control plane has not renewed it",
+    )
 }
 
 pub fn unlisted(server: &str) -> Refusal {

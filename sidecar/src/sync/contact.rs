@@ -8,7 +8,7 @@ use anyhow::Context;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use picket_proto::grpc::Update;
-use picket_proto::token::JoinToken;
+use picket_proto::token::{self, JoinToken};
 use rand::seq::SliceRandom;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
@@ -24,7 +24,7 @@ use crate::files;
 /// After so many failures in a row, the certificate may be what is wrong.
 const FAILURES_TO_ENROL: u32 = 4;
 
-/// How often a sidecar that has been revoked asks again.
+/// How often a sidecar that has been shut out asks again.
 const REVOKED: Duration = Duration::from_secs(60);
 
 /// Where the control plane is, and how it has been answering.
@@ -93,13 +93,14 @@ impl Files {
 
 pub struct Contact {
     pub route: Arc<Route>,
+    pub run: String,
     identity: ArcSwap<Identity>,
     files: Option<Files>,
 }
 
 impl Contact {
     pub fn new(route: Arc<Route>, identity: Identity, files: Option<Files>) -> Self {
-        Self { route, identity: Arc::new(identity).into(), files }
+        Self { route, run: token::random_id::<8>(), identity: Arc::new(identity).into(), files }
     }
 
     pub fn identity(&self) -> Arc<Identity> {
@@ -151,7 +152,8 @@ impl Contact {
                 Ok(End::Renewed) => tracing::info!("renewed this sidecar's certificate"),
                 Err(status) if status.code() == Code::PermissionDenied => {
                     _ = party.surrender();
-                    route.troubled(endpoint, cause(&status));
+                    tracing::error!("every call is refused, because {}", status.message());
+                    *route.trouble.lock() = Some(cause(&status));
                     route.settled.cancel();
                     tokio::time::sleep(REVOKED).await;
                 }

@@ -62,7 +62,11 @@ pub async fn converse(
 ) -> Result<End, Status> {
     let ((outbox, outgoing), Statements { policy, disconnects }) = (mpsc::channel(4), party.statements());
     let (version, anchors) = (env!("CARGO_PKG_VERSION").to_owned(), contact.identity().anchors.serial);
-    send(&outbox, Message::Hello(Hello { version, hostname: hostname(), policy, disconnects, anchors })).await;
+    send(
+        &outbox,
+        Message::Hello(Hello { version, hostname: hostname(), policy, disconnects, anchors, run: contact.run.clone() }),
+    )
+    .await;
     let mut client = FleetClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let silent = |_| Status::deadline_exceeded("it has gone silent");
     let mut updates =

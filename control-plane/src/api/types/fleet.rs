@@ -59,6 +59,8 @@ pub struct SidecarView {
     pub leased: bool,
     pub lease_until: Option<Time>,
     pub revoked_at: Option<Time>,
+    /// Set if a second process has used its identity. That one is shut out, and holds a lease until then.
+    pub copy_until: Option<Time>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

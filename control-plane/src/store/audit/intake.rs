@@ -20,6 +20,7 @@ pub struct Stored {
     pub added: u64,
 }
 
+const DAY: Millis = 86_400_000;
 const COPY: &str =
     "COPY audit_records (chain, seq, at, hash, body, call_id, decision, server, tool, caller, defence, access,
     scope, approved, whole, identity, shadowed, terms) FROM STDIN (FORMAT csv)";
@@ -103,7 +104,11 @@ impl Store {
             locked.await?.ok_or_else(revoked)?;
         let signed = statement.map(|statement| Signed { statement, signature: signature.unwrap_or_default() });
         let mut seal = self.open_seal(&mut transaction, chain, owner, signed).await?;
-        let (before, earliest) = (seal.last, now - self.retention());
+        let (before, mut earliest) = (seal.last, now - self.retention());
+        // Another replica may keep less. None keeps less than a day, so this is seldom asked.
+        if seal.last_at < now - DAY && !batch.records.is_empty() {
+            earliest = earliest.max(self.horizon(&mut *transaction).await?);
+        }
         let (after, added, filing) = tokio::task::block_in_place(|| {
             let fresh = batch.beyond(before).map_err(|bad| match bad {
                 BadBatch::Altered(_) => Error::Invalid(bad.to_string()),

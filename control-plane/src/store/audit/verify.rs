@@ -55,11 +55,11 @@ impl Walk<'_> {
                 "SELECT ",
                 super::filed!(),
                 " FROM audit_records r
-                 WHERE chain = $1 AND seq BETWEEN $2 AND $3 AND r.at >= $4::timestamptz ORDER BY seq"
+                 WHERE chain = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq"
             ));
             let rows =
                 rows.bind(id).bind(before.map_or(i64::MIN, |before| before.last.seq.cast_signed().saturating_add(1)));
-            let rows = rows.bind(if is_last { i64::MAX } else { last }).bind(Time::from_millis(self.horizon).exact());
+            let rows = rows.bind(if is_last { i64::MAX } else { last });
             let mut rows = rows.fetch(&mut *self.db);
             while let Some(row) = rows.try_next().await? {
                 check.row(&row);
