@@ -83,7 +83,8 @@ CREATE TABLE audit_records (
 CREATE INDEX audit_by_chain ON audit_records (chain, seq);
 CREATE INDEX audit_by_call ON audit_records (call_id);
 CREATE INDEX audit_by_time ON audit_records (at, seq, chain) WHERE decision IS NOT NULL;
-CREATE INDEX audit_by_arrival ON audit_records (stored_at) WHERE decision IS NOT NULL;
+-- Decisions too, but by a condition that only a tail has, or other searches would read the whole of this small index.
+CREATE INDEX audit_by_arrival ON audit_records (stored_at) WHERE whole IS NOT NULL;
 CREATE INDEX audit_by_server ON audit_records (server, at, seq, chain) WHERE decision IS NOT NULL;
 CREATE INDEX audit_by_caller ON audit_records (caller, at, seq, chain) WHERE decision IS NOT NULL;
 CREATE INDEX audit_by_defence ON audit_records (defence, at, seq, chain) WHERE defence IS NOT NULL;

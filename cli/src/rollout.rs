@@ -11,8 +11,8 @@ use crate::output::{self, note};
 
 pub const PATIENCE: Duration = Duration::from_secs(5);
 const PROGRESS: Duration = Duration::from_millis(500);
-/// A count costs more in a larger fleet, and must not slow what it waits for.
-const POLL_PER_SIDECAR: Duration = Duration::from_micros(8);
+/// A count costs more in a larger fleet, and must not slow what it waits for, so there are few until the end is near.
+const POLL_PER_SIDECAR: Duration = Duration::from_micros(40);
 const SLOWEST_POLL: Duration = Duration::from_millis(250);
 /// A command that was not asked to wait names no more than this.
 pub const NAMED: usize = 10;
@@ -55,7 +55,7 @@ pub async fn wait(
             note(format!("Acknowledged by {} of {} sidecars.", now.sidecars - now.behind, now.sidecars));
             shown = (waited, now.behind);
         }
-        sleep((waited / 8).max(POLL_PER_SIDECAR * now.sidecars).clamp(Duration::from_millis(10), SLOWEST_POLL)).await;
+        sleep((waited / 8).max(POLL_PER_SIDECAR * now.behind).clamp(Duration::from_millis(10), SLOWEST_POLL)).await;
     }
 }
 

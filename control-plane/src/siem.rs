@@ -15,6 +15,7 @@ use tonic::transport::Channel;
 
 use crate::metrics::Metrics;
 use crate::store::{Outgoing, Store};
+use crate::trail::Filed;
 
 const IDLE: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(2);
@@ -76,7 +77,7 @@ impl Siem {
 
 fn logs(records: Vec<Outgoing>) -> ExportLogsServiceRequest {
     let text = |key: &str, text: String| attribute(key, Value::StringValue(text));
-    let record = |Outgoing { sidecar, profile, name, seq, at, hash, body, columns, .. }: Outgoing| {
+    let record = |Outgoing { sidecar, profile, name, record: Filed { seq, at, hash, body, columns }, .. }: Outgoing| {
         let severity = if columns.defence.is_some() { SeverityNumber::Warn } else { SeverityNumber::Info };
         let event_name = if columns.decision.is_some() { "picket.decision" } else { "picket.outcome" };
         let attributes = [

@@ -289,6 +289,8 @@ pub struct Pin {
 pub struct Lease {
     pub profile: ProfileName,
     pub policy_number: u64,
+    /// [`Signed::digest`] of that policy, since a restore can give its number to another.
+    pub policy_digest: String,
     pub issued_at: Millis,
     pub expires_at: Millis,
     /// How many sidecars of the profile are connected, and so share each tenant's quota.

@@ -3,6 +3,7 @@
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::grpc::Signed;
 use crate::policy::{Disconnect, Lease, Manifest, Reconnect};
@@ -56,6 +57,16 @@ pub enum SigningError {
 
 fn signed_bytes<S: Statement>(statement: &str) -> Vec<u8> {
     [S::PURPOSE, "\n", statement].concat().into_bytes()
+}
+
+impl Signed {
+    /// SHA-256, in hex, of its signature's length, its signature and its text.
+    pub fn digest(&self) -> String {
+        let length = (self.signature.len() as u64).to_be_bytes();
+        hex::encode(
+            Sha256::new().chain_update(length).chain_update(&self.signature).chain_update(&self.statement).finalize(),
+        )
+    }
 }
 
 pub struct SigningKey(Ed25519KeyPair);

@@ -22,7 +22,7 @@ const POLL: Duration = Duration::from_secs(1);
 const GAP: Duration = Duration::from_millis(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// About what one sidecar's share of a rollout costs, and the most that audit intake waits for one.
-const PER_STREAM: Duration = Duration::from_micros(400);
+const PER_STREAM: Duration = Duration::from_millis(1);
 const LONGEST_HUSH: Duration = Duration::from_secs(2);
 
 /// This process, for as long as Postgres remembers it.
@@ -39,6 +39,7 @@ pub struct Feed {
     /// Marked only when the policy changes, so that a renewal wakes no stream.
     pub urgent: watch::Sender<()>,
     is_wanted: AtomicBool,
+    is_faulty: AtomicBool,
 }
 
 pub struct Hub {
@@ -175,7 +176,17 @@ impl Hub {
                 *self.hushed_until.lock() = now + self.rollout_time().min(LONGEST_HUSH);
             }
             let is_urgent = grant.statement.is_some();
-            feed.latest.send_replace(Some(Offer::new(grant, round.issued_at, now, last.as_ref(), &authority)?.into()));
+            // One profile's trouble must not keep the others from their leases.
+            match Offer::new(grant, round.issued_at, now, last.as_ref(), &authority) {
+                Ok(offer) => _ = feed.latest.send_replace(Some(offer.into())),
+                Err(error) => {
+                    if !feed.is_faulty.swap(true, Relaxed) {
+                        tracing::error!("{error}; no lease is given for it until it is changed");
+                    }
+                    continue;
+                }
+            }
+            feed.is_faulty.store(false, Relaxed);
             feed.urgent.send_if_modified(|()| is_urgent);
         }
         if *self.news.borrow() != round.news {

@@ -47,7 +47,7 @@ impl LogsService for Service {
             batch.ok_or_else(|| Status::invalid_argument("these logs are not a batch of Picket audit records"))?;
         // A transaction that is dropped part way could go back to the pool open, so this one runs to its end.
         let service = self.clone();
-        let store = async move { service.intake.store_audit(&sidecar, &batch, service.hub.calm()).await };
+        let store = async move { service.intake.store_audit(&sidecar, &batch, || service.hub.calm()).await };
         let stored = tokio::spawn(store).await.map_err(|error| Status::internal(error.to_string()))??;
         self.metrics.stored.add(stored.added, &[]);
         let mut response = Response::new(ExportLogsServiceResponse::default());

@@ -28,6 +28,7 @@ pub fn parts_of(policy: &Signed) -> PartSet {
 pub struct Published {
     pub signed: Signed,
     pub number: u64,
+    digest: String,
     pub parts: PartSet,
     pub disconnects: BTreeSet<String>,
     texts: Mutex<HashMap<String, String>>,
@@ -90,15 +91,34 @@ impl Offer {
         let Grant { profile, number, signature, statement, disconnects, lease_seconds, sidecars } = grant;
         let published = statement.map(|statement| {
             let signed = Signed { statement, signature };
-            let parts = parts_of(&signed);
+            // The lease will vouch for it, so whoever can write to Postgres must not be able to choose it.
+            let manifest = signing::open::<Manifest>(&authority.keyring.keys()?, &signed)
+                .ok()
+                .filter(|it| it.profile == profile && it.number == number);
+            let forged = || {
+                Error::Internal(format!("the stored policy of profile {profile} is not one that this registry signed"))
+            };
+            let parts = Arc::new(manifest.ok_or_else(forged)?.servers.into_iter().map(|member| member.part).collect());
             let parts = last.map(|last| last.parts.clone()).filter(|last| *last == parts).unwrap_or(parts);
-            Arc::new(Published { signed, number, parts, disconnects, texts: Mutex::default(), lifts: Mutex::default() })
+            let (digest, texts, lifts) = (signed.digest(), Mutex::default(), Mutex::default());
+            Ok::<_, Error>(Arc::new(Published { signed, number, digest, parts, disconnects, texts, lifts }))
         });
+        let policy = published
+            .transpose()?
+            .or(last.cloned())
+            .ok_or_else(|| Error::Internal("a policy has no statement".into()))?;
         let expires_at = issued_at + Millis::from(lease_seconds) * 1000;
         Ok(Self {
-            policy: published.or(last.cloned()).ok_or_else(|| Error::Internal("a policy has no statement".into()))?,
             token_key: authority.token_keys.at(Holder::Profile(profile.as_str(), lease_seconds), issued_at)?.0,
-            lease: authority.signer.sign(&Lease { profile, policy_number: number, issued_at, expires_at, sidecars }),
+            lease: authority.signer.sign(&Lease {
+                profile,
+                policy_number: number,
+                policy_digest: policy.digest.clone(),
+                issued_at,
+                expires_at,
+                sidecars,
+            }),
+            policy,
             expires_at,
             read_at,
             lifetime: Duration::from_secs(lease_seconds.unsigned_abs().into()),

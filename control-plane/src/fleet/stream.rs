@@ -127,7 +127,7 @@ impl Stream {
             }
             if keyring_id != authority.id {
                 // Each will connect again with its new certificate, so they take turns.
-                due = due.min(now + (parts.hub.rollout_time() * 10).mul_f64(rand::random()));
+                due = due.min(now + (parts.hub.rollout_time() * 4).mul_f64(rand::random()));
                 keyring_id = authority.id.clone();
             }
             let is_news =

@@ -13,8 +13,8 @@ use crate::api::{Drill, NewDrill, Page, Paging, Revision};
 use crate::error::{Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(10);
-/// A count costs more in a larger fleet, and must not slow what it times.
-const POLL: (Duration, Duration) = (Duration::from_millis(10), Duration::from_micros(8));
+/// The least wait, and that for each sidecar that lags: a count must not slow what it times.
+const POLL: (Duration, Duration) = (Duration::from_millis(10), Duration::from_micros(60));
 const NAMED: u32 = 20;
 
 impl Store {
@@ -64,7 +64,7 @@ impl Store {
 
     async fn time(&self, revision: Revision, started: Instant, mut drill: Drill) -> Result<Drill> {
         while drill.all_ms.is_none() && started.elapsed() < PATIENCE {
-            tokio::time::sleep(POLL.0.max(POLL.1 * drill.sidecars)).await;
+            tokio::time::sleep(POLL.0.max(POLL.1 * drill.behind).max(started.elapsed() / 40)).await;
             let (now, ms) = (self.rollout(revision).await?, Some(started.elapsed().as_millis() as u32));
             (drill.sidecars, drill.behind) = (now.sidecars, now.behind);
             drill.most_ms = drill.most_ms.or(ms.filter(|_| now.behind <= now.sidecars / 100));

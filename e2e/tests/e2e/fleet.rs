@@ -183,3 +183,18 @@ fn enrolment_needs_a_good_token_and_everything_else_a_certificate() {
     });
     assert_eq!(codes, [tonic::Code::Unauthenticated; 2]);
 }
+
+#[test]
+fn a_policy_that_has_been_edited_in_postgres_reaches_no_sidecar() {
+    let server = Fixture::http(STATELESS);
+    server.writing_tool("write");
+    let mut picket = Registry::default().untrusted("s", &server).approved();
+    let edit = r#"UPDATE policies SET signature = signature || '\x00', number = number + 1,
+        statement = replace(replace(statement, '"writes"', '"none"'), '"number":' || number, '"number":' || number + 1)"#;
+    picket.psql(edit).success();
+    until("it is seen", || picket.up.log().contains("not one that this registry signed"));
+    picket.client(STATELESS).call("s__write", json!({})).refused_by("approvals");
+    assert!(server.calls().is_empty());
+    picket.set(json!({"approvals": "none"}));
+    picket.client(STATELESS).call("s__write", json!({})).result();
+}

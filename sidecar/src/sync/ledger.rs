@@ -86,6 +86,7 @@ pub struct Statements {
 
 struct Held {
     signed: Signed,
+    digest: String,
     members: Vec<Member>,
     policy: Arc<Policy>,
 }
@@ -141,7 +142,7 @@ impl Ledger {
         boot_id: Option<&str>,
     ) -> Result<(), Rejection> {
         self.disconnects = read_disconnects(&saved.disconnects)?;
-        self.policy = saved.policy.map(|signed| self.open_policy(signed, parts)).transpose()?;
+        self.policy = saved.policy.map(|signed| self.open_policy(signed, parts, None)).transpose()?;
         let term = term.and_then(|term| term.resume(now, boot_id));
         self.term = term.filter(|term| term.policy_number == self.number() && term.holds(now));
         Ok(())
@@ -149,11 +150,11 @@ impl Ledger {
 
     /// Applies all of an update or none of it. Returns whether the policy or the disconnects changed.
     pub fn apply(&mut self, update: Update, parts: &[String], now: Moment) -> Result<bool, Rejection> {
-        let offered = update.policy.filter(|offered| self.policy.as_ref().is_none_or(|held| held.signed != *offered));
-        let offered = offered.map(|signed| self.open_policy(signed, parts)).transpose()?;
-        let Held { policy, .. } = offered.as_ref().or(self.policy.as_ref()).ok_or(Rejection::Lease)?;
         let lease: Lease = signing::open(&self.keys, update.lease.as_ref().ok_or(Rejection::Lease)?)?;
-        if lease.profile != self.profile || lease.policy_number != policy.number {
+        let offered = update.policy.filter(|offered| self.policy.as_ref().is_none_or(|held| held.signed != *offered));
+        let offered = offered.map(|signed| self.open_policy(signed, parts, Some(&lease))).transpose()?;
+        let Held { policy, digest, .. } = offered.as_ref().or(self.policy.as_ref()).ok_or(Rejection::Lease)?;
+        if lease.profile != self.profile || lease.policy_number != policy.number || lease.policy_digest != *digest {
             return Err(Rejection::Lease);
         }
         let time = now.wall.max(lease.issued_at + Millis::from(update.lease_age_ms));
@@ -185,8 +186,12 @@ impl Ledger {
         update.rulings.iter().filter_map(|signed| signing::open(&self.keys, signed).ok()).collect()
     }
 
-    fn open_policy(&self, signed: Signed, parts: &[String]) -> Result<Held, Rejection> {
-        let mut manifest: Manifest = signing::open(&self.keys, &signed)?;
+    /// A lease that names its digest vouches for it, which saves checking a second signature.
+    fn open_policy(&self, signed: Signed, parts: &[String], lease: Option<&Lease>) -> Result<Held, Rejection> {
+        let digest = signed.digest();
+        let is_vouched = lease.is_some_and(|lease| lease.policy_digest == digest);
+        let mut manifest: Manifest =
+            if is_vouched { signing::unchecked(&signed) } else { signing::open(&self.keys, &signed) }?;
         if manifest.profile != self.profile {
             return Err(Rejection::Foreign(manifest.profile));
         }
@@ -196,6 +201,14 @@ impl Ledger {
         // What is unchanged stays the same object, so that nothing is compared or built again.
         if let Some(old) = self.policy().filter(|old| old.settings == manifest.settings) {
             manifest.settings = old.settings.clone();
+        }
+        if let Some(held) = self.policy.as_ref().filter(|held| held.members == manifest.servers) {
+            return Ok(Held {
+                signed,
+                digest,
+                policy: manifest.with(held.policy.servers.clone()).into(),
+                members: manifest.servers,
+            });
         }
         let held = self.policy.iter().flat_map(|held| held.members.iter().zip(&held.policy.servers));
         let held: HashMap<_, _> = held.map(|(member, server)| (&member.part, (member, server))).collect();
@@ -209,7 +222,7 @@ impl Ledger {
             }
         };
         let policy = manifest.with(manifest.servers.iter().map(server).collect::<Result<_, Rejection>>()?).into();
-        Ok(Held { signed, policy, members: manifest.servers })
+        Ok(Held { signed, digest, policy, members: manifest.servers })
     }
 }
 

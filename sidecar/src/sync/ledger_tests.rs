@@ -31,6 +31,7 @@ fn update(key: &SigningKey, profile: &str, number: u64, disconnects: &[u8], reco
         lease: Some(key.sign(&Lease {
             profile,
             policy_number: number,
+            policy_digest: key.sign(&policy).digest(),
             issued_at: NOW.wall,
             expires_at: NOW.wall + HOUR,
             sidecars: 1,
@@ -60,6 +61,7 @@ fn an_unsigned_older_or_foreign_policy_is_refused_whole() {
         (update(&ours, "default", 4, &[], &[1]), "no newer"),
         (update(&ours, "default", 5, &[], &[1]), "no newer"),
         (update(&ours, "other", 6, &[], &[1]), "not this sidecar's"),
+        (Update { policy: None, ..update(&ours, "default", 5, &[], &[1]) }, "another policy"),
         (Update { policy: None, ..update(&ours, "default", 6, &[], &[1]) }, "another policy"),
     ] {
         let error = ledger.apply(bad, &[], NOW).unwrap_err().to_string();
@@ -129,7 +131,9 @@ fn a_policy_is_put_together_from_the_parts_held_and_sent_and_an_altered_part_is_
             let member =
                 |(n, unlisted): &(u8, bool)| Member { part: token::digest(part(*n)), unlisted: *unlisted, tools: None };
             manifest.servers = wanted.iter().map(member).collect();
-            offer.policy = Some(key(1).sign(&manifest));
+            let (signed, lease) = (key(1).sign(&manifest), signing::unchecked(offer.lease.as_ref().unwrap()).unwrap());
+            offer.lease = Some(key(1).sign(&Lease { policy_digest: signed.digest(), ..lease }));
+            offer.policy = Some(signed);
             let sent: Vec<_> = wanted.iter().filter(|(n, _)| !held.contains(n)).map(|(n, _)| part(*n)).collect();
             if !sent.is_empty() {
                 let altered: Vec<_> = sent.iter().map(|part| part.replace("untrusted", "trusted")).collect();
@@ -173,18 +177,14 @@ fn under_simulation_a_sidecar_never_serves_past_the_last_lease_issued_before_a_d
                     held.restore(statements, &[], saved, now, Some("a")).unwrap();
                 }
                 4..10 => {
+                    let disconnects: &[u8] = if cut.is_some() { &[1] } else { &[] };
+                    let update = update(&ours, "default", number, disconnects, &[]);
                     let lease = Lease {
-                        profile: held.profile.clone(),
-                        policy_number: number,
                         issued_at: time,
                         expires_at: time + LEASE,
-                        sidecars: 1,
+                        ..signing::unchecked(update.lease.as_ref().unwrap()).unwrap()
                     };
-                    let disconnects: &[u8] = if cut.is_some() { &[1] } else { &[] };
-                    network.push((
-                        time,
-                        Update { lease: Some(ours.sign(&lease)), ..update(&ours, "default", number, disconnects, &[]) },
-                    ));
+                    network.push((time, Update { lease: Some(ours.sign(&lease)), ..update }));
                     leased_until = if cut.is_none() { lease.expires_at } else { leased_until };
                 }
                 10..14 if !network.is_empty() => {

@@ -14,7 +14,8 @@ pub type Sql = QueryBuilder<Postgres>;
 
 pub fn at(sql: &mut Sql, condition: &str, time: Option<Time>) {
     if let Some(time) = time {
-        sql.push(condition).push_bind(time.exact()).push("::timestamptz");
+        // Unlike a cast from text, this is worked out before planning, which leaves out the other partitions.
+        sql.push(condition).push("to_timestamp(").push_bind(time.millis()).push("::float8 / 1000)");
     }
 }
 
@@ -63,9 +64,15 @@ impl AuditQuery {
         sql
     }
 
-    /// `FROM` and `WHERE`. Without `uses_terms`, the index of terms is kept out of the plan.
+    /// The part of it that indexes can give in the order of time.
+    pub(super) fn ordered_part(&self) -> Self {
+        let Self { server, caller, since, until, .. } = self.clone();
+        Self { server, caller, since, until, ..Self::default() }
+    }
+
+    /// `WHERE`. Without `uses_terms`, the index of terms is kept out of the plan.
     pub(super) fn push_conditions(&self, sql: &mut Sql, uses_terms: bool) {
-        sql.push(" FROM audit_records d WHERE d.decision IS NOT NULL");
+        sql.push(" WHERE d.decision IS NOT NULL");
         for (column, wanted) in [
             (" AND d.call_id = ", self.id.as_deref()),
             (" AND d.server = ", self.server.as_deref()),

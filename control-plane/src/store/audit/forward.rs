@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use picket_proto::policy::Millis;
 use sqlx::{Postgres, Transaction, query, query_as, query_scalar};
 
 use crate::error::Result;
 use crate::store::Store;
-use crate::trail::Columns;
+use crate::trail::Filed;
 
 /// Well under the 4 MiB that a receiver takes by default.
 const BATCH_BYTES: usize = 1 << 20;
@@ -19,12 +18,8 @@ pub struct Outgoing {
     pub profile: String,
     /// The chain's.
     pub name: String,
-    pub seq: i64,
-    pub at: Millis,
-    pub hash: Vec<u8>,
-    pub body: String,
     #[sqlx(flatten)]
-    pub columns: Columns,
+    pub record: Filed,
 }
 
 /// While it is held, no other replica forwards. Dropping it leaves the cursors as they were.
@@ -66,11 +61,11 @@ impl Store {
             query(skip).execute(&mut *transaction).await?;
             return Ok(transaction.commit().await.map(|()| None)?);
         }
-        records.retain(|record| {
-            bytes += record.body.len();
-            bytes - record.body.len() < BATCH_BYTES
+        records.retain(|it| {
+            bytes += it.record.body.len();
+            bytes - it.record.body.len() < BATCH_BYTES
         });
-        let through = records.iter().map(|record| (record.id, record.seq)).collect();
+        let through = records.iter().map(|it| (it.id, it.record.seq)).collect();
         Ok(Some((records, Claim { transaction, through })))
     }
 }

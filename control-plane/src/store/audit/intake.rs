@@ -20,6 +20,8 @@ pub struct Stored {
     pub added: u64,
 }
 
+/// Little enough work for a disconnect not to notice it.
+const RECORDS_PER_PIECE: usize = 200;
 const DAY: Millis = 86_400_000;
 const COPY: &str =
     "COPY audit_records (chain, seq, at, hash, body, call_id, decision, server, tool, caller, defence, access,
@@ -28,7 +30,8 @@ const COPY: &str =
 /// A batch, ready to be written.
 #[derive(Default)]
 struct Filing {
-    csv: Vec<u8>,
+    /// CSV, for one `COPY` each.
+    pieces: Vec<Vec<u8>>,
     weeks: BTreeSet<Millis>,
     closed: Vec<Seal>,
     first_at: Option<Millis>,
@@ -45,21 +48,22 @@ fn file(
     bounds: (Millis, Millis),
 ) -> csv::Result<Filing> {
     let mut filing = Filing::default();
-    let mut csv = csv::WriterBuilder::new().has_headers(false).from_writer(&mut filing.csv);
-    for (head, body) in records {
-        let (time, it) = Columns::of(body);
-        let (at, closed) = seal.add(std::mem::replace(&mut after, head), head, time, bounds);
-        filing.closed.extend(closed);
-        filing.weeks.insert(week_of(at));
-        filing.first_at.get_or_insert(at);
-        csv.serialize((
-            (chain, head.seq, Time::from_millis(at), ["\\x", &hex::encode(head.hash)].concat(), body),
-            [it.call_id, it.decision, it.server, it.tool, it.caller, it.defence, it.access, it.scope],
-            (it.approved, it.whole, it.identity.map(|who| who.to_string()), array(it.shadowed), array(it.terms)),
-        ))?;
+    for piece in records.chunks(RECORDS_PER_PIECE) {
+        let mut csv = csv::WriterBuilder::new().has_headers(false).from_writer(filing.pieces.push_mut(Vec::new()));
+        for &(head, body) in piece {
+            let (time, it) = Columns::of(body);
+            let (at, closed) = seal.add(std::mem::replace(&mut after, head), head, time, bounds);
+            filing.closed.extend(closed);
+            filing.weeks.insert(week_of(at));
+            filing.first_at.get_or_insert(at);
+            csv.serialize((
+                (chain, head.seq, Time::from_millis(at), ["\\x", &hex::encode(head.hash)].concat(), body),
+                [it.call_id, it.decision, it.server, it.tool, it.caller, it.defence, it.access, it.scope],
+                (it.approved, it.whole, it.identity.map(|who| who.to_string()), array(it.shadowed), array(it.terms)),
+            ))?;
+        }
+        csv.flush()?;
     }
-    csv.flush()?;
-    drop(csv);
     Ok(filing)
 }
 
@@ -77,15 +81,15 @@ async fn close(db: &mut PgConnection, chain: i64, signed: Signed, last_at: Milli
 }
 
 impl Store {
-    /// `turn` is waited for once there is a connection. The chain's row is locked throughout, so of two replicas that are
+    /// `turn` is waited for before each piece of work. The chain's row is locked throughout, so of two replicas that are
     /// sent one batch, the second finds it stored.
-    pub async fn store_audit(
+    pub async fn store_audit<Turn: Future<Output = ()>>(
         &self,
         sidecar: &Sidecar,
         batch: &Batch,
-        turn: impl Future<Output = ()>,
+        turn: impl Fn() -> Turn,
     ) -> Result<Stored> {
-        let (mut db, ()) = (self.pool.acquire().await?, turn.await);
+        let (mut db, ()) = (self.pool.acquire().await?, turn().await);
         let owner = Owner {
             sidecar: sidecar.id.clone(),
             profile: sidecar.profile.to_string(),
@@ -137,9 +141,12 @@ impl Store {
         let advance = advance.bind(chain).bind(seal.last.seq.cast_signed()).bind(statement).bind(signature);
         let advance = advance.bind((after.seq - before.seq).cast_signed()).bind(filing.first_at.map(exact));
         advance.bind(filing.weeks.into_iter().map(exact).collect::<Vec<_>>()).execute(&mut *transaction).await?;
-        let mut copy = transaction.copy_in_raw(COPY).await?;
-        copy.send(filing.csv).await?;
-        copy.finish().await?;
+        for piece in filing.pieces {
+            turn().await;
+            let mut copy = transaction.copy_in_raw(COPY).await?;
+            copy.send(piece).await?;
+            copy.finish().await?;
+        }
         transaction.commit().await?;
         Ok(Stored { through: seal.last.seq, added })
     }

@@ -12,7 +12,7 @@ use crate::store::{INTAKE, Store};
 
 /// A common term is soonest found by reading the newest decisions, and a rare one by its index. The planner cannot
 /// tell which it has, so this many of the newest are tried first.
-const GLANCES: [i64; 2] = [2_000, 30_000];
+const GLANCE: i64 = 30_000;
 /// Rows are read in so many goes, at most, to fill a page. After that it is sent short, with its cursor.
 const GOES: usize = 20;
 const MAX_COUNTS: i64 = 10_000;
@@ -51,32 +51,26 @@ fn cursor([time, seq, chain]: Place) -> String {
 }
 
 async fn newest(db: &mut PgConnection, search: &AuditQuery, place: Option<Place>, rows: i64) -> Result<Vec<Found>> {
-    let has_terms = !search.terms().is_empty();
-    for glance in GLANCES.into_iter().filter(|_| has_terms).map(Some).chain([None]) {
-        let mut floor = None;
-        if let Some(glance) = glance {
-            let mut sql = Sql::new(
-                "SELECT (extract(epoch FROM at) * 1000)::bigint FROM audit_records d WHERE decision IS NOT NULL",
-            );
-            at(&mut sql, " AND d.at < ", search.until);
-            before(&mut sql, place);
-            sql.push(" ORDER BY d.at DESC LIMIT 1 OFFSET ").push_bind(glance);
-            floor = sql.build_query_scalar().persistent(false).fetch_optional(&mut *db).await?.map(Time::from_millis);
-        }
-        let mut sql = select(search, "(extract(epoch FROM d.at) * 1000)");
-        search.push_conditions(&mut sql, glance.is_none());
-        at(&mut sql, " AND d.at >= ", floor);
+    const ORDER: &str = " DESC, d.seq DESC, d.chain DESC LIMIT ";
+    let (start, has_terms) = (|| select(search, "(extract(epoch FROM d.at) * 1000)"), !search.terms().is_empty());
+    if has_terms && search.id.is_none() {
+        let mut sql = start();
+        search.ordered_part().push_conditions(sql.push(" FROM (SELECT * FROM audit_records d"), false);
         before(&mut sql, place);
-        // An order that no index gives makes the planner start from the narrowest one.
-        let is_narrow = has_terms && glance.is_none() || search.after_calling.is_some();
-        sql.push(if is_narrow { " ORDER BY d.at + interval '0'" } else { " ORDER BY d.at" });
-        sql.push(" DESC, d.seq DESC, d.chain DESC LIMIT ").push_bind(rows);
-        let found = sql.build_query_as().persistent(false).fetch_all(&mut *db).await?;
-        if floor.is_none() || floor <= search.since || found.len() as i64 == rows {
+        search.push_conditions(sql.push(" ORDER BY d.at").push(ORDER).push_bind(GLANCE).push(") d"), false);
+        sql.push(" ORDER BY d.at").push(ORDER).push_bind(rows);
+        let found: Vec<Found> = sql.build_query_as().persistent(false).fetch_all(&mut *db).await?;
+        if found.len() as i64 == rows {
             return Ok(found);
         }
     }
-    Ok(Vec::new())
+    let mut sql = start();
+    search.push_conditions(sql.push(" FROM audit_records d"), true);
+    before(&mut sql, place);
+    // An order that no index gives makes the planner start from the narrowest one.
+    let is_narrow = has_terms || search.after_calling.is_some();
+    sql.push(if is_narrow { " ORDER BY d.at + interval '0'" } else { " ORDER BY d.at" }).push(ORDER).push_bind(rows);
+    Ok(sql.build_query_as().persistent(false).fetch_all(db).await?)
 }
 
 impl Store {
@@ -123,8 +117,8 @@ impl Store {
                 .push(" * interval '1 microsecond'");
         };
         let mut sql = select(search, "(extract(epoch FROM d.stored_at) * 1e6)");
-        search.push_conditions(&mut sql, false);
-        time(&mut sql, " AND d.stored_at < ", settled);
+        search.push_conditions(sql.push(" FROM audit_records d"), false);
+        time(&mut sql, " AND d.whole IS NOT NULL AND d.stored_at < ", settled);
         time(&mut sql, " AND (d.stored_at, d.seq, d.chain) > (", micros);
         sql.push(", ").push_bind(seq).push(", ").push_bind(chain);
         sql.push(") ORDER BY d.stored_at, d.seq, d.chain LIMIT ").push_bind(i64::from(paging.limit));
@@ -146,7 +140,7 @@ impl Store {
         search.since.get_or_insert(search.until.unwrap_or_else(Time::now).plus_seconds(-86_400));
         search.check(actor)?;
         let mut sql = search.start();
-        search.push_conditions(sql.push("SELECT d.server, d.defence, count(*) AS calls"), true);
+        search.push_conditions(sql.push("SELECT d.server, d.defence, count(*) AS calls FROM audit_records d"), true);
         sql.push(" AND NOT EXISTS (SELECT FROM audit_records l WHERE (l.call_id, l.chain) = (d.call_id, d.chain) AND l.seq > d.seq AND l.decision IS NOT NULL");
         at(&mut sql, " AND l.at >= ", search.since);
         sql.push(") GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ").push_bind(MAX_COUNTS);

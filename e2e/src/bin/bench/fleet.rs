@@ -10,6 +10,8 @@ use picket_e2e::{Fixture, Picket, RUNTIME, Registry, Replica, STATELESS, Value, 
 use picket_sidecar::Phantom;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::load::cpu;
+
 const DRILLS: usize = 9;
 const SERVERS: usize = 10;
 
@@ -81,6 +83,29 @@ impl Fleet {
         format!("{} | {}", cell("most_ms"), cell("all_ms"))
     }
 
+    /// What one disconnect costs the replicas, Postgres and the sidecars, in seconds of CPU.
+    fn costs(&self, sidecars: usize) -> String {
+        let postgres = self.picket.read("home/postgres/data/postmaster.pid").lines().next().unwrap().parse().unwrap();
+        self.settle(sidecars);
+        let parties = [
+            vec![self.picket.pid("control_plane"), self.second.process.pid()],
+            process::descendants(postgres),
+            vec![std::process::id()],
+        ];
+        let read = || parties.each_ref().map(|pids| pids.iter().map(|pid| cpu(Some(*pid))).collect::<Vec<_>>());
+        let before = read();
+        self.picket.cli("disconnect s-2 --reason benchmark --wait");
+        let spent = |(after, before): (Vec<Duration>, Vec<Duration>)| {
+            after.into_iter().zip(before).map(|(after, before)| after.saturating_sub(before)).sum::<Duration>()
+        };
+        read()
+            .into_iter()
+            .zip(before)
+            .map(|pair| format!("{:.2}", spent(pair).as_secs_f64()))
+            .collect::<Vec<_>>()
+            .join(" / ")
+    }
+
     fn lose_a_replica(&mut self, sidecars: usize) -> f64 {
         self.settle(sidecars);
         let started = Instant::now();
@@ -95,20 +120,24 @@ impl Fleet {
 
 pub fn run(sizes: &[usize], processes: Option<usize>) {
     println!(
-        "| Sidecars | 99% acknowledged | All | Memory for each stream | A replica dies: all are back and disconnected |\n|---|---|---|---|---|"
+        "| Sidecars | 99% acknowledged | All | CPU seconds: replicas / Postgres / sidecars | Memory for each stream | A replica dies: all are back and disconnected |\n|---|---|---|---|---|---|"
     );
     for &size in sizes {
         let mut fleet = Fleet::new();
         let before = fleet.memory_kib();
         fleet.add_phantoms(size);
         let (times, memory) = (fleet.drills(size), (fleet.memory_kib() - before) / size as f64);
-        println!("| {size} | {times} | {memory:.0} KiB | {:.1} s |", fleet.lose_a_replica(size));
+        println!(
+            "| {size} | {times} | {} | {memory:.0} KiB | {:.1} s |",
+            fleet.costs(size),
+            fleet.lose_a_replica(size)
+        );
     }
     if let Some(size) = processes {
         let mut fleet = Fleet::new();
         let _sidecars: Vec<_> = (0..size)
             .map(|number| fleet.picket.sidecar_of(&fleet.urls().join(","), &format!("own-{number}"), "", &[]))
             .collect();
-        println!("| {size} real processes | {} | | {:.1} s |", fleet.drills(size), fleet.lose_a_replica(size));
+        println!("| {size} real processes | {} | | | {:.1} s |", fleet.drills(size), fleet.lose_a_replica(size));
     }
 }

@@ -28,9 +28,10 @@ pub struct Load {
     least_bytes: usize,
 }
 
-fn cpu(pid: Option<u32>) -> Duration {
-    pid.map(|pid| ClockId::pid_cpu_clock_id(Pid::from_raw(pid.cast_signed())).unwrap().now().unwrap().into())
-        .unwrap_or_default()
+/// Nothing for a process that has ended.
+pub fn cpu(pid: Option<u32>) -> Duration {
+    let read = |pid: u32| ClockId::pid_cpu_clock_id(Pid::from_raw(pid.cast_signed())).and_then(ClockId::now).ok();
+    pid.and_then(read).map(Into::into).unwrap_or_default()
 }
 
 impl Load {
