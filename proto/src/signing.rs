@@ -91,7 +91,7 @@ impl SigningKey {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PublicKey(#[serde(with = "hex")] pub Vec<u8>);
 
 /// The statement, if one of the keys has signed it.

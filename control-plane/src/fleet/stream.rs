@@ -40,8 +40,6 @@ struct Stream {
 /// What the sidecar has, or has been sent.
 struct Held {
     signature: Vec<u8>,
-    /// Of the last policy that this stream has sent.
-    number: u64,
     parts: PartSet,
     disconnects: BTreeSet<String>,
     anchors: u64,
@@ -101,14 +99,7 @@ impl Stream {
         let parts = same.map_or_else(|| parts_of(&policy), |offer| offer.policy.parts.clone());
         Ok((
             feed,
-            Held {
-                signature: policy.signature,
-                number: 0,
-                parts,
-                disconnects,
-                anchors: hello.anchors,
-                rulings: Vec::new(),
-            },
+            Held { signature: policy.signature, parts, disconnects, anchors: hello.anchors, rulings: Vec::new() },
         ))
     }
 
@@ -168,7 +159,7 @@ impl Stream {
     /// None if a newer policy is on its way.
     async fn update(&self, offer: &Offer, held: &mut Held) -> Result<Option<Update>, Status> {
         let (store, policy) = (&self.service.store, &offer.policy);
-        if policy.signed.signature != held.signature && policy.number <= held.number {
+        if policy.signed.signature != held.signature && policy.number <= self.note.lock().offered {
             // The sidecar's next Hello brings what the database has lost.
             return Err(Status::aborted("the registry has gone back in time; connect again"));
         }
@@ -185,7 +176,7 @@ impl Stream {
             anchors: (held.anchors < authority.keyring.serial).then(|| authority.anchors.clone()),
             certificate: authority.renew(&self.certified, store.governance.certificate_lifetime)?.unwrap_or_default(),
         };
-        held.number = policy.number;
+        self.note.lock().offered = policy.number;
         held.signature.clone_from(&policy.signed.signature);
         (held.parts, held.anchors) = (policy.parts.clone(), held.anchors.max(authority.keyring.serial));
         Ok(Some(update))

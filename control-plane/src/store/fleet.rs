@@ -21,6 +21,8 @@ pub struct Note {
     pub stream: String,
     pub run: String,
     pub acknowledgement: Option<Acknowledgement>,
+    /// The number of the last policy that it was offered.
+    pub offered: u64,
     /// The end of the last lease that it was sent.
     pub lease_until: Option<Millis>,
     pub has_ended: bool,
@@ -33,6 +35,8 @@ impl Note {
         let (refusal, chain) = (tidy(&it.refusal), format!("{:.64}", tidy(&it.chain)));
         let [policy_number, anchors, spooled] =
             [it.policy_number, it.anchors, it.spooled].map(|number| number.min(1 << 48));
+        // A higher number is from a history that the registry has lost, and says nothing of this one.
+        let policy_number = if policy_number > self.offered { 0 } else { policy_number };
         self.acknowledgement = Some(Acknowledgement { refusal, chain, policy_number, anchors, spooled });
     }
 }

@@ -34,7 +34,8 @@ async fn impacts(db: &mut PgConnection, name: &str, seen: &[Candidate]) -> Resul
     let profiles = query(
         "SELECT json_build_array(name, spec, footprint, ARRAY(
              SELECT DISTINCT server || '/' || p.name FROM pins p
-             WHERE kind = 'tool' AND p.name = ANY ($2) AND server <> $1 AND spec -> 'servers' ? server))
+             WHERE kind = 'tool' AND p.name = ANY ($2) AND server <> $1
+                 AND server IN (SELECT jsonb_array_elements_text(spec -> 'servers'))))
          FROM (
              SELECT f.name, CASE WHEN f.spec -> 'servers' ? $1 THEN f.spec ELSE coalesce(r.definition::jsonb, f.spec) END AS spec
              FROM profiles f LEFT JOIN reviews r ON r.name = f.name AND r.kind = 'profile' AND r.status = 'open') f

@@ -243,3 +243,21 @@ fn a_copy_of_a_state_folder_is_shut_out_and_counted_and_a_stale_one_serves_nothi
     assert_eq!(server.calls().len(), 1);
     assert_has!(picket.run("disconnect s --reason test --wait --timeout 1s").failure(), "a copy of it");
 }
+
+#[test]
+fn after_a_restore_from_before_a_rotation_a_sidecar_enrols_again_and_takes_the_older_numbers() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().untrusted("s", &server).approved();
+    let (sidecar, url, backup) =
+        (picket.sidecar("own", "", &[]), picket.read("home/database.url"), picket.path("backup.sql"));
+    Ran::of(std::process::Command::new("pg_dump").args([&url, "--clean", "-f"]).arg(&backup)).success();
+    ["keys rotate", "caller token one", "caller token two"].iter().for_each(|words| _ = picket.cli(words));
+    until("it has dropped the old keys", || picket.identity("own")["anchors"]["serial"] == 3);
+    picket.kill_control_plane();
+    Ran::of(std::process::Command::new("psql").args([&url, "-Xq", "-v", "ON_ERROR_STOP=1", "-f"]).arg(&backup))
+        .success();
+    let _serving = picket.serve(&[]);
+    picket.cli("disconnect s --reason test");
+    until("it is told", || sidecar.client(STATELESS).call("s__echo", json!({})).raw.contains("(disconnect)"));
+    assert_has!(sidecar.process.log(), "enrolled again");
+}

@@ -84,18 +84,20 @@ impl Holdings {
     }
 
     /// The update is in force before the disk is touched, so that a slow disk delays no disconnect.
-    /// Fails if the control plane is mistaken about which parts are held, which only a new stream puts right.
+    /// Fails if the control plane is mistaken about which policy or parts are held, which only a new stream puts right.
     fn take(&self, mut update: Update, keys: &[PublicKey]) -> Result<(), Rejection> {
         let mut ledger = self.ledger.lock();
-        ledger.keys = keys.into();
+        ledger.trust(keys);
         let (before, parts) = (ledger.number(), std::mem::take(&mut update.parts));
         ledger.rulings(&update).iter().for_each(|ruling| self.gateway.desk.rule(ruling));
         if let Some(key) = update.token_key.take() {
             let keyring = self.gateway.keyring();
             keyring.mint.take(key, &self.profile, &keyring.vault);
         }
+        let brings_policy = update.policy.is_some();
         let result = match ledger.apply(update, &parts, Moment::now()) {
             Err(missing @ Rejection::MissingPart) => return Err(missing),
+            Err(mistaken @ Rejection::Lease) if !brings_policy => return Err(mistaken),
             Err(rejection) => Err(rejection.into()),
             Ok(changed) => {
                 self.enforce(&ledger);

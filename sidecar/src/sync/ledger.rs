@@ -92,7 +92,7 @@ struct Held {
 }
 
 pub struct Ledger {
-    pub keys: Vec<PublicKey>,
+    keys: Vec<PublicKey>,
     profile: ProfileName,
     policy: Option<Held>,
     disconnects: BTreeMap<String, (Signed, Disconnect)>,
@@ -102,6 +102,14 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(keys: Vec<PublicKey>, profile: ProfileName) -> Self {
         Self { keys, profile, policy: None, disconnects: BTreeMap::new(), term: None }
+    }
+
+    /// After enrolling again it may have no key in common with the registry, whose numbers then start afresh.
+    pub fn trust(&mut self, keys: &[PublicKey]) {
+        if !keys.iter().any(|key| self.keys.contains(key)) {
+            (self.policy, self.term) = (None, None);
+        }
+        self.keys = keys.into();
     }
 
     pub fn policy(&self) -> Option<&Arc<Policy>> {

@@ -49,7 +49,7 @@ impl Party for Phantom {
 
     fn apply(&self, mut update: Update, keys: &[PublicKey]) -> Result<(), Rejection> {
         let (mut ledger, parts) = (self.ledger.lock(), std::mem::take(&mut update.parts));
-        ledger.keys = keys.into();
+        ledger.trust(keys);
         ledger.apply(update, &parts, Moment::now()).map(drop)
     }
 
