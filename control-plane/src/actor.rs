@@ -55,11 +55,11 @@ impl Actor {
 
     /// A caller who signed in is named `PERSON via AGENT of TENANT`.
     pub fn is_behind(&self, caller: &str) -> bool {
-        let person = caller.split(' ').next().unwrap_or_default();
+        let caller = Caller::new(caller);
         self.aliases
             .iter()
             .chain([&self.name])
-            .any(|name| Caller::of(name, None, None).as_str().eq_ignore_ascii_case(person))
+            .any(|name| Caller::of(name, None, None).as_str().eq_ignore_ascii_case(caller.person()))
     }
 
     /// For what may not be done without a reason.

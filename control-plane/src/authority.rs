@@ -45,7 +45,9 @@ pub struct Authority {
     /// Of the CA in the replicas' chains.
     pub ca_digest: String,
     pub signer: SigningKey,
-    /// The newest first, and retired ones too.
+    /// Those that sidecars trust now.
+    pub keys: Vec<PublicKey>,
+    /// Those, and then the retired ones, newest first.
     pub every_key: Vec<PublicKey>,
     pub anchors: Signed,
     pub token_keys: TokenKeys,
@@ -82,12 +84,14 @@ fn server_tls(keyring: &Keyring) -> anyhow::Result<ServerConfig> {
 impl Authority {
     pub fn new(id: String, keyring: Keyring) -> Result<Self> {
         let build = || {
+            let keys = keyring.keys()?;
             anyhow::Ok(Self {
                 id,
                 issuer: issuer(keyring.newest())?,
                 ca_digest: token::digest(der(&keyring.current)?),
                 signer: keyring.current.signer()?,
-                every_key: keyring.keys()?.into_iter().chain(keyring.retired.iter().rev().cloned()).collect(),
+                every_key: keys.iter().chain(keyring.retired.iter().rev()).cloned().collect(),
+                keys,
                 anchors: keyring.anchors()?,
                 token_keys: TokenKeys::new(&keyring.newest().seed),
                 tls: server_tls(&keyring)?.into(),

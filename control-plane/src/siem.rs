@@ -7,9 +7,8 @@ use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
 use opentelemetry_proto::tonic::collector::logs::v1::logs_service_client::LogsServiceClient;
 use opentelemetry_proto::tonic::common::v1::AnyValue;
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
-use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs, SeverityNumber};
-use opentelemetry_proto::tonic::resource::v1::Resource;
-use picket_proto::otlp::attribute;
+use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber};
+use picket_proto::otlp::{self, attribute};
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
 
@@ -101,17 +100,5 @@ fn logs(records: Vec<Outgoing>) -> ExportLogsServiceRequest {
             ..LogRecord::default()
         }
     };
-    ExportLogsServiceRequest {
-        resource_logs: vec![ResourceLogs {
-            resource: Some(Resource {
-                attributes: vec![text("service.name", "picket-audit".into())],
-                ..Resource::default()
-            }),
-            scope_logs: vec![ScopeLogs {
-                log_records: records.into_iter().map(record).collect(),
-                ..ScopeLogs::default()
-            }],
-            ..ResourceLogs::default()
-        }],
-    }
+    otlp::request(vec![text("service.name", "picket-audit".into())], records.into_iter().map(record).collect())
 }

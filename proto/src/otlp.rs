@@ -37,10 +37,15 @@ pub fn encode(batch: Batch) -> ExportLogsServiceRequest {
         attributes: vec![attribute(HASH, Value::BytesValue(hash.into()))],
         ..LogRecord::default()
     });
+    request(attributes, log_records.collect())
+}
+
+/// Logs of one resource, which has these attributes.
+pub fn request(attributes: Vec<KeyValue>, log_records: Vec<LogRecord>) -> ExportLogsServiceRequest {
     ExportLogsServiceRequest {
         resource_logs: vec![ResourceLogs {
             resource: Some(Resource { attributes, ..Resource::default() }),
-            scope_logs: vec![ScopeLogs { log_records: log_records.collect(), ..ScopeLogs::default() }],
+            scope_logs: vec![ScopeLogs { log_records, ..ScopeLogs::default() }],
             ..ResourceLogs::default()
         }],
     }

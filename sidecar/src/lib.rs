@@ -30,5 +30,5 @@ mod upstream;
 pub use options::Options;
 pub use reach::Reach;
 pub use run::{Ready, main};
-pub use sync::{Phantom, registry_of};
+pub use sync::{Phantom, has_enrolled, registry_of};
 pub use upstream::{Fault, Inspection, inspect, locate, probe};

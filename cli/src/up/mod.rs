@@ -160,7 +160,11 @@ pub fn picket(subcommand: &str) -> anyhow::Result<Command> {
 pub fn sidecar() -> anyhow::Result<Command> {
     let alone = std::env::current_exe()?.with_file_name("picket-sidecar");
     let mut command = if alone.is_file() { Command::new(alone) } else { picket("sidecar")? };
-    command.env_remove("PICKET_TOKEN").env_remove("PICKET_DATABASE_URL").env_remove("PICKET_WEBHOOK_URL");
+    command
+        .env_remove("PICKET_TOKEN")
+        .env_remove("PICKET_DATABASE_URL")
+        .env_remove("PICKET_WEBHOOK_URL")
+        .env_remove("PICKET_SIEM_AUTHORIZATION");
     Ok(command)
 }
 

@@ -74,7 +74,7 @@ pub async fn join_token(home: &Home, api: &Api) -> anyhow::Result<()> {
     let Token { token } =
         api.post(&["profiles", PROFILE, "join-tokens"], &NewJoinToken { lifetime: Seconds(600) }).await?;
     let (Settings { registry, .. }, state) = (api.get(&["settings"]).await?, home.join("sidecar"));
-    if state.join("identity.json").exists() && picket_sidecar::registry_of(&state) != Some(registry) {
+    if picket_sidecar::has_enrolled(&state) && picket_sidecar::registry_of(&state) != Some(registry) {
         let aside = home.join(&format!("sidecar.{}", jiff::Timestamp::now().as_second()));
         tracing::warn!(
             "this is another database, so the sidecar starts afresh; its old state is in {}",

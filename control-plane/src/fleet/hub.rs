@@ -168,7 +168,7 @@ impl Hub {
         *beat += 1;
         *ended = round.replaced;
         ended.iter().filter_map(|stream| self.streams.lock().get(stream).cloned()).for_each(|stream| stream.cancel());
-        let authority = self.store.authority_of(&round.news.keyring_id).await?;
+        let authority = self.store.authority_of(&round.news.keyring_id, &self.store.pool).await?;
         for grant in round.grants {
             let Some(feed) = feeds.get(&grant.profile) else { continue };
             let last = feed.latest.borrow().as_ref().map(|offer| offer.policy.clone());

@@ -92,7 +92,7 @@ impl Offer {
         let published = statement.map(|statement| {
             let signed = Signed { statement, signature };
             // The lease will vouch for it, so whoever can write to Postgres must not be able to choose it.
-            let manifest = signing::open::<Manifest>(&authority.keyring.keys()?, &signed)
+            let manifest = signing::open::<Manifest>(&authority.keys, &signed)
                 .ok()
                 .filter(|it| it.profile == profile && it.number == number);
             let forged = || {

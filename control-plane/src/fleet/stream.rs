@@ -17,7 +17,7 @@ use super::Service;
 use super::hub::{Feed, Replica};
 use super::offer::{Offer, PartSet, parts_of};
 use crate::authority::Certified;
-use crate::store::{Note, revoked, tidy};
+use crate::store::{Note, revoked, tidy_id};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// A sidecar has the length of its lease, within these bounds, to acknowledge a policy. Then its stream is ended, so
@@ -91,7 +91,7 @@ impl Stream {
     }
 
     async fn greet(&self, hello: Hello) -> Result<(Arc<Feed>, Held), Status> {
-        self.note.lock().run = format!("{:.64}", tidy(&hello.run));
+        self.note.lock().run = tidy_id(&hello.run);
         let (store, sidecar, note) = (&self.service.store, &self.certified.sidecar, self.note.lock().clone());
         let disconnects = store.meet(sidecar, &hello, &self.replica.id, &note).await?;
         let (feed, policy) = (self.service.hub.join(&sidecar.profile).await?, hello.policy.unwrap_or_default());

@@ -55,8 +55,8 @@ impl Store {
     pub(super) async fn change<'a>(&'a self, actor: &'a Actor) -> Result<Change<'a>> {
         let mut transaction = self.pool.begin().await?;
         let locked = query_as("SELECT revision, keyring_id FROM registry FOR UPDATE").fetch_one(&mut *transaction);
-        let ((revision, id), known): ((i64, String), _) = (locked.await?, self.authority());
-        let authority = if known.id == id { known } else { self.read_authority(&mut *transaction).await? };
+        let (revision, id): (i64, String) = locked.await?;
+        let authority = self.authority_of(&id, &mut *transaction).await?;
         Ok(Change { transaction, store: self, actor, revision, authority, reached: BTreeSet::new(), is_limited: false })
     }
 }

@@ -8,7 +8,7 @@ use picket_proto::signing;
 use sqlx::{query, query_as, query_scalar};
 
 use super::change::Reach;
-use super::{Store, disconnects, document, documents, log, tidy};
+use super::{Store, disconnects, document, documents, log, tidy, tidy_id};
 use crate::actor::Actor;
 use crate::api::{Page, Paging, Revision, Rollout, SidecarView};
 use crate::authority::Sidecar;
@@ -32,7 +32,7 @@ pub struct Note {
 impl Note {
     pub fn acknowledge(&mut self, it: &Acknowledgement) {
         // These go in one statement with other sidecars', so nothing in them may make it fail.
-        let (refusal, chain) = (tidy(&it.refusal), format!("{:.64}", tidy(&it.chain)));
+        let (refusal, chain) = (tidy(&it.refusal), tidy_id(&it.chain));
         let [policy_number, anchors, spooled] =
             [it.policy_number, it.anchors, it.spooled].map(|number| number.min(1 << 48));
         // A higher number is from a history that the registry has lost, and says nothing of this one.
@@ -95,8 +95,7 @@ impl Store {
             });
         };
         let other = hello.policy.as_ref().filter(|policy| Some(&policy.signature) != signature.as_ref());
-        let keys = self.authority().keyring.keys()?;
-        let theirs = other.and_then(|policy| signing::open::<Manifest>(&keys, policy).ok());
+        let theirs = other.and_then(|policy| signing::open::<Manifest>(&self.authority().keys, policy).ok());
         let ahead = theirs.map(|policy| policy.number.cast_signed()).filter(|theirs| Some(*theirs) >= number);
         if ahead.is_some() || known < ids.len() as i64 {
             self.catch_up(sidecar, hello, ahead).await?;

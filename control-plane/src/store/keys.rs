@@ -69,8 +69,8 @@ impl Store {
     }
 
     /// The one of this id, or a newer one.
-    pub async fn authority_of(&self, id: &str) -> Result<Arc<Authority>> {
-        if self.authority().id == id { Ok(self.authority()) } else { self.read_authority(&self.pool).await }
+    pub async fn authority_of(&self, id: &str, db: impl PgExecutor<'_>) -> Result<Arc<Authority>> {
+        if self.authority().id == id { Ok(self.authority()) } else { self.read_authority(db).await }
     }
 
     pub(super) async fn read_authority(&self, db: impl PgExecutor<'_>) -> Result<Arc<Authority>> {

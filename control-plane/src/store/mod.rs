@@ -129,3 +129,8 @@ async fn document<T: DeserializeOwned>(
 pub fn tidy(text: &str) -> String {
     picket_mcp::json::visible(text.split_at(text.floor_char_boundary(1000)).0).into_owned()
 }
+
+/// An id that a sidecar chose. Tables are joined by it, so each must cut it alike.
+pub fn tidy_id(id: &str) -> String {
+    format!("{:.64}", tidy(id))
+}

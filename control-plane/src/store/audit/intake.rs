@@ -11,7 +11,7 @@ use sqlx::{Connection, PgConnection, query, query_as};
 
 use crate::authority::Sidecar;
 use crate::error::{Error, Result};
-use crate::store::{Store, revoked, tidy};
+use crate::store::{Store, revoked, tidy_id};
 use crate::trail::{Columns, Owner, Seal, week_of};
 
 pub struct Stored {
@@ -90,11 +90,8 @@ impl Store {
         turn: impl Fn() -> Turn,
     ) -> Result<Stored> {
         let (mut db, ()) = (self.pool.acquire().await?, turn().await);
-        let owner = Owner {
-            sidecar: sidecar.id.clone(),
-            profile: sidecar.profile.to_string(),
-            chain: format!("{:.64}", tidy(&batch.chain)),
-        };
+        let owner =
+            Owner { sidecar: sidecar.id.clone(), profile: sidecar.profile.to_string(), chain: tidy_id(&batch.chain) };
         let mut transaction = db.begin().await?;
         let locked = query_as(
             "INSERT INTO audit_chains AS c (sidecar, profile, chain, seq)

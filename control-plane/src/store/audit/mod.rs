@@ -8,6 +8,13 @@ mod search;
 mod verify;
 
 pub use forward::Outgoing;
+use picket_proto::grpc::Signed;
+use picket_proto::signing::{self, PublicKey, Statement};
+
+/// A statement as its two columns hold it, if one of the keys has signed it.
+fn open_stored<S: Statement>(keys: &[PublicKey], (statement, signature): (String, Vec<u8>)) -> Option<S> {
+    signing::open(keys, &Signed { statement, signature }).ok()
+}
 
 /// The columns of a [`crate::trail::Filed`].
 macro_rules! filed {

@@ -1,11 +1,10 @@
 //! Removes whole weeks of records, and signs for having done so.
 
-use picket_proto::grpc::Signed;
 use picket_proto::policy::Millis;
-use picket_proto::signing;
 use picket_proto::time::Time;
 use sqlx::{PgExecutor, query, query_as, query_scalar};
 
+use super::open_stored;
 use crate::error::Result;
 use crate::store::Store;
 use crate::trail::{Horizon, week_of};
@@ -18,9 +17,7 @@ impl Store {
     /// One that the registry has not signed excuses nothing.
     pub(in crate::store) async fn horizon(&self, db: impl PgExecutor<'_>) -> Result<Millis> {
         let signed = query_as("SELECT statement, signature FROM audit_horizon").fetch_optional(db).await?;
-        let open = |(statement, signature)| {
-            signing::open::<Horizon>(&self.authority().every_key, &Signed { statement, signature }).ok()
-        };
+        let open = |stored| open_stored::<Horizon>(&self.authority().every_key, stored);
         Ok(signed.and_then(open).map_or(0, |horizon| horizon.before))
     }
 

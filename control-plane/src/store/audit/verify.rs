@@ -7,6 +7,7 @@ use picket_proto::signing::{self, PublicKey};
 use picket_proto::time::Time;
 use sqlx::{PgConnection, query_as, query_scalar};
 
+use super::open_stored;
 use crate::api::{CheckpointFile, Flaw, FlawKind, Verified, VerifyQuery};
 use crate::error::{Error, Result};
 use crate::store::Store;
@@ -36,7 +37,7 @@ impl Walk<'_> {
         );
         let stored: Vec<(String, Vec<u8>)> = stored.bind(id).fetch_all(&mut *self.db).await?;
         let count = stored.len();
-        let open = |(statement, signature)| signing::open::<Seal>(self.keys, &Signed { statement, signature }).ok();
+        let open = |stored| open_stored::<Seal>(self.keys, stored);
         let seals: Vec<_> = stored.into_iter().filter_map(open).filter(|seal| seal.owner == owner).collect();
         if from.is_none() && (seals.len() < count || count == 0) {
             let name = if owner.chain.is_empty() { format!("number {id}") } else { owner.chain.clone() };
@@ -112,9 +113,7 @@ impl Store {
         let (seals, horizon): (Vec<(String, Vec<u8>)>, _) =
             (seals.fetch_all(&self.reading).await?, self.horizon(&self.reading).await?);
         let Signed { statement, signature } = tokio::task::block_in_place(|| {
-            let open = |(statement, signature)| {
-                signing::open::<Seal>(&authority.every_key, &Signed { statement, signature }).ok()
-            };
+            let open = |stored| open_stored::<Seal>(&authority.every_key, stored);
             let seals = seals.into_iter().filter_map(open).filter(|seal| seal.last_at >= horizon);
             let chains = seals.map(|Seal { owner, last, last_at, .. }| Mark { owner, last, last_at }).collect();
             authority.signer.sign(&Checkpoint { at, chains })
