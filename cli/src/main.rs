@@ -5,10 +5,12 @@ mod clients;
 mod commands;
 mod home;
 mod input;
+mod kubernetes;
 mod lab;
 mod login;
 mod markdown;
 mod output;
+mod reader;
 mod rollout;
 mod screen;
 mod serve;
@@ -41,6 +43,13 @@ enum Command {
     Serve(picket_control_plane::Options),
     /// Run a sidecar alone
     Sidecar(picket_sidecar::Options),
+    /// Read servers for reviewers whose own machines cannot, as for the console
+    Reader(reader::Options),
+    /// Add the sidecar to the pods of a Kubernetes manifest, as the webhook would
+    Inject(kubernetes::Inject),
+    /// What the Helm chart is made of
+    #[command(subcommand)]
+    Kube(kubernetes::Command),
     #[command(flatten)]
     Operate(commands::Command),
     /// Sign in as an operator, or to a server that your agents are to use as you
@@ -73,6 +82,9 @@ fn main() -> ExitCode {
             Command::Up(options) => block_on(up::run(&Home::at(dir)?, options)),
             Command::Serve(options) => block_on(serve::run(&Home::at(dir)?, options)),
             Command::Sidecar(options) => picket_sidecar::main(options),
+            Command::Reader(options) => block_on(reader::run(&api::Api::find(&Home::at(dir)?)?, options)),
+            Command::Inject(options) => kubernetes::inject(options),
+            Command::Kube(command) => block_on(command.run()),
             Command::Operate(command) => block_on(command.run(&api::Api::find(&Home::at(dir)?)?)),
             Command::Login(options) => block_on(login::login(&Home::at(dir)?, options)),
             Command::Logout(options) => block_on(login::logout(&Home::at(dir)?, options)),

@@ -29,11 +29,15 @@ impl Actor {
         Self { name: "(control plane)".into(), reason: Some(reason.into()), ..Self::default() }
     }
 
+    /// Whoever may write Picket's objects in the cluster.
+    pub fn kubernetes() -> Self {
+        Self { name: "(kubernetes)".into(), roles: [Role::Submitter].into(), ..Self::default() }
+    }
+
     pub fn has_any(&self, roles: &[Role]) -> bool {
-        roles
-            .iter()
-            .chain([&Role::Administrator])
-            .any(|role| self.roles.contains(role) || *role == Role::Viewer && !self.roles.is_empty())
+        roles.iter().chain([&Role::Administrator]).any(|role| {
+            self.roles.contains(role) || *role == Role::Viewer && self.roles.iter().any(|own| *own != Role::Reader)
+        })
     }
 
     pub fn require(&self, roles: &[Role]) -> Result<()> {

@@ -15,6 +15,7 @@ mod events;
 mod fleet;
 mod housekeeping;
 mod keyring;
+pub mod kubernetes;
 mod metrics;
 mod options;
 pub mod registry;

@@ -43,8 +43,13 @@ pub struct Options {
     /// Where agents reach their sidecar, for the registry API and `picket connect` [default: http://127.0.0.1:7410]
     #[arg(long, value_name = "URL")]
     pub sidecar_url: Option<String>,
+    /// Keep trying for this long if Postgres cannot be reached at the start
+    #[arg(long, value_name = "TIME")]
+    pub wait_for_database: Option<Seconds>,
     #[command(flatten)]
     pub governance: Governance,
+    #[command(flatten)]
+    pub kubernetes: crate::kubernetes::Options,
 }
 
 #[derive(Debug, Clone, clap::Args)]
@@ -79,6 +84,9 @@ pub struct Governance {
     /// The port at which well-known files are fetched
     #[arg(long, env = "PICKET_PROOF_PORT", default_value_t = 443, value_name = "PORT")]
     pub proof_port: u16,
+    /// A token that `picket reader` may use, besides any with the role `reader`
+    #[arg(long, env = "PICKET_READER_TOKEN", hide_env_values = true, value_name = "TOKEN")]
+    pub reader_token: Option<String>,
     #[command(flatten)]
     pub sign_in: crate::sign_in::Options,
 }

@@ -1,6 +1,7 @@
 //! Starts and stops the control plane.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -12,12 +13,14 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
 use crate::actor::Actor;
+use crate::kubernetes::{self, Cluster};
 use crate::metrics::Metrics;
 use crate::siem::Siem;
 use crate::store::{Store, Wrapping};
 use crate::webhook::Webhook;
 use crate::{Options, api, fleet, housekeeping};
 
+const RELOAD: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(2);
 /// When a replica dies, all its sidecars come at once.
 const BACKLOG: u32 = 4096;
@@ -35,6 +38,16 @@ fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
     socket.bind(address).and_then(|()| socket.listen(BACKLOG)).with_context(advice)
 }
 
+/// Takes up a renewed certificate. A pair that is half written fails, and the old one stays.
+async fn reload(tls: RustlsConfig, cert: PathBuf, key: PathBuf) {
+    loop {
+        tokio::time::sleep(RELOAD).await;
+        if let Err(error) = tls.reload_from_pem_file(&cert, &key).await {
+            tracing::warn!("--tls-cert and --tls-key cannot be read again: {error}");
+        }
+    }
+}
+
 /// Serves until `stop`. `ready` is called once both listeners are up.
 pub async fn serve(
     options: Options,
@@ -44,7 +57,9 @@ pub async fn serve(
 ) -> anyhow::Result<()> {
     let tls = match (&options.tls_cert, &options.tls_key) {
         (Some(cert), Some(key)) => {
-            Some(RustlsConfig::from_pem_file(cert, key).await.context("cannot load --tls-cert and --tls-key")?)
+            let tls = RustlsConfig::from_pem_file(cert, key).await.context("cannot load --tls-cert and --tls-key")?;
+            tokio::spawn(reload(tls.clone(), cert.clone(), key.clone()));
+            Some(tls)
         }
         _ if options.api.ip().is_loopback() => None,
         _ => {
@@ -55,6 +70,7 @@ pub async fn serve(
         options.governance.sign_in.issuer.as_deref().is_none_or(|issuer| picket_oauth::safe_url(issuer).is_some());
     anyhow::ensure!(is_safe, "--oidc-issuer must be an https:// URL, or http:// on loopback");
     let (api_listener, grpc_listener) = (bind(options.api, "--api")?, bind(options.grpc, "--grpc")?);
+    let admission_listener = options.kubernetes.admission.map(|address| bind(address, "--admission")).transpose()?;
     let webhook = options.webhook_url.as_deref().map(Webhook::new).transpose()?;
     let siem = options
         .governance
@@ -66,13 +82,16 @@ pub async fn serve(
     // Each sidecar takes one.
     _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
     let wrapping = Wrapping::read(&options.key_file.context("give --key-file")?, options.previous_key_file.as_deref())?;
-    let store = Store::open(&options.database_url, wrapping, options.governance).await?;
+    let patience = Duration::from_secs(options.wait_for_database.map_or(0, |time| time.0.into()));
+    let opening = Store::open(&options.database_url, patience, wrapping, options.governance);
+    let Some(store) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };
     store.start(&options.admin_name, admin_token).await?;
     if let Some(url) = &options.sidecar_url {
         store.set_sidecar_url(url, Actor::system("--sidecar-url")).await?;
     }
     let metrics = Metrics::new(&telemetry, stop.clone());
-    let (fleet, own) = (fleet::Service::start(&store, metrics.clone(), stop.clone()).await?, metrics.clone());
+    let Cluster { accounts, admission } = kubernetes::start(options.kubernetes, &store).await?;
+    let (fleet, own) = (fleet::Service::start(&store, accounts, metrics.clone(), stop.clone()).await?, metrics.clone());
     telemetry.serve(move || own.readiness());
     ready(Addresses {
         api_url: format!("{}://{}", if tls.is_some() { "https" } else { "http" }, api_listener.local_addr()?),
@@ -87,14 +106,17 @@ pub async fn serve(
     }
     tokio::spawn(housekeeping::run(store.apart("housekeeping", 1), metrics.clone()));
     let handle = axum_server::Handle::new();
-    let routes = api::router(store, metrics).into_make_service();
-    let rest = async {
-        let listener = api_listener.into_std()?;
-        match tls {
+    let listen = async |listener: TcpListener, routes: axum::Router| {
+        let (listener, routes) = (listener.into_std()?, routes.into_make_service());
+        match tls.clone() {
             Some(tls) => axum_server::from_tcp_rustls(listener, tls)?.handle(handle.clone()).serve(routes).await,
             None => axum_server::from_tcp(listener)?.handle(handle.clone()).serve(routes).await,
         }
-        .context("the REST API stopped")
+    };
+    let rest = async { listen(api_listener, api::router(store, metrics)).await.context("the REST API stopped") };
+    let admit = async {
+        let Some(listener) = admission_listener else { return Ok(()) };
+        listen(listener, admission).await.context("the admission webhook stopped")
     };
     let deadline = async {
         stop.cancelled().await;
@@ -102,7 +124,7 @@ pub async fn serve(
         tokio::time::sleep(GRACE).await;
     };
     let result = tokio::select! {
-        result = async { tokio::try_join!(rest, fleet.serve(grpc_listener)) } => {
+        result = async { tokio::try_join!(rest, admit, fleet.serve(grpc_listener)) } => {
             result.map(drop)
         }
         () = deadline => Ok(()),

@@ -10,11 +10,13 @@
 
 mod cable;
 mod client;
+mod cluster;
 mod domain;
 mod fixture;
 mod operator;
 pub mod peers;
 mod picket;
+mod pod;
 pub mod process;
 mod provider;
 pub mod records;
@@ -24,10 +26,12 @@ use std::time::{Duration, Instant};
 
 pub use cable::Cable;
 pub use client::{Client, Reply, Stream};
+pub use cluster::Cluster;
 pub use domain::Domain;
 pub use fixture::{Answer, Call, Fixture, Pki, Received, claims, text};
 pub use operator::{Hook, Operator};
 pub use picket::{Picket, Ran, Registry, Replica, Sidecar, program, resource};
+pub use pod::{Pod, Release};
 pub use provider::{CLIENT_SECRET, Provider, browse, browse_until, signing_in};
 pub use serde_json::{Value, json};
 use tokio::runtime::Runtime;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-fn installed(path: &str) -> PathBuf {
+pub fn installed(path: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().canonicalize().unwrap().join(path);
     assert!(path.exists(), "{} is missing; run `scripts/setup tests`", path.display());
     path

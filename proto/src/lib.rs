@@ -5,6 +5,7 @@
 //!               ◀── acknowledgements, reports, audit records (OTLP) ──
 //! ```
 
+pub mod account;
 pub mod audit;
 mod deprecation;
 mod disconnect;

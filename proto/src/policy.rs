@@ -9,6 +9,7 @@ use picket_mcp::json::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::account::ServiceAccount;
 pub use crate::deprecation::{Phase, WHOLE_SERVER, Window, Windows};
 pub use crate::disconnect::{Disconnect, Reconnect, Target};
 pub use crate::entry::{Credentials, Destination, Entry, Package, Sandbox, Tls};
@@ -107,6 +108,15 @@ pub struct Settings {
     /// Whether audit records keep what came back.
     #[serde(default)]
     pub keep_results: bool,
+    /// Whether a write waits until the control plane has stored its record.
+    #[serde(default)]
+    pub central_audit: bool,
+    /// Those whose pods may use the profile.
+    #[serde(default)]
+    pub service_accounts: BTreeSet<ServiceAccount>,
+    /// What an agent may reach through the sidecar's proxy, each as `HOST:PORT`.
+    #[serde(default)]
+    pub agent_hosts: BTreeSet<String>,
 }
 
 /// What is redacted besides secrets that Picket knows by their shape or name.
@@ -150,6 +160,9 @@ impl Default for Settings {
             group_quotas: BTreeMap::new(),
             search: false,
             keep_results: false,
+            central_audit: false,
+            service_accounts: BTreeSet::new(),
+            agent_hosts: BTreeSet::new(),
         }
     }
 }

@@ -44,6 +44,10 @@ pub const APPROVAL_LIFETIME: Duration = Duration::from_secs(900);
 pub const APPROVALS_PER_CALLER: usize = 32;
 /// The arguments of all calls that wait for an operator. One call's may be [`LARGE_BYTES`].
 pub const APPROVAL_BYTES: usize = 16 << 20;
+/// Through `--proxy-listen`. More wait their turn.
+pub const TUNNELS: usize = 256;
+/// For the control plane to store a write's record, where the profile asks for that.
+pub const CENTRAL_AUDIT: Duration = Duration::from_secs(10);
 pub const SIGN_IN_LIFETIME: Duration = Duration::from_secs(600);
 /// The least time between two failed attempts to get one caller a token.
 pub const TOKEN_RETRY: Duration = Duration::from_secs(2);

@@ -1,6 +1,9 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use picket_proto::account::ServiceAccount;
+use picket_proto::names::ProfileName;
+
 #[derive(Debug, clap::Args)]
 #[group(id = "sidecar")]
 #[command(group = clap::ArgGroup::new("front").required(true).args(["listen", "stdio"]))]
@@ -56,6 +59,31 @@ pub struct Options {
     /// Write the MCP address here, as JSON, once the sidecar holds policy
     #[arg(long, value_name = "FILE")]
     pub ready_file: Option<PathBuf>,
+    /// On stopping, wait this long for the control plane to take every audit record, even while it cannot be reached
+    #[arg(long, value_name = "SECONDS")]
+    pub drain: Option<u32>,
+    /// Let agents reach the profile's `agentHosts` through an HTTP CONNECT proxy on this loopback address
+    #[arg(long, value_name = "ADDR")]
+    pub proxy_listen: Option<SocketAddr>,
     #[command(flatten)]
     pub telemetry: picket_telemetry::Options,
+    #[command(flatten)]
+    pub pod: Pod,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "In a Kubernetes pod")]
+pub struct Pod {
+    /// The pod's service account. Calls are refused while the profile does not bind it; under `auth: none` it is the caller
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub service_account: Option<ServiceAccount>,
+    /// Enrol with this projected token of the service account, in place of a join token
+    #[arg(long, requires_all = ["service_account", "ca_digest"], conflicts_with = "join_token_file", value_name = "FILE")]
+    pub service_account_token_file: Option<PathBuf>,
+    /// The hash of the control plane's CA, from `picket keys show`; the token is shown to no other
+    #[arg(long, env = "PICKET_CA_DIGEST", value_name = "HEX")]
+    pub ca_digest: Option<String>,
+    /// Do not enrol unless this is the profile that binds the service account
+    #[arg(long, requires = "service_account_token_file", value_name = "NAME")]
+    pub profile: Option<ProfileName>,
 }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Reach;
 use crate::audit::Spool;
-use crate::front::{self, Listener};
+use crate::front::{self, Listener, Proxy};
 use crate::gateway::{Gateway, Watcher};
 use crate::memory::Memories;
 use crate::sync::{self, Keeper};
@@ -42,18 +42,30 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let stop = process::stop_signal()?;
     let mut telemetry = Telemetry::start("picket-sidecar", &options.telemetry).await?;
     let listener = Listener::bind(&options).await?;
+    let proxy = Proxy::bind(&options).await?;
     let dir = &options.state_dir;
     files::private_dir(dir)?;
     let _lock = files::lock(&dir.join("lock"), "another sidecar; give each its own --state-dir")?;
     let spool = Spool::open(&dir.join("spool"), u64::from(options.spool_limit) << 20)?;
     let memories = Memories::open(dir, sync::has_enrolled(dir))?;
     let mut reach = reach(&options, listener.as_ref()).await;
-    reach.own_addresses.extend(telemetry.address());
+    reach.own_addresses.extend(telemetry.address().into_iter().chain(options.proxy_listen));
     // What a sidecar that was killed has left.
     _ = std::fs::remove_dir_all(&reach.scratch);
     let keyring = Keyring::open(dir, options.token_key_file.as_deref(), listener.as_ref().map(Listener::origin))?;
-    let gateway = Gateway::start(spool.clone(), memories, reach, keyring, listener.is_some(), Watcher::new(&telemetry));
+    let gateway = Gateway::start(
+        spool.clone(),
+        memories,
+        reach,
+        keyring,
+        listener.is_some(),
+        options.pod.service_account.clone(),
+        Watcher::new(&telemetry),
+    );
     let keeper = Keeper::new(&options, gateway.clone(), spool.clone())?;
+    if let Some(proxy) = proxy {
+        tokio::spawn(proxy.serve(gateway.clone()));
+    }
     gauges::watch(&mut telemetry, &gateway, &keeper.route, &spool);
 
     let leave = CancellationToken::new();
@@ -92,6 +104,7 @@ async fn reach(options: &Options, listener: Option<&Listener>) -> Reach {
             .iter()
             .chain([&options.state_dir])
             .chain(&options.join_token_file)
+            .chain(&options.pod.service_account_token_file)
             .chain(&options.tls_key)
             .chain(&options.token_key_file)
             .cloned()

@@ -14,7 +14,6 @@ use super::draft::slug;
 use super::edit::Edit;
 use super::{Client, Configured, MAX_FILE_BYTES, OWN_ENTRY, settings};
 use crate::api::Api;
-use crate::commands::server;
 use crate::home::{Home, RUNNING};
 use crate::output::{self, joined, note};
 use crate::up::{self, Running};
@@ -99,7 +98,9 @@ async fn shared_sidecar(home: &Home, running: Option<Running>, options: &Options
 /// Those that are approved, and in the profile.
 async fn served<'a>(home: &Home, profile: &str, all: &[&'a Configured]) -> anyhow::Result<Vec<&'a Configured>> {
     let servers: Vec<Server> = Api::find(home)?.list(&["servers"]).await?;
-    let is_served = |it: &Server| server::state(it) == "approved" && it.profiles.iter().any(|name| name == profile);
+    let is_served = |it: &Server| {
+        it.state() == picket_control_plane::registry::State::Approved && it.profiles.iter().any(|name| name == profile)
+    };
     let has_place = |it: &&Configured| {
         it.draft(&slug(&it.name))
             .is_ok_and(|draft| draft.find(&servers).is_some_and(|it| is_served(it) && draft.is_run_by(&it.spec)))

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::draft::{Draft, slug};
 use super::{Client, Configured, OWN_ENTRY};
 use crate::api::Api;
-use crate::commands::{export, server};
+use crate::commands::export;
 use crate::home::{Home, SECRETS};
 use crate::output::{self, Format, note, or_dash};
 
@@ -77,7 +77,7 @@ fn unapproved<'a>(it: &'a Configured, registry: &Registry) -> Option<Unapproved<
     let draft = it.draft(&slug(&it.name)).ok();
     let found = draft.as_ref().and_then(|draft| draft.find(&registry.servers));
     let differs = draft.as_ref().zip(found).is_some_and(|(draft, found)| !draft.is_run_by(&found.spec));
-    let state = if differs { "different" } else { found.map_or("unregistered", server::state) };
+    let state = if differs { "different" } else { found.map_or("unregistered", |it| it.state().as_str()) };
     let destination = draft.map(|it| it.spec.entry().destination.to_string());
     (state != "approved").then(|| Unapproved {
         name: &it.name,
@@ -111,7 +111,7 @@ fn drafts<'a>(all: &'a [Configured], registry: &Registry) -> Vec<(&'a Configured
         {
             Err(error) => note(format!("{} is not imported: {error:#}.", it.name)),
             Ok((Some(found), _)) => {
-                note(format!("{} is in the registry as {} ({}).", it.name, found.name, server::state(found)))
+                note(format!("{} is in the registry as {} ({}).", it.name, found.name, found.state()))
             }
             Ok((None, draft)) => {
                 taken.insert(draft.name.clone());

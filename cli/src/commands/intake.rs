@@ -1,15 +1,13 @@
 //! Takes a server through the intake gate, and pins exactly what the reviewer was shown.
 
 use anyhow::{bail, ensure};
-use picket_control_plane::api::{
-    Examination, Examine, Reading, Revision, Role, SeenDefinition, ServerDetail, Settings,
-};
+use picket_control_plane::api::{Examination, Examine, Reading, Revision, Role, ServerDetail, Settings};
 use picket_guard::screening::Verdict;
 use picket_mcp::definition::DefinitionKind;
 use picket_proto::fingerprint::Definition;
 use picket_proto::policy::Access;
 
-use super::reading::{self, Leave, Live};
+use super::reading::{self, Leave};
 use super::report;
 use super::server::show_entry;
 use crate::api::{Api, Why};
@@ -41,21 +39,14 @@ struct Marks {
 }
 
 impl Marks {
-    fn reading(&self, detail: &ServerDetail, Live { definitions, probes }: Live) -> Reading {
-        let seen = |live: Definition| {
-            let marked = |names: &[String]| live.kind == DefinitionKind::Tool && names.contains(&live.name);
-            SeenDefinition {
-                kind: live.kind,
-                text: live.text.to_string(),
-                access: marked(&self.write).then_some(Access::Write).or(marked(&self.read).then_some(Access::Read)),
-                override_reason: self.why.reason.clone().filter(|_| self.overrides.contains(&live.name)),
-            }
-        };
-        Reading {
-            spec_digest: detail.spec_digest.clone(),
-            definitions: definitions.into_iter().map(seen).collect(),
-            probes,
+    fn mark(&self, mut reading: Reading) -> anyhow::Result<Reading> {
+        for it in &mut reading.definitions {
+            let name = Definition::parse(it.kind, &it.text)?.name;
+            let marked = |names: &[String]| it.kind == DefinitionKind::Tool && names.contains(&name);
+            it.access = marked(&self.write).then_some(Access::Write).or(marked(&self.read).then_some(Access::Read));
+            it.override_reason = self.why.reason.clone().filter(|_| self.overrides.contains(&name));
         }
+        Ok(reading)
     }
 
     fn check(&self, Examination { report, definitions, .. }: &Examination) -> anyhow::Result<()> {
@@ -94,7 +85,7 @@ async fn examine(
 ) -> anyhow::Result<(Reading, Examination)> {
     reading::ask(detail, &target.leave)?;
     let live = reading::read(api, detail, settings, &target.leave).await?;
-    let request = Examine { reading: target.marks.reading(detail, live), remember };
+    let request = Examine { reading: target.marks.mark(live)?, remember };
     let examination = api.post(&["servers", &target.name, "examine"], &request).await?;
     target.marks.check(&examination).map(|()| (request.reading, examination))
 }
@@ -129,7 +120,7 @@ pub async fn approve_unseen(api: &Api, name: &str) -> anyhow::Result<Revision> {
     let (detail, settings) = prepare(api, name, &[Role::Administrator]).await?;
     let live = reading::read(api, &detail, &settings, &Leave::default()).await?;
     let why = Why { reason: Some("one of Picket's own examples".into()) };
-    api.change(&["servers", name, "approve"], &Marks::default().reading(&detail, live), &why).await
+    api.change(&["servers", name, "approve"], &live, &why).await
 }
 
 pub async fn approve(api: &Api, target: &Target, expected: Option<String>) -> anyhow::Result<()> {

@@ -59,6 +59,7 @@ impl Command {
 
 fn show(it: &Rotation) -> std::io::Result<()> {
     field("In use", &it.current)?;
+    field("CA digest", &it.ca_digest)?;
     field("Next", or_dash(it.next.as_ref()))?;
     field("Rotations", it.rotations)?;
     field("Lacking keys", format!("{} sidecars with a lease, and {} with none", it.waiting, it.stopped))

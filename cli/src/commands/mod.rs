@@ -18,10 +18,10 @@ mod operator;
 mod posture;
 mod profile;
 pub mod publisher;
-mod reading;
+pub mod reading;
 mod report;
 mod review;
-mod review_token;
+pub mod review_token;
 pub mod server;
 mod verify;
 

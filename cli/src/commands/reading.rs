@@ -1,16 +1,20 @@
-//! Reads and probes a server from this machine, for a reviewer.
+//! Reads and probes a server for a reviewer, from this machine or through a reader.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use ipnet::IpNet;
-use picket_control_plane::api::{ServerDetail, Settings};
+use picket_control_plane::api::{
+    AskedReading, NewReading, Reading, ReadingAnswer, SeenDefinition, ServerDetail, Settings,
+};
 use picket_proto::fingerprint::Definition;
+use picket_proto::names::ServerName;
 use picket_proto::policy::{Destination, Entry, Standing};
-use picket_proto::probe::{self, Probes};
-use picket_proto::to_json;
-use picket_sidecar::{Fault, Reach};
+use picket_proto::token::Secret;
+use picket_proto::{probe, to_json};
+use picket_sidecar::{Fault, Inspection, Reach};
 use url::Url;
 
 use super::review_token;
@@ -23,6 +27,18 @@ pub struct Leave {
     /// Do not ask before running the server's command, or before approving
     #[arg(long, short)]
     pub yes: bool,
+    /// Have the control plane's reader connect to the server, in place of this machine
+    #[arg(long, conflicts_with_all = ["secrets_dir", "allow_private", "token_file", "callback"])]
+    reader: bool,
+    #[command(flatten)]
+    means: Means,
+    #[command(flatten)]
+    token: review_token::Options,
+}
+
+/// What a reading may use.
+#[derive(Default, clap::Args)]
+pub struct Means {
     /// The folder that holds the credentials that the entry names [default: DIR/secrets]
     #[arg(long, value_name = "DIR")]
     secrets_dir: Option<PathBuf>,
@@ -32,13 +48,6 @@ pub struct Leave {
     /// A variable of this process that the entry may name as a secret; give it once for each
     #[arg(long, env = "PICKET_ALLOW_ENV", value_delimiter = ',', value_name = "NAME")]
     allow_env: Vec<String>,
-    #[command(flatten)]
-    token: review_token::Options,
-}
-
-pub struct Live {
-    pub definitions: Vec<Definition>,
-    pub probes: Option<Probes>,
 }
 
 /// Nothing that is not approved runs, or is sent a credential, until its exact words have been shown.
@@ -51,8 +60,13 @@ pub fn ask(detail: &ServerDetail, leave: &Leave) -> anyhow::Result<()> {
     let credentials = to_json(&entry.credentials);
     match &entry.destination {
         Destination::Local { command, env, sandbox, .. } => {
-            let how = sandbox.as_ref().map_or("as you, with no sandbox", |_| "in its sandbox");
-            output::note(format!("Reading {name} runs this on this machine, {how}: {}", to_json(command)));
+            let (place, bare) = if leave.reader {
+                ("the reader", "with no sandbox")
+            } else {
+                ("this machine", "as you, with no sandbox")
+            };
+            let how = sandbox.as_ref().map_or(bare, |_| "in its sandbox");
+            output::note(format!("Reading {name} runs this on {place}, {how}: {}", to_json(command)));
             if spec.has_credentials() {
                 output::note(format!("With these credentials: {credentials}"));
             }
@@ -88,9 +102,9 @@ async fn locate(url: &str, allowed: &[IpNet]) -> anyhow::Result<Vec<SocketAddr>>
     Ok(addresses)
 }
 
-async fn reach(api: &Api, entry: &Entry, settings: &Settings, leave: &Leave) -> anyhow::Result<Reach> {
+pub async fn reach(api: &Api, entry: &Entry, allow_private: &[String], means: &Means) -> anyhow::Result<Reach> {
     let allowed: Vec<_> =
-        settings.allow_private.iter().flat_map(|network| network.parse()).chain(leave.allow_private.clone()).collect();
+        allow_private.iter().flat_map(|network| network.parse()).chain(means.allow_private.clone()).collect();
     let mut addresses = Vec::new();
     if let Destination::Remote { url, .. } = &entry.destination {
         addresses = locate(url, &allowed).await?;
@@ -100,8 +114,8 @@ async fn reach(api: &Api, entry: &Entry, settings: &Settings, leave: &Leave) -> 
     }
     Ok(Reach {
         commands: true,
-        variables: leave.allow_env.clone(),
-        secrets_dir: Some(leave.secrets_dir.clone().unwrap_or_else(|| api.home.join(SECRETS))),
+        variables: means.allow_env.clone(),
+        secrets_dir: Some(means.secrets_dir.clone().unwrap_or_else(|| api.home.join(SECRETS))),
         own_folders: vec![api.home.path().into()],
         own_addresses: api.addresses(),
         scratch: api.home.join("sandboxes"),
@@ -120,20 +134,58 @@ async fn with_advice(fault: Fault, entry: &Entry, reach: &Reach) -> anyhow::Erro
     }
 }
 
-pub async fn read(api: &Api, detail: &ServerDetail, settings: &Settings, leave: &Leave) -> anyhow::Result<Live> {
-    let (name, entry) = (&detail.server.name, detail.candidate().entry());
-    let reading = async {
-        let reach = reach(api, &entry, settings, leave).await?;
-        let token = review_token::get(api, name.as_str(), &entry, &reach, &leave.token).await?;
-        let inspection = match picket_sidecar::inspect(name, &entry, &reach, token.as_ref()).await {
+pub async fn inspect(
+    name: &ServerName,
+    entry: &Entry,
+    reach: &Reach,
+    token: Option<Secret>,
+) -> anyhow::Result<ReadingAnswer> {
+    let Inspection { definitions, warnings, .. } =
+        match picket_sidecar::inspect(name, entry, reach, token.as_ref()).await {
             Ok(inspection) => inspection,
-            Err(fault) => return Err(with_advice(fault, &entry, &reach).await),
+            Err(fault) => return Err(with_advice(fault, entry, reach).await),
         };
-        inspection.warnings.iter().for_each(|warning| output::note(format!("Warning: {warning}")));
-        Ok(Live {
-            definitions: inspection.definitions,
-            probes: picket_sidecar::probe(name, &entry, &reach, token.as_ref()).await?,
-        })
+    let seen = |it: Definition| SeenDefinition {
+        kind: it.kind,
+        text: it.text.to_string(),
+        access: None,
+        override_reason: None,
     };
-    reading.await.map_err(|error| anyhow!("cannot read server {name}: {error:#}"))
+    let probes = picket_sidecar::probe(name, entry, reach, token.as_ref()).await?;
+    Ok(ReadingAnswer {
+        definitions: definitions.into_iter().map(seen).collect(),
+        probes,
+        warnings: warnings.into_iter().collect(),
+        fault: None,
+    })
+}
+
+async fn by_reader(api: &Api, name: &str, spec_digest: String) -> anyhow::Result<(Reading, Vec<String>)> {
+    let mut asked: AskedReading = api.post(&["servers", name, "readings"], &NewReading { spec_digest }).await?;
+    loop {
+        match (asked.reading, asked.fault) {
+            (Some(reading), _) => return Ok((reading, asked.warnings)),
+            (_, Some(fault)) => bail!(fault),
+            _ => tokio::time::sleep(Duration::from_millis(200)).await,
+        }
+        asked = api.get(&["readings", &asked.id.to_string()]).await?;
+    }
+}
+
+pub async fn read(api: &Api, detail: &ServerDetail, settings: &Settings, leave: &Leave) -> anyhow::Result<Reading> {
+    let (name, entry, spec_digest) = (&detail.server.name, detail.candidate().entry(), detail.spec_digest.clone());
+    let reading = async {
+        if leave.reader {
+            return by_reader(api, name.as_str(), spec_digest).await;
+        }
+        let reach = reach(api, &entry, &settings.allow_private, &leave.means).await?;
+        let token = review_token::get(api, name.as_str(), &entry, &reach, &leave.token).await?;
+        let ReadingAnswer { definitions, probes, warnings, .. } = inspect(name, &entry, &reach, token).await?;
+        Ok((Reading { spec_digest, definitions, probes }, warnings))
+    };
+    let is_in_cluster = !leave.reader && entry.destination.to_string().contains(".svc");
+    let advice = if is_in_cluster { "; for one inside a cluster, add --reader" } else { "" };
+    let (reading, warnings) = reading.await.map_err(|error| anyhow!("cannot read server {name}: {error:#}{advice}"))?;
+    warnings.iter().for_each(|warning| output::note(format!("Warning: {warning}")));
+    Ok(reading)
 }

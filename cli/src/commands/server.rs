@@ -121,18 +121,6 @@ impl Command {
     }
 }
 
-/// As agents find it.
-pub fn state(server: &Server) -> &'static str {
-    let has_come = |time: Option<Time>| time.is_some_and(|time| time <= Time::now());
-    match () {
-        () if server.disconnect.is_some() => "disconnected",
-
-        () if has_come(server.spec.deprecation.as_ref().map(|window| window.sunset)) => "sunset",
-        () if has_come(server.lapses) => "lapsed",
-        () => server.standing.as_str(),
-    }
-}
-
 fn list(servers: &[Server], format: Format) -> anyhow::Result<()> {
     let header = ["NAME", "STATE", "HEALTH", "TRUST", "TOOLS", "HELD", "PUBLISHER", "PROFILES"];
     format.list(servers, "There are no servers; add one with `picket apply`.", header, |it| {
@@ -140,7 +128,16 @@ fn list(servers: &[Server], format: Format) -> anyhow::Result<()> {
         let off = Some(it.disconnected_tools.len()).filter(|off| *off > 0).map(|off| format!(" ({off} off)"));
         let (tools, held) =
             (format!("{}{}", it.tools, off.unwrap_or_default()), (it.open_reviews + it.flagged).to_string());
-        [it.name.to_string(), state(it).into(), health, trust, tools, held, it.publisher.clone(), joined(&it.profiles)]
+        [
+            it.name.to_string(),
+            it.state().to_string(),
+            health,
+            trust,
+            tools,
+            held,
+            it.publisher.clone(),
+            joined(&it.profiles),
+        ]
     })?;
     for server in servers.iter().filter(|_| !format.json) {
         server.faults.values().take(1).for_each(|fault| output::note(format!("Server {}: {fault}", server.name)));
@@ -151,7 +148,7 @@ fn list(servers: &[Server], format: Format) -> anyhow::Result<()> {
 /// Everything that an approval covers, other than definitions.
 pub fn show_entry(server: &Server, spec: &ServerSpec) -> io::Result<()> {
     let entry = &spec.entry();
-    field("Server", format!("{} ({})", server.name, state(server)))?;
+    field("Server", format!("{} ({})", server.name, server.state()))?;
     if spec.publisher == server.spec.publisher {
         let proof = server.proof.map_or("none", |proof| proof.as_str());
         field("Publisher", format!("{} <{}> (proof: {proof})", server.publisher, server.contact))?;

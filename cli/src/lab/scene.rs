@@ -98,8 +98,15 @@ impl<'a> Scene<'a> {
         self.logs.insert(name, data.join(example.log()));
         let keys = (mode == Mode::Hardened).then(|| format!("{}/v1/servers/{name}/keys", self.lab.api_url));
         let auth = keys.as_ref().map(|_| json!({"type": "picket"}));
-        let options =
-            picket_examples::Options { name: example, data, mode: Some(mode), ask: false, listen: None, keys };
+        let options = picket_examples::Options {
+            name: example,
+            data,
+            mode: Some(mode),
+            ask: false,
+            listen: None,
+            host: None,
+            keys,
+        };
         self.servers.spawn(picket_examples::serve_on(options, Some(listener)));
         self.register(name, json!({"url": url, "trust": if is_own { "trusted" } else { "untrusted" }, "auth": auth}))
             .await

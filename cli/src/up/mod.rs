@@ -23,7 +23,7 @@ use self::children::{Children, Start};
 use crate::api::Api;
 use crate::commands::apply;
 use crate::home::{ADDRESSES, ADMIN_TOKEN, Home, RUNNING, SECRETS};
-use crate::rollout;
+use crate::{reader, rollout};
 
 const DATABASE_URL: &str = "database.url";
 
@@ -78,8 +78,13 @@ pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
         return Ok(());
     };
     let serve = async {
-        start(home, options, &mut children).await?;
-        children.watch().await;
+        let api = start(home, options, &mut children).await?;
+        let options = reader::Options { allow_commands: true, ..Default::default() };
+        // A control plane that has ended is reported by the watch.
+        tokio::select! {
+            () = children.watch() => {}
+            () = reader::serve(&api, options, |_| ()) => {}
+        }
         Ok(())
     };
     let result = stop.run_until_cancelled(serve).await.unwrap_or(Ok(()));
@@ -88,7 +93,8 @@ pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
     result.and(removed)
 }
 
-async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow::Result<()> {
+/// Returns the API as its reader uses it.
+async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow::Result<Api> {
     let given = apply::read(&options.files)?;
     let database = match options.database_url {
         Some(url) => url.as_str().into(),
@@ -112,6 +118,8 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
     if std::env::var_os("PICKET_ALLOW_PRIVATE").is_none() {
         serve.args(["--allow-private", &INTERNAL.join(",")]);
     }
+    let reader_token = Secret::generate("reader");
+    serve.env("PICKET_READER_TOKEN", reader_token.expose());
     serve.envs(options.webhook_url.map(|url| ("PICKET_WEBHOOK_URL", url)));
     let (control_plane_pid, Addresses { api_url, grpc_url }) =
         start_part(children, "control plane", &mut serve, 2, &home.join(ADDRESSES)).await?;
@@ -134,7 +142,8 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
     let running = Running { mcp_url, mcp_token, api_url, grpc_url, console_url: None, sidecar_pid, control_plane_pid };
     let servers = api.list::<Server>(&["servers"]).await?;
     files::save(&home.join(RUNNING), &running)?;
-    welcome::print(home, &running, &servers)
+    welcome::print(home, &running, &servers)?;
+    Api::new(home, &running.api_url, reader_token)
 }
 
 /// What any sidecar beside `up` is started with: leave to run commands, and all that their sandboxes must not reach.

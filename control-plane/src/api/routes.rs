@@ -5,7 +5,7 @@ use axum::http::Method;
 use super::openapi::Route;
 use super::table::{Call, Table};
 use super::*;
-use crate::api::Role::{BreakGlass, Responder, Reviewer, Submitter, Viewer};
+use crate::api::Role::{BreakGlass, Reader, Responder, Reviewer, Submitter, Viewer};
 
 const VIEW: &[Role] = &[Viewer];
 const SUBMIT: &[Role] = &[Submitter];
@@ -17,9 +17,22 @@ const ADMINISTER: &[Role] = &[];
 
 pub fn table() -> Table {
     let mut table = Table::default();
-    [resources, servers, publishers, reviews, calls, audit, incidents, fleet, operators, identity, mcp_registry]
-        .iter()
-        .for_each(|add| add(&mut table));
+    [
+        resources,
+        servers,
+        readings,
+        publishers,
+        reviews,
+        calls,
+        audit,
+        incidents,
+        fleet,
+        operators,
+        identity,
+        mcp_registry,
+    ]
+    .iter()
+    .for_each(|add| add(&mut table));
     table
 }
 
@@ -65,6 +78,21 @@ fn servers(table: &mut Table) {
     });
     table.list("/v1/deprecations", VIEW, "List windows, and who still calls", async |c: Call<Nothing>| {
         c.store.deprecations(&c.paging).await
+    });
+}
+
+fn readings(table: &mut Table) {
+    table.post("/v1/servers/{name}/readings", PREPARE, "Have a reader read a server", async |c: Call<NewReading>| {
+        c.store.ask_reading(&c.name, c.input, &c.actor).await
+    });
+    table.get("/v1/readings/{id}", "Show what a reader has read", async |c: Call<Nothing>| {
+        c.store.asked_reading(&c.name).await
+    });
+    table.post("/v1/readings/claim", &[Reader], "Take the next reading", async |c: Call<Nothing>| {
+        c.store.claim_reading().await
+    });
+    table.post("/v1/readings/{id}/answer", &[Reader], "Say what was read", async |c: Call<ReadingAnswer>| {
+        c.store.answer_reading(&c.name, c.input).await
     });
 }
 

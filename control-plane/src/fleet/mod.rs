@@ -30,6 +30,7 @@ use tonic::{Request, Response, Status, Streaming};
 use self::hub::Hub;
 use self::notes::Notes;
 use crate::error::Result;
+use crate::kubernetes::Accounts;
 use crate::metrics::Metrics;
 use crate::store::Store;
 
@@ -42,6 +43,7 @@ pub struct Parts {
     store: Store,
     /// With connections of its own, so that a flood of records keeps no sidecar from connecting.
     intake: Store,
+    accounts: Option<Accounts>,
     hub: Arc<Hub>,
     notes: Arc<Notes>,
     streams: TaskTracker,
@@ -61,11 +63,16 @@ impl std::ops::Deref for Service {
 }
 
 impl Service {
-    pub async fn start(store: &Store, metrics: Metrics, stop: CancellationToken) -> Result<Self> {
+    pub async fn start(
+        store: &Store,
+        accounts: Option<Accounts>,
+        metrics: Metrics,
+        stop: CancellationToken,
+    ) -> Result<Self> {
         let own = store.apart("hub", 3);
         let (notes, hub) = (Notes::start(own.clone()), Hub::start(own, metrics.clone(), stop.clone()).await?);
         let (store, intake) = (store.apart("streams", 4), store.apart(crate::store::INTAKE, 4));
-        Ok(Self(Arc::new(Parts { store, intake, hub, notes, streams: TaskTracker::new(), metrics, stop })))
+        Ok(Self(Arc::new(Parts { store, intake, accounts, hub, notes, streams: TaskTracker::new(), metrics, stop })))
     }
 
     /// On `stop` it ends each stream and notes its lease, and the sidecars go to other replicas.
@@ -105,17 +112,23 @@ impl Fleet for Service {
 
     async fn enrol(&self, request: Request<EnrolRequest>) -> Result<Response<EnrolResponse>, Status> {
         let (request, authority) = (request.into_inner(), self.store.authority());
-        let profile = self.store.join_token_profile(&request.secret).await?;
+        let (profile, hostname) = match (&*request.service_account_token, &self.accounts) {
+            ("", _) => (self.store.join_token_profile(&request.secret).await?, request.hostname),
+            (token, Some(accounts)) => accounts.admit(&self.store, token, &request.profile).await?,
+            (_, None) => {
+                return Err(Status::invalid_argument("this control plane was not started with --token-audience"));
+            }
+        };
         if !request.registry.is_empty()
             && (&*request.registry, &*request.profile) != (&authority.keyring.registry, profile.as_str())
         {
             let cause =
-                "this state folder belongs to another registry or profile than the join token; use a new --state-dir";
+                "this state folder belongs to another registry or profile than its token; use a new --state-dir";
             return Err(Status::invalid_argument(cause));
         }
         let (sidecar, certificate) =
             authority.certify(&request.certificate_request, profile, self.store.governance.certificate_lifetime)?;
-        self.store.enrol(&sidecar, &request.hostname).await?;
+        self.store.enrol(&sidecar, &hostname).await?;
         tracing::info!("enrolled sidecar {} in profile {}", sidecar.id, sidecar.profile);
         let anchors = Some(authority.anchors.clone());
         Ok(Response::new(EnrolResponse {

@@ -77,6 +77,15 @@ pub struct Document {
     pub source: Source,
 }
 
+impl Document {
+    /// Of an object that Kubernetes holds. Each problem with it starts with `KIND NAME:`.
+    pub fn of_object(kind: Kind, name: &str, spec: &Value) -> Result<Self, String> {
+        let whole =
+            serde_json::json!({"apiVersion": "picket.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        Source { file: format!("{kind} {name}"), tree: None }.document(&whole)
+    }
+}
+
 impl From<Resource> for Document {
     fn from(resource: Resource) -> Self {
         let source = Source { file: format!("{} {}", resource.kind(), resource.name()), tree: None };
@@ -124,7 +133,7 @@ struct Metadata<Name> {
 pub fn read(files: &[File]) -> Result<Vec<Document>, Vec<String>> {
     let (mut documents, mut problems) = (Vec::new(), Vec::new());
     for file in files {
-        for tree in trees(file).map_err(|problem| problems.push(problem)).unwrap_or_default() {
+        for tree in trees(file, false).map_err(|problem| problems.push(problem)).unwrap_or_default() {
             let value = tree.value.to_value();
             match (Source { file: file.name.clone(), tree: Some(tree) }).document(&value) {
                 Ok(document) => documents.push(document),
@@ -135,13 +144,19 @@ pub fn read(files: &[File]) -> Result<Vec<Document>, Vec<String>> {
     if problems.is_empty() { Ok(documents) } else { Err(problems) }
 }
 
-fn trees(file: &File) -> Result<Vec<Spanned<Tree>>, String> {
+/// The documents of a file as `kubectl` reads them, for which `yes` is true and `0644` is octal.
+pub fn manifests(file: &File) -> Result<Vec<Value>, String> {
+    Ok(trees(file, true)?.iter().map(|tree| tree.value.to_value()).collect())
+}
+
+fn trees(file: &File, is_yaml_1_1: bool) -> Result<Vec<Spanned<Tree>>, String> {
     if file.text.len() > MAX_FILE_BYTES {
         return Err(format!("{}: larger than the limit of {} MiB", file.name, MAX_FILE_BYTES >> 20));
     }
     let options = serde_saphyr::options! {
         with_snippet: false,
-        strict_booleans: true,
+        strict_booleans: !is_yaml_1_1,
+        legacy_octal_numbers: is_yaml_1_1,
         budget: serde_saphyr::budget! { max_documents: MAX_DOCUMENTS, max_nodes: 1_000_000 },
     };
     let trees: Vec<_> = serde_saphyr::from_str_multiple_with_options(&file.text, options).map_err(|error| {

@@ -7,7 +7,7 @@ use cedar_policy::Effect;
 use picket_guard::rules::Rules;
 use picket_proto::policy::{Approvals, Auth, Defence, Entry, Oidc, Sandbox, Trust, Window};
 
-use super::profile::{EgressSpec, Quotas, Rate};
+use super::profile::{AuditSpec, EgressSpec, Quotas, Rate};
 use super::server::Answers;
 use super::{Budget, ProfileSpec, Resource, ServerSpec};
 
@@ -149,11 +149,13 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
         auth,
         oidc,
         origins,
+        service_accounts,
+        agent_hosts,
         approvals,
         approver,
         redaction,
         rules,
-        audit,
+        audit: AuditSpec { results, central },
         egress: EgressSpec { action, trust_typed, remember_for: _ },
         quotas: Quotas { caller, user, agent, groups, tenant },
         budget: Budget { servers: most_servers, tools: most_tools, tokens: most_tokens },
@@ -184,6 +186,8 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
         ("auth", old.auth != Auth::None && *auth != old.auth),
         ("oidc", oidc.as_ref().is_some_and(|new| old.oidc.as_ref().is_none_or(|old| admits_more(old, new)))),
         ("origins", origins.iter().any(|origin| !old.origins.contains(origin))),
+        ("serviceAccounts", !service_accounts.iter().all(|new| old.service_accounts.iter().any(|old| old.covers(new)))),
+        ("agentHosts", !agent_hosts.is_subset(&old.agent_hosts)),
         ("approvals", asks(*approvals) < asks(old.approvals)),
         ("approver", *approver < old.approver),
         ("egress.action", *action > old.egress.action),
@@ -203,7 +207,8 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
         ("budget", caps.into_iter().any(|(old, new)| relaxes(old, *new, |old, new| new > old))),
         ("defences", Defence::SWITCHED.into_iter().any(|defence| new.switch(defence) > old.switch(defence))),
         // Either way: one keeps less evidence, and the other shows operators more.
-        ("audit.results", audit.results != old.audit.results),
+        ("audit.results", *results != old.audit.results),
+        ("audit.central", old.audit.central && !central),
         ("lease", new.lease_seconds() > old.lease_seconds()),
         ("recheck", is.recheck_seconds > was.recheck_seconds),
     ]

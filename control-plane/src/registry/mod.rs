@@ -24,10 +24,11 @@ pub use budget::{Budget, Footprint};
 pub(crate) use check::{Brief, Checked, Known, check};
 pub(crate) use compile::{Compiled, Part, compile};
 pub(crate) use file::{Document, read};
-pub use file::{File, MAX_FILE_BYTES};
+pub use file::{File, MAX_FILE_BYTES, manifests};
+pub(crate) use loosening::loosened;
 pub use profile::ProfileSpec;
 pub use resources::{Kind, PublisherSpec, Resource, Seconds, UNKNOWN_CONTACT};
-pub use server::ServerSpec;
+pub use server::{ServerSpec, State};
 
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! What becomes of one resource that is applied.
 
 use super::loosening::loosened;
-use super::{Document, Resource, ServerSpec};
+use super::{Document, ProfileSpec, Resource, ServerSpec};
 
 /// A resource as the registry has it.
 #[derive(Debug)]
@@ -24,6 +24,8 @@ pub struct Proposal {
 #[derive(Debug, PartialEq)]
 pub enum Step {
     Create,
+    /// A new profile that pods could enrol in with no administrator's token. It is made without its bindings, which wait.
+    CreateUnbound(Resource),
     Keep,
     /// With the keys that it loosens; if there are none, a server keeps its approval.
     Replace(Vec<String>),
@@ -39,7 +41,8 @@ impl Step {
 }
 
 /// A file that is silent on a deprecation does not lift it.
-pub fn keep_windows(old: &ServerSpec, new: &mut ServerSpec) {
+pub fn keep_windows(old: &Resource, new: &mut Resource) {
+    let (Resource::Server(_, old), Resource::Server(_, new)) = (old, new) else { return };
     new.deprecation = new.deprecation.take().or_else(|| old.deprecation.clone());
     for (tool, window) in &old.tool_deprecations {
         new.tool_deprecations.entry(tool.clone()).or_insert_with(|| window.clone());
@@ -54,7 +57,15 @@ pub fn needs_intake(old: &ServerSpec, new: &ServerSpec) -> bool {
 
 /// Fails with the conflict, if the document would overwrite somebody else's work.
 pub fn step(document: &Document, stored: Option<&Stored>, operator: &str, is_strict: bool) -> Result<Step, String> {
-    let Some(stored) = stored else { return Ok(Step::Create) };
+    let Some(stored) = stored else {
+        return Ok(match &document.resource {
+            Resource::Profile(name, spec) if is_strict && !spec.service_accounts.is_empty() => {
+                let unbound = ProfileSpec { service_accounts: Default::default(), ..(**spec).clone() };
+                Step::CreateUnbound(Resource::Profile(name.clone(), unbound.into()))
+            }
+            _ => Step::Create,
+        });
+    };
     let (new, conflict) = (&document.resource, |cause: String| Err(document.source.problem(&["metadata"], cause)));
     if *new == stored.resource {
         return Ok(Step::Keep);

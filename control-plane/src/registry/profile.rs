@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use picket_proto::account::ServiceAccount;
 use picket_proto::names::ServerName;
 use picket_proto::policy::{
     Approvals, Approver, Auth, Defence, EgressAction, Millis, Oidc, Quota, Redaction, Settings,
@@ -20,6 +21,9 @@ pub struct ProfileSpec {
     pub auth: Auth,
     pub oidc: Option<Oidc>,
     pub origins: Vec<String>,
+    pub service_accounts: BTreeSet<ServiceAccount>,
+    /// What a locked agent may reach by itself, each as `HOST:PORT`.
+    pub agent_hosts: BTreeSet<String>,
     pub approvals: Approvals,
     pub approver: Approver,
     pub egress: EgressSpec,
@@ -50,6 +54,8 @@ pub struct EgressSpec {
 pub struct AuditSpec {
     /// Whether records keep what came back, redacted and cut to size.
     pub results: bool,
+    /// Whether a write waits until the control plane has stored its record.
+    pub central: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -129,6 +135,9 @@ impl ProfileSpec {
             group_quotas: self.quotas.groups.iter().map(|(group, rate)| (group.clone(), (*rate).into())).collect(),
             search: self.search,
             keep_results: self.audit.results,
+            central_audit: self.audit.central,
+            service_accounts: self.service_accounts.clone(),
+            agent_hosts: self.agent_hosts.clone(),
             methods: self.methods.clone(),
             recheck_seconds: self.recheck.map_or(defaults.recheck_seconds, |time| time.0),
         }

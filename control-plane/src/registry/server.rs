@@ -8,11 +8,23 @@ use picket_proto::policy::{
     Tls, Trust, VersionChange, WHOLE_SERVER, Window, Windows,
 };
 use picket_proto::time::Time;
-use picket_proto::{to_json, token};
+use picket_proto::{to_json, token, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Seconds;
+
+words!(
+    /// A server as agents find it.
+    State {
+        Approved = "approved",
+        Unapproved = "unapproved",
+        Changed = "changed",
+        Lapsed = "lapsed",
+        Sunset = "sunset",
+        Disconnected = "disconnected",
+    }
+);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -129,6 +141,18 @@ impl ServerSpec {
             None => Standing::Unapproved,
             Some(approved) if *approved == self.entry() => Standing::Approved,
             Some(_) => Standing::Changed,
+        }
+    }
+
+    pub fn state(&self, approved: Option<&Entry>, is_disconnected: bool, lapses: Option<Time>, now: Time) -> State {
+        let has_come = |time: Option<Time>| time.is_some_and(|time| time <= now);
+        match self.standing(approved) {
+            _ if is_disconnected => State::Disconnected,
+            _ if has_come(self.deprecation.as_ref().map(|window| window.sunset)) => State::Sunset,
+            _ if has_come(lapses) => State::Lapsed,
+            Standing::Approved => State::Approved,
+            Standing::Unapproved => State::Unapproved,
+            Standing::Changed => State::Changed,
         }
     }
 

@@ -32,23 +32,11 @@ impl Store {
     /// Adds and updates. It never approves, removes or reconnects anything.
     pub async fn apply(&self, Apply { files, dry_run }: Apply, actor: &Actor) -> Result<Applied> {
         let documents = tokio::task::block_in_place(|| registry::read(&files));
-        let mut documents = documents.map_err(|problems| Error::Invalid(listed(problems)))?;
-        documents.sort_by_key(|document| document.resource.kind());
+        let documents = documents.map_err(|problems| Error::Invalid(listed(problems)))?;
         let mut change = self.change(actor).await?;
-        let mut stored = Vec::new();
-        for Document { resource, .. } in &mut documents {
-            let old = resources::stored(change.db(), resource.kind(), resource.name()).await?;
-            if let (Some(Resource::Server(_, old)), Resource::Server(_, new)) =
-                (old.as_ref().map(|old| &old.resource), &mut *resource)
-            {
-                plan::keep_windows(old, new);
-            }
-            if resource.kind() == Kind::Publisher && old.as_ref().is_some_and(|old| old.resource != *resource) {
-                change.may_rewrite_publisher(resource.name()).await?;
-            }
-            stored.push(old);
-        }
-        let applied = change.submit(&documents, &stored).await?;
+        let overruled = change.may_overrule_kubernetes(&documents).await?;
+        let mut applied = change.apply(documents).await?;
+        applied.warnings.extend(overruled);
         Ok(Applied {
             revision: if dry_run { change.rehearse().await } else { change.commit().await }?.revision,
             ..applied
@@ -57,6 +45,20 @@ impl Store {
 }
 
 impl Change<'_> {
+    pub(super) async fn apply(&mut self, mut documents: Vec<Document>) -> Result<Applied> {
+        documents.sort_by_key(|document| document.resource.kind());
+        let mut stored = Vec::new();
+        for Document { resource, .. } in &mut documents {
+            let old = resources::stored(self.db(), resource.kind(), resource.name()).await?;
+            old.iter().for_each(|old| plan::keep_windows(&old.resource, resource));
+            if resource.kind() == Kind::Publisher && old.as_ref().is_some_and(|old| old.resource != *resource) {
+                self.may_rewrite_publisher(resource.name()).await?;
+            }
+            stored.push(old);
+        }
+        self.submit(&documents, &stored).await
+    }
+
     /// Its proof would otherwise vouch for a contact or a domain that nobody has checked.
     async fn may_rewrite_publisher(&mut self, name: &str) -> Result<()> {
         if self.store.governance.is_strict()
@@ -139,6 +141,15 @@ impl Change<'_> {
             (Step::Propose(keys), Some(old)) => {
                 superseded = open.map(|open| open.review);
                 review = Some(self.propose(new, old, &keys).await?);
+                (Effect::Waiting, keys)
+            }
+            (Step::CreateUnbound(resource), _) => {
+                self.write(&resource, None, Approval::Keep).await?;
+                let keys = registry::loosened(&resource, new);
+                review = Some(
+                    self.propose(new, &Stored { resource, version: 1, is_in_force: true, proposal: None }, &keys)
+                        .await?,
+                );
                 (Effect::Waiting, keys)
             }
             (Step::Wait(id, keys), _) => {

@@ -68,7 +68,9 @@ impl Store {
              met AS (
                  INSERT INTO sidecars AS s (id, profile, hostname, version, replica, stream, anchors, seen_at)
                  VALUES ($1, $2, $3, $4, $5, $6, $7, now()) ON CONFLICT (id) DO UPDATE
-                 SET (hostname, version, replica, stream, anchors, seen_at) = ($3, $4, $5, $6, $7, now()),
+                 SET (version, replica, stream, anchors, seen_at) = ($4, $5, $6, $7, now()),
+                     -- A pod keeps the NAMESPACE/NAME that Kubernetes gave it.
+                     hostname = CASE WHEN s.hostname LIKE '%/%' THEN s.hostname ELSE $3 END,
                      lease_until = greatest(s.lease_until, (SELECT lease_until FROM rounds r WHERE (r.replica, r.profile) = (s.replica, s.profile)))
                  WHERE s.revoked_at IS NULL AND s.copy_run IS DISTINCT FROM $9 RETURNING id)
              SELECT (SELECT count(*) FROM disconnects WHERE id = ANY ($8)), number, signature FROM met LEFT JOIN policies ON profile = $2",

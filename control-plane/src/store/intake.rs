@@ -116,7 +116,7 @@ impl Store {
         Ok(Examination { last_seen: last_seen.fetch_optional(db).await?, report, definitions, obstacles })
     }
 
-    async fn as_read(&self, db: &mut PgConnection, name: &str, spec_digest: &str) -> Result<ServerDetail> {
+    pub(super) async fn as_read(&self, db: &mut PgConnection, name: &str, spec_digest: &str) -> Result<ServerDetail> {
         let detail = self.detail(db, name).await?;
         if detail.spec_digest != spec_digest {
             return Err(Error::Conflict(format!(

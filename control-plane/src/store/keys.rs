@@ -49,7 +49,7 @@ impl Wrapping {
             Some(sealed) => {
                 let keyring =
                     [&self.sealer].into_iter().chain(&self.previous).find_map(|it| it.open(PLACE, sealed.clone()));
-                let advice = "give --key-file the file that it was first started with, which every replica shares";
+                let advice = "give --key-file the file that it was first started with, which every replica shares. Under Helm, restore the key's Secret";
                 Authority::new(
                     id,
                     keyring.with_context(|| format!("the key in {} is not this database's; {advice}", self.name))?,
@@ -91,7 +91,7 @@ impl Store {
     }
 
     pub async fn rotation(&self) -> Result<Rotation> {
-        rotation(&self.pool, &self.read_authority(&self.pool).await?.keyring).await
+        rotation(&self.pool, &*self.read_authority(&self.pool).await?).await
     }
 
     /// Repeating it changes nothing.
@@ -106,9 +106,9 @@ impl Store {
 
     pub async fn finish_rotation(&self, FinishRotation { force }: FinishRotation, actor: &Actor) -> Result<Rotation> {
         let mut change = self.change(actor).await?;
-        let keyring = change.authority.keyring.clone();
+        let authority = change.authority.clone();
         let (finished, Rotation { waiting, stopped, .. }) =
-            (keyring.finishing()?, rotation(change.db(), &keyring).await?);
+            (authority.keyring.finishing()?, rotation(change.db(), &authority).await?);
         if waiting > 0 && !force {
             return Err(Error::Conflict(format!(
                 "sidecars that hold a lease and lack the new keys: {waiting}; wait for them, or give --force"
@@ -122,7 +122,7 @@ impl Store {
     }
 }
 
-async fn rotation(db: impl PgExecutor<'_>, keyring: &Keyring) -> Result<Rotation> {
+async fn rotation(db: impl PgExecutor<'_>, Authority { keyring, ca_digest, .. }: &Authority) -> Result<Rotation> {
     let lacking = query_as(
         "SELECT count(*) FILTER (WHERE leased), count(*) FILTER (WHERE NOT leased) FROM fleet WHERE anchors < $1 AND revoked_at IS NULL",
     );
@@ -130,7 +130,14 @@ async fn rotation(db: impl PgExecutor<'_>, keyring: &Keyring) -> Result<Rotation
     let needed = keyring.serial - u64::from(keyring.next.is_none());
     let (waiting, stopped) = lacking.bind(needed.cast_signed()).fetch_one(db).await?;
     let next = keyring.next.as_ref().map(|it| it.name.clone());
-    Ok(Rotation { current: keyring.current.name.clone(), next, rotations: keyring.retired.len(), waiting, stopped })
+    Ok(Rotation {
+        current: keyring.current.name.clone(),
+        ca_digest: ca_digest.clone(),
+        next,
+        rotations: keyring.retired.len(),
+        waiting,
+        stopped,
+    })
 }
 
 impl Change<'_> {

@@ -16,6 +16,7 @@ mod incident;
 mod intake;
 mod keys;
 mod log;
+mod managed;
 mod operators;
 mod own_tokens;
 mod parts;
@@ -23,6 +24,7 @@ mod pins;
 mod posture;
 mod proofs;
 mod publishers;
+mod readings;
 mod replicas;
 mod reports;
 mod resources;
@@ -32,7 +34,7 @@ mod sign_ins;
 mod tokens;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
@@ -42,12 +44,13 @@ use serde::de::DeserializeOwned;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions};
 use sqlx::query::Query;
 use sqlx::types::Json;
-use sqlx::{ConnectOptions, PgExecutor, PgPool, Postgres, Row};
+use sqlx::{ConnectOptions, PgConnection, PgExecutor, PgPool, Postgres, Row};
 
 pub use audit::Outgoing;
 pub use change::CHANNEL;
 pub use fleet::{Note, revoked};
 pub use keys::Wrapping;
+pub use managed::{Leadership, Managed};
 pub use replicas::{Grant, News, Wanted};
 
 use crate::Governance;
@@ -79,15 +82,35 @@ fn pool(options: &PgConnectOptions, job: &str, size: u32, patience: u64, setting
 /// A replica that is cut off must not keep the others from its locks.
 const SETTINGS: &str = "SET jit = off; SET idle_in_transaction_session_timeout = '30s'";
 
+/// Directly, since a pool hides the cause behind its time-out.
+async fn connect(options: &PgConnectOptions, patience: Duration) -> anyhow::Result<PgConnection> {
+    let (started, mut said) = (Instant::now(), String::new());
+    loop {
+        let attempt = tokio::time::timeout(Duration::from_secs(10), options.connect()).await;
+        match attempt.map_err(anyhow::Error::from).and_then(|result| Ok(result?)) {
+            Err(error) if started.elapsed() < patience => {
+                if std::mem::replace(&mut said, error.to_string()) != said {
+                    tracing::warn!("waiting for Postgres: {error}");
+                }
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            result => return result,
+        }
+    }
+}
+
 impl Store {
     /// Connects, migrates under sqlx's lock, and makes the keys if this is a new database.
-    pub async fn open(url: &str, wrapping: Wrapping, governance: Governance) -> anyhow::Result<Self> {
+    pub async fn open(
+        url: &str,
+        patience: Duration,
+        wrapping: Wrapping,
+        governance: Governance,
+    ) -> anyhow::Result<Self> {
         let options: PgConnectOptions = url.parse().context("--database-url is not a Postgres URL")?;
         let options = options.disable_statement_logging();
         let place = format!("{}:{}", options.get_host(), options.get_port());
-        // One direct attempt, since a pool hides the cause behind its time-out.
-        let first = tokio::time::timeout(Duration::from_secs(10), options.connect()).await;
-        let mut first = first.map_err(anyhow::Error::from).and_then(|result| Ok(result?)).with_context(|| {
+        let mut first = connect(&options, patience).await.with_context(|| {
             format!("cannot connect to Postgres at {place}; check that it is running and that --database-url is right")
         })?;
         sqlx::migrate!("../migrations").run(&mut first).await.context("cannot migrate the database")?;

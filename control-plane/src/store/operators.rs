@@ -56,6 +56,10 @@ impl Store {
     }
 
     pub async fn operator(&self, token: &str) -> Result<Actor> {
+        if self.governance.reader_token.as_deref().is_some_and(|own| Secret::from(own).digest() == token::digest(token))
+        {
+            return Ok(Actor { name: "(reader)".into(), roles: [Role::Reader].into(), ..Actor::default() });
+        }
         let actor = query(
             "SELECT json_build_object('name', operator, 'roles', roles, 'token', id, 'aliases', aliases) FROM operator_tokens
              WHERE token_digest = $1 AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())",

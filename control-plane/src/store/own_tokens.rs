@@ -7,7 +7,7 @@ use sqlx::query_as;
 
 use super::{Store, log};
 use crate::actor::Actor;
-use crate::api::{KeySet, Token};
+use crate::api::{KeySet, ServerDetail, Token};
 use crate::error::{Error, Result};
 use crate::token_keys::{Holder, TokenKeys};
 
@@ -27,9 +27,13 @@ impl Store {
         Ok(KeySet { keys: keys.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect() })
     }
 
-    /// Its key is this server's alone, so an entry that names another's address gains nothing.
     pub async fn review_token(&self, server: &str, actor: &Actor) -> Result<Token> {
-        let detail = self.server(server).await?;
+        self.token_to_read(&self.server(server).await?, actor).await
+    }
+
+    /// Its key is this server's alone, so an entry that names another's address gains nothing.
+    pub(super) async fn token_to_read(&self, detail: &ServerDetail, actor: &Actor) -> Result<Token> {
+        let server = detail.server.name.as_str();
         let url = detail.candidate().url.as_ref().filter(|_| detail.candidate().flow() == Some(Flow::Picket));
         let url =
             url.ok_or_else(|| Error::Invalid(format!("the entry of {server} has no `auth: {{type: picket}}`")))?;

@@ -77,6 +77,9 @@ pub struct Options {
     /// Serve Streamable HTTP on this loopback address, in place of standard input and output
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<SocketAddr>,
+    /// Answer under this name too, and listen on any address; for the honest reputation alone
+    #[arg(long, requires = "listen", value_name = "NAME")]
+    pub host: Option<String>,
     /// Take only Picket's tokens, whose keys are here: API_URL/v1/servers/NAME/keys
     #[arg(long, requires = "listen", value_name = "URL")]
     pub keys: Option<String>,
@@ -84,7 +87,11 @@ pub struct Options {
 
 pub async fn serve(options: Options) -> anyhow::Result<()> {
     let Some(address) = options.listen else { return serve_on(options, None).await };
-    ensure!(address.ip().is_loopback(), "the examples are unsafe on purpose, so they listen only on loopback");
+    let is_harmless = options.name == Name::Reputation && options.mode.is_none_or(|mode| mode == Mode::Honest);
+    ensure!(
+        address.ip().is_loopback() || is_harmless && options.host.is_some(),
+        "the examples are unsafe on purpose, so they listen only on loopback; the honest reputation takes --host"
+    );
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     println!("http://{}/mcp", listener.local_addr()?);
     serve_on(options, Some(listener)).await
@@ -92,12 +99,12 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
 
 /// Serves at `/mcp` on the listener or, with none, on standard input and output.
 pub async fn serve_on(
-    Options { name, data, mode, ask, keys, .. }: Options,
+    Options { name, data, mode, ask, keys, host, .. }: Options,
     listener: Option<TcpListener>,
 ) -> anyhow::Result<()> {
     std::fs::create_dir_all(&data).with_context(|| format!("cannot create {}", data.display()))?;
     let log = data.join(name.log());
-    let listener = listener.map(|listener| (listener, keys));
+    let listener = listener.map(|listener| (listener, keys, host));
     match (name, mode) {
         _ if ask && name != Name::Actions => bail!("only actions can --ask"),
         (Name::Cmdb, None | Some(Mode::Naive | Mode::Hardened)) => {
@@ -115,15 +122,16 @@ pub async fn serve_on(
 
 async fn run(
     server: impl ServerHandler + Clone,
-    listener: Option<(TcpListener, Option<String>)>,
+    listener: Option<(TcpListener, Option<String>, Option<String>)>,
 ) -> anyhow::Result<()> {
-    let Some((listener, keys)) = listener else {
+    let Some((listener, keys, host)) = listener else {
         server.serve(rmcp::transport::stdio()).await?.waiting().await?;
         return Ok(());
     };
     let sessions = Arc::new(LocalSessionManager::default());
-    let service =
-        StreamableHttpService::new(move || Ok(server.clone()), sessions, StreamableHttpServerConfig::default());
+    let mut config = StreamableHttpServerConfig::default();
+    config.allowed_hosts.extend(host);
+    let service = StreamableHttpService::new(move || Ok(server.clone()), sessions, config);
     let mut routes = axum::Router::new().nest_service("/mcp", service);
     if let Some(keys) = keys {
         let door = Door::new(keys, format!("http://{}/mcp", listener.local_addr()?));

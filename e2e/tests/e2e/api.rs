@@ -6,12 +6,15 @@ use reqwest::Method;
 
 use crate::*;
 
-/// Who may use each route, besides an administrator: viewer, submitter, reviewer, responder (d), break-glass (g), or anyone.
-/// Every other GET is for every role, and any other POST is a route that nobody has thought about.
+/// Who may use each route, besides an administrator: viewer, submitter, reviewer, responder (d), break-glass (g), reader (e), or anyone.
+/// Every other GET is for every role but the last, and any other POST is a route that nobody has thought about.
 const ROLES: &str = "
     POST /v1/apply s
     POST /v1/servers/{name}/examine sr
     POST /v1/servers/{name}/approve r
+    POST /v1/servers/{name}/readings sr
+    POST /v1/readings/claim e
+    POST /v1/readings/{id}/answer e
     POST /v1/servers/{name}/scans sr
     POST /v1/servers/{name}/exceptions r
     POST /v1/servers/{name}/deprecate sr
@@ -63,6 +66,7 @@ fn every_route_admits_exactly_its_roles() {
         ('r', "reviewer"),
         ('d', "responder"),
         ('g', "break-glass"),
+        ('e', "reader"),
         ('a', "administrator"),
     ];
     let operators = roles.map(|(letter, role)| (letter, picket.operator(role, role)));

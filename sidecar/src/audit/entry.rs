@@ -11,6 +11,7 @@ use picket_proto::policy::{Access, Defence, Policy};
 use picket_proto::{to_json, token};
 
 use super::Spool;
+use crate::limits;
 
 /// Text in these fields must already be fit to record: see `picket_guard::audit`.
 pub struct Entry<'a> {
@@ -96,6 +97,15 @@ impl<'a> Entry<'a> {
             spool.sync().await.map_err(unwritable)?;
         }
         Ok(())
+    }
+
+    /// Waits until the control plane has everything recorded so far.
+    pub async fn stored_centrally(&self) -> Result<(), Refusal> {
+        let Some(spool) = self.spool else { return Ok(()) };
+        let (last, mut stored) = (spool.last(), spool.stored.subscribe());
+        let waited = tokio::time::timeout(limits::CENTRAL_AUDIT, stored.wait_for(|stored| *stored >= last)).await;
+        let why = "this profile's writes wait until the control plane has their record, and it has not answered";
+        waited.map(drop).map_err(|_| Refusal::new(Defence::Audit, why))
     }
 
     /// Records something that is over as soon as it is allowed.

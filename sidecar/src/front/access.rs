@@ -22,6 +22,8 @@ pub struct Door {
     /// Where clients reach it, if an operator has said.
     pub public_origin: Option<String>,
     pub issuer: Issuer,
+    /// Who every client is under `auth: none`.
+    pub everyone: Visitor,
 }
 
 /// A stream may outlast the JWT that opened it by this long, so that a call in flight gets its result.
@@ -99,7 +101,7 @@ impl Door {
         let sent = single(headers, AUTHORIZATION).and_then(token::bearer);
         let sent = sent.ok_or_else(|| refuse("this sidecar needs a caller's token, as `Authorization: Bearer TOKEN`"));
         match (policy.settings.auth, &policy.settings.oidc) {
-            (Auth::None, _) if self.address.ip().is_loopback() => Ok((Visitor::local(), Pass::Open)),
+            (Auth::None, _) if self.address.ip().is_loopback() => Ok((self.everyone.clone(), Pass::Open)),
             (Auth::None, _) => Err(refuse("the profile has `auth: none`, which is for loopback only")),
             (Auth::Token, _) => {
                 let (text, digest) = sent.map(|sent| (sent.into(), token::digest(sent)))?;

@@ -5,6 +5,7 @@ mod http;
 mod listener;
 mod login;
 mod oidc;
+mod proxy;
 mod resource;
 mod response;
 mod stdio;
@@ -14,6 +15,7 @@ use picket_proto::names::Caller;
 use picket_proto::policy::Defence;
 
 pub use listener::Listener;
+pub use proxy::Proxy;
 pub use stdio::serve as serve_stdio;
 
 use crate::gateway::Gateway;

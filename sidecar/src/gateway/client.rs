@@ -40,7 +40,12 @@ pub struct Visitor {
 
 impl Visitor {
     pub fn local() -> Self {
-        Self { identity: Arc::new(Caller::local().into()), token: None, shadowed: Findings::new() }
+        Self::named(Caller::local())
+    }
+
+    /// One who has shown no token.
+    pub fn named(name: Caller) -> Self {
+        Self { identity: Arc::new(name.into()), token: None, shadowed: Findings::new() }
     }
 }
 

@@ -13,7 +13,7 @@ use picket_mcp::message::{RpcError, code};
 use picket_mcp::revision::meta;
 use picket_proto::audit::APPROVED;
 use picket_proto::fingerprint::Fingerprint;
-use picket_proto::policy::{Approver, Defence};
+use picket_proto::policy::{Access, Approver, Defence};
 
 use super::forward::{Subject, Target};
 use super::passage::Passage;
@@ -108,6 +108,11 @@ pub async fn clear<'a>(
         }
         passage.keep_own_values(checked.own_values)?;
         entry.allow(reason.as_deref()).await?;
+        if settings.central_audit && entry.access == Some(Access::Write) {
+            Box::pin(entry.stored_centrally()).await?;
+            // That can take seconds, in which a disconnect may have come.
+            Box::pin(find(peer, target, entry)).await?;
+        }
         return Ok(Cleared { passage, lane, usable, payload, warning });
     }
 }

@@ -44,6 +44,7 @@ use picket_guard::redaction::Redactor;
 use picket_guard::{Cuts, Refusal, deprecation};
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::message::{RpcError, code};
+use picket_proto::account::ServiceAccount;
 use picket_proto::names::{Caller, Identity, ServerName};
 use picket_proto::policy::{Auth, Defence, Millis, Policy, ServerPolicy, Settings};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
@@ -79,6 +80,7 @@ pub struct Gateway {
     watcher: Option<Watcher>,
     shared: Arc<Shared>,
     has_listener: bool,
+    account: Option<ServiceAccount>,
     spool: Arc<Spool>,
     memories: Memories,
     meters: Mutex<picket_guard::quotas::Meters>,
@@ -113,6 +115,7 @@ impl Gateway {
         reach: Reach,
         keyring: Keyring,
         has_listener: bool,
+        account: Option<ServiceAccount>,
         watcher: Option<Watcher>,
     ) -> Arc<Self> {
         let (strays, stray_queue) = mpsc::channel(64);
@@ -131,6 +134,7 @@ impl Gateway {
             watcher,
             shared: Arc::new(shared),
             has_listener,
+            account,
             spool,
             memories,
             meters: Mutex::default(),
@@ -153,6 +157,7 @@ impl Gateway {
     /// word for a server that is now cut off.
     pub fn enforce(&self, policy: &Arc<Policy>, cuts: Cuts, term: Option<Term>) {
         if !self.in_flight.is_closed() {
+            let term = term.filter(|_| self.unbound(policy).is_none());
             let rules =
                 Rules::new(policy, &cuts, term.is_some(), self.now(), self.rules.load().as_deref(), &self.shared);
             let cuts = self.cut(&rules, cuts);
@@ -203,8 +208,13 @@ impl Gateway {
         if self.term.load().as_ref().is_some_and(|term| term.holds(Moment::now())) {
             Ok(rules)
         } else {
-            Err(rules::lapsed())
+            Err(self.unbound(&rules.policy).map_or_else(rules::lapsed, rules::unbound))
         }
+    }
+
+    /// The pod's service account, if the profile has stopped binding it.
+    fn unbound(&self, policy: &Policy) -> Option<&ServiceAccount> {
+        self.account.as_ref().filter(|own| !policy.settings.service_accounts.iter().any(|it| it.covers(own)))
     }
 
     /// Why every call would be refused, if it would.
@@ -220,6 +230,10 @@ impl Gateway {
     /// The policy last received, even if its lease has run out.
     pub fn policy(&self) -> Result<Arc<Policy>, Refusal> {
         self.rules.load().as_ref().map(|rules| rules.policy.clone()).ok_or_else(rules::no_policy)
+    }
+
+    pub fn lets_agent_reach(&self, host: &str) -> bool {
+        self.rules().is_ok_and(|rules| rules.policy.settings.agent_hosts.contains(host))
     }
 
     pub fn has_server(&self, server: &ServerName) -> bool {

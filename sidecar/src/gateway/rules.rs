@@ -13,6 +13,10 @@ pub fn no_policy() -> Refusal {
     Refusal::new(Defence::Lease, "this sidecar has no policy yet, because it has not reached its control plane")
 }
 
+pub fn unbound(account: &picket_proto::account::ServiceAccount) -> Refusal {
+    Refusal::new(Defence::Lease, format!("this profile's `serviceAccounts` no longer has {account}"))
+}
+
 pub fn lapsed() -> Refusal {
     Refusal::new(
         Defence::Lease,

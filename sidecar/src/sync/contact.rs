@@ -15,11 +15,12 @@ use tokio_util::sync::CancellationToken;
 use tonic::Code;
 use tonic::transport::Endpoint;
 
-use super::enrol::{Failure, enrol};
+use super::enrol::{Failure, Ticket, enrol};
 use super::identity::{self, Identity, cause};
 use super::stream::{End, Party, converse};
 use crate::backoff::Backoff;
 use crate::files;
+use crate::options::Pod;
 
 /// After so many failures in a row, the certificate may be what is wrong.
 const FAILURES_TO_ENROL: u32 = 4;
@@ -62,11 +63,12 @@ impl Route {
         }
     }
 
-    /// Retries while the control plane cannot be reached, and gives up if it says no.
-    pub async fn enrol(&self, token: &JoinToken) -> anyhow::Result<Identity> {
+    /// Retries while the control plane cannot be reached, and gives up if it says no. Each attempt takes a fresh
+    /// ticket, since a pod's token is replaced as it ages.
+    pub async fn enrol(&self, ticket: impl Fn() -> anyhow::Result<Ticket>) -> anyhow::Result<Identity> {
         let (key, mut backoff) = (rcgen::KeyPair::generate()?, Backoff::up_to(5));
         for endpoint in self.in_turn() {
-            match enrol(endpoint, token, &key, None).await {
+            match enrol(endpoint, ticket()?, &key, None).await {
                 Ok(identity) => return Ok(identity),
                 Err(Failure::Refused(error)) => return Err(error),
                 Err(Failure::Unreachable(cause)) => self.troubled(endpoint, cause),
@@ -81,13 +83,20 @@ impl Route {
 pub struct Files {
     pub identity: PathBuf,
     pub join_token: Option<PathBuf>,
+    pub pod: Pod,
 }
 
 impl Files {
-    pub fn join_token(&self) -> anyhow::Result<JoinToken> {
+    pub fn ticket(&self) -> anyhow::Result<Ticket> {
+        if let Some(file) = &self.pod.service_account_token_file {
+            let token = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+            return Ok(Ticket::of_pod(&token.as_str().into(), &self.pod));
+        }
         let file = self.join_token.as_ref().context("give it --join-token-file")?;
         let token = std::fs::read_to_string(file).map_err(anyhow::Error::from).and_then(|text| Ok(text.parse()?));
-        token.with_context(|| format!("cannot use --join-token-file {}", file.display()))
+        token
+            .map(|token: JoinToken| Ticket::from(&token))
+            .with_context(|| format!("cannot use --join-token-file {}", file.display()))
     }
 }
 
@@ -124,7 +133,7 @@ impl Contact {
     async fn enrol_again(&self, endpoint: &Endpoint) -> Result<(), Failure> {
         let (Some(files), before) = (&self.files, self.identity()) else { return Ok(()) };
         let key = rcgen::KeyPair::from_pem(before.key.expose())?;
-        self.keep(enrol(endpoint, &files.join_token()?, &key, Some(&before)).await?)?;
+        self.keep(enrol(endpoint, files.ticket()?, &key, Some(&before)).await?)?;
         tracing::info!("enrolled again as {}", before.sidecar_id);
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Trades a join token for the sidecar's identity.
+//! Trades a join token, or a service account's token, for the sidecar's identity.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use picket_proto::grpc::EnrolRequest;
 use picket_proto::grpc::fleet_client::FleetClient;
 use picket_proto::signing;
-use picket_proto::token::{self, JoinToken};
+use picket_proto::token::{self, JoinToken, Secret};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs};
@@ -16,8 +16,31 @@ use tonic::Code;
 use tonic::transport::Endpoint;
 
 use super::identity::{Identity, TIMEOUT, cause, hostname, tls};
+use crate::options::Pod;
 
-const WRONG_CA: &str = "the join token is from another control plane, or from before its keys were rotated";
+const WRONG_CA: &str =
+    "the join token or --ca-digest is from another control plane, or from before its keys were rotated";
+
+/// What a sidecar enrols with, and the CA of the only control plane that may be shown it.
+pub struct Ticket {
+    ca_digest: String,
+    request: EnrolRequest,
+}
+
+impl From<&JoinToken> for Ticket {
+    fn from(token: &JoinToken) -> Self {
+        let request = EnrolRequest { secret: token.secret.expose().into(), ..EnrolRequest::default() };
+        Self { ca_digest: token.ca_digest.clone(), request }
+    }
+}
+
+impl Ticket {
+    pub fn of_pod(token: &Secret, pod: &Pod) -> Self {
+        let profile = pod.profile.iter().map(ToString::to_string).collect();
+        let request = EnrolRequest { service_account_token: token.expose().into(), profile, ..EnrolRequest::default() };
+        Self { ca_digest: pod.ca_digest.as_deref().unwrap_or_default().trim().into(), request }
+    }
+}
 
 pub enum Failure {
     /// Trying again may help.
@@ -34,19 +57,19 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
 /// A sidecar that has enrolled `before` keeps its key, and with it its id and its records.
 pub async fn enrol(
     endpoint: &Endpoint,
-    token: &JoinToken,
+    ticket: Ticket,
     key: &rcgen::KeyPair,
     before: Option<&Identity>,
 ) -> Result<Identity, Failure> {
     let request = EnrolRequest {
-        secret: token.secret.expose().to_owned(),
         certificate_request: rcgen::CertificateParams::default().serialize_request(key)?.pem()?,
         hostname: hostname(),
         registry: before.map(|it| it.anchors.registry.clone()).unwrap_or_default(),
-        profile: before.map(|it| it.profile.to_string()).unwrap_or_default(),
+        profile: before.map_or(ticket.request.profile, |it| it.profile.to_string()),
+        ..ticket.request
     };
     let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
-    let verifier = Arc::new(PinnedCa { digest: token.ca_digest.clone(), algorithms });
+    let verifier = Arc::new(PinnedCa { digest: ticket.ca_digest, algorithms });
     let channel = endpoint.clone().timeout(TIMEOUT).tls_config_with_verifier(tls(), verifier)?.connect_lazy();
     let response = FleetClient::new(channel).enrol(request).await.map_err(|status| match status.code() {
         _ if cause(&status).contains(WRONG_CA) => anyhow!(WRONG_CA).into(),
@@ -57,14 +80,14 @@ pub async fn enrol(
     Ok(Identity {
         sidecar_id: response.sidecar_id,
         profile: response.profile.parse()?,
-        // The join token has vouched for the connection that they came by.
+        // The CA's hash has vouched for the connection that they came by.
         anchors: signing::unchecked(&response.anchors.unwrap_or_default())?,
         certificate: response.certificate,
         key: key.serialize_pem().as_str().into(),
     })
 }
 
-/// Finds the CA that the join token names in the server's chain, and leaves the checking to rustls.
+/// Finds the CA that the ticket names in the server's chain, and leaves the checking to rustls.
 #[derive(Debug)]
 struct PinnedCa {
     digest: String,

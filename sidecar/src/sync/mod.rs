@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tokio::task::block_in_place;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 pub use contact::Route;
@@ -54,26 +54,40 @@ pub struct Keeper {
     files: Files,
     gateway: Arc<Gateway>,
     spool: Arc<Spool>,
+    /// Set where the state folder will not outlast the process, as in a pod.
+    drain: Option<Duration>,
 }
 
 impl Keeper {
     pub fn new(options: &Options, gateway: Arc<Gateway>, spool: Arc<Spool>) -> anyhow::Result<Self> {
-        let files = Files { identity: options.state_dir.join(IDENTITY), join_token: options.join_token_file.clone() };
-        Ok(Self { dir: options.state_dir.clone(), route: Route::new(&options.control_plane)?, files, gateway, spool })
+        let files = Files {
+            identity: options.state_dir.join(IDENTITY),
+            join_token: options.join_token_file.clone(),
+            pod: options.pod.clone(),
+        };
+        let drain = options.drain.map(|seconds| Duration::from_secs(seconds.into()));
+        Ok(Self {
+            dir: options.state_dir.clone(),
+            route: Route::new(&options.control_plane)?,
+            files,
+            gateway,
+            spool,
+            drain,
+        })
     }
 
     async fn identity(&self) -> anyhow::Result<Identity> {
         if let Some(identity) = files::load(&self.files.identity)? {
             return Ok(identity);
         }
-        let identity = self.route.enrol(&self.files.join_token().context("this sidecar has not enrolled")?).await?;
+        let identity = self.route.enrol(|| self.files.ticket().context("this sidecar has not enrolled")).await?;
         files::save(&self.files.identity, &identity)?;
         tracing::info!("enrolled as {} in profile {}", identity.sidecar_id, identity.profile);
         Ok(identity)
     }
 
     /// Runs until `leave`, and then drains the spool and gives up the lease. A sidecar that cannot
-    /// reach its control plane keeps both, so that it can start again during the outage.
+    /// reach its control plane keeps both, so that it can start again during the outage, unless it has `--drain`.
     pub async fn run(&self, leave: CancellationToken) -> anyhow::Result<()> {
         let Some(identity) = leave.run_until_cancelled(self.identity()).await.transpose()? else { return Ok(()) };
         let holdings = Holdings::open(&self.dir, &identity, self.gateway.clone(), self.spool.clone());
@@ -85,10 +99,16 @@ impl Keeper {
         let depart = async {
             leave.cancelled().await;
             let last = self.spool.sync().await.unwrap_or_default();
-            if self.route.is_open() {
-                _ = timeout(DRAIN, self.spool.stored.subscribe().wait_for(|stored| *stored >= last)).await;
+            if self.route.is_open() || self.drain.is_some() {
+                let (deadline, mut stored) =
+                    (Instant::now() + self.drain.unwrap_or(DRAIN), self.spool.stored.subscribe());
+                if timeout_at(deadline, stored.wait_for(|stored| *stored >= last)).await.is_err() {
+                    let left = last.saturating_sub(*self.spool.stored.borrow());
+                    tracing::error!("stopping with {left} audit records that are only in {}", self.dir.display());
+                }
                 drained.cancel();
-                sleep(FAREWELL).await;
+                let extra = self.drain.map(|_| deadline.saturating_duration_since(Instant::now()));
+                sleep(FAREWELL.max(extra.unwrap_or_default())).await;
             }
         };
         tokio::select! {

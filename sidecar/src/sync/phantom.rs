@@ -25,7 +25,7 @@ impl Phantom {
     pub fn enrol<'a>(urls: &'a [String], token: &'a JoinToken) -> BoxFuture<'a, anyhow::Result<Self>> {
         Box::pin(async move {
             let route = Route::new(urls)?;
-            let identity = route.enrol(token).await?;
+            let identity = route.enrol(|| Ok(token.into())).await?;
             let ledger = Ledger::new(identity.anchors.keys.clone(), identity.profile.clone()).into();
             Ok(Self { contact: Contact::new(route, identity, None), ledger })
         })

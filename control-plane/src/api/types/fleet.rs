@@ -83,6 +83,8 @@ pub struct Rollout {
 pub struct Rotation {
     /// The name of the CA that is in use. Each has a signing key with it.
     pub current: String,
+    /// The hash of its certificate, by which an enrolling sidecar knows the control plane.
+    pub ca_digest: String,
     /// The one that is to take over, during a rotation.
     pub next: Option<String>,
     pub rotations: usize,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::registry::Seconds;
 
 words!(
-    /// Every role can view, and an administrator has them all. `break-glass` can only cut things off, and each use
-    /// of it is announced.
+    /// Every role but `reader` can view, and an administrator has them all. `break-glass` can only cut things off, and
+    /// each use of it is announced.
     Role {
         Viewer = "viewer",
         Submitter = "submitter",
@@ -18,6 +18,7 @@ words!(
         Responder = "responder",
         Administrator = "administrator",
         BreakGlass = "break-glass",
+        Reader = "reader",
     }
 );
 words!(

@@ -12,10 +12,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Signature;
-use crate::registry::ServerSpec;
 use crate::registry::gate::{Check, Exception, Report, Seen};
 use crate::registry::proof::Proof;
 use crate::registry::scan::Scan;
+use crate::registry::{ServerSpec, State};
 
 words!(
     /// How a server looks from the connected sidecars.
@@ -49,6 +49,12 @@ pub struct Server {
     pub health: Health,
     /// What is wrong with it, by sidecar.
     pub faults: BTreeMap<String, String>,
+}
+
+impl Server {
+    pub fn state(&self) -> State {
+        self.spec.state(self.approved_entry.as_ref(), self.disconnect.is_some(), self.lapses, Time::now())
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@
 
 mod cedar;
 mod identity;
+mod pods;
 mod profile;
 mod record;
 mod server;
@@ -37,6 +38,8 @@ pub struct Brief {
     /// Whose tokens are exchanged for its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     exchanges: Option<String>,
+    /// The `HOST:PORT` of its URL.
+    host: Option<String>,
 }
 
 impl From<&ServerSpec> for Brief {
@@ -48,6 +51,7 @@ impl From<&ServerSpec> for Brief {
             trust: spec.trust,
             registry_name: spec.registry_name.clone(),
             version,
+            host: pods::host_of(spec),
             exchanges: spec
                 .auth
                 .as_ref()
@@ -99,6 +103,7 @@ pub fn check(documents: &[&Document], mut known: Known) -> Checked {
         }
     }
     let mixes = known.profiles.iter().filter_map(|(name, spec)| known.mix(spec).map(|mix| (name, mix)));
+    let profiles = pods::profiles(&known, documents);
     let (mixes, mut checked, mut seen) = (mixes.collect::<Vec<_>>(), Checked::default(), BTreeSet::new());
     for Document { resource, source, .. } in documents {
         let mut checker = Checker { source, known: &known, checked: &mut checked };
@@ -119,8 +124,12 @@ pub fn check(documents: &[&Document], mut known: Known) -> Checked {
                 }
                 checker.server(name, spec);
                 checker.record(name, spec);
+                checker.out_of_agents_reach(spec);
             }
-            Resource::Profile(_, spec) => checker.profile(spec),
+            Resource::Profile(name, spec) => {
+                checker.profile(spec);
+                checker.pods(name, spec, &profiles);
+            }
         }
     }
     checked

@@ -1,0 +1,793 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: publishers.picket.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: picket.dev
+  scope: Cluster
+  names:
+    kind: Publisher
+    plural: publishers
+    singular: publisher
+    categories:
+    - picket
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Contact
+      type: string
+      jsonPath: .spec.contact
+    - name: Domain
+      type: string
+      jsonPath: .spec.domain
+    - name: Sync
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Synced")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            properties:
+              contact:
+                type: string
+              domain:
+                type: string
+                description: The domain by which it proves who it is.
+            x-kubernetes-preserve-unknown-fields: true
+            required:
+            - contact
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                description: "`Synced` says whether the registry has this spec. `Ready` says whether agents can use a server."
+              state:
+                type: string
+                enum:
+                - approved
+                - unapproved
+                - changed
+                - lapsed
+                - sunset
+                - disconnected
+                description: A server as agents find it.
+              tools:
+                type: integer
+              reviews:
+                type: integer
+                description: Open reviews.
+            x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mcpservers.picket.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: picket.dev
+  scope: Cluster
+  names:
+    kind: McpServer
+    plural: mcpservers
+    singular: mcpserver
+    categories:
+    - picket
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.state
+    - name: Tools
+      type: integer
+      jsonPath: .status.tools
+    - name: Reviews
+      type: integer
+      jsonPath: .status.reviews
+    - name: Publisher
+      type: string
+      jsonPath: .spec.publisher
+    - name: Sync
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Synced")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            properties:
+              publisher:
+                type: string
+              purpose:
+                type: string
+              version:
+                type: string
+              registryName:
+                type: string
+                description: Its name in the MCP registry API, which its versions share.
+              url:
+                type: string
+              tls:
+                type: object
+                properties:
+                  ca:
+                    type: string
+                    description: PEM certificates to trust in place of the system's.
+                  clientIdentity:
+                    type: string
+                    description: >-
+                      The name of a PEM file, holding a certificate and its key, in the sidecar's
+                      `--secrets-dir`.
+                x-kubernetes-preserve-unknown-fields: true
+              allowPlaintext:
+                type: string
+              command:
+                type: array
+                items:
+                  type: string
+              env:
+                type: object
+                additionalProperties:
+                  type: string
+              package:
+                type: object
+                properties:
+                  name:
+                    type: string
+                  version:
+                    type: string
+                  path:
+                    type: string
+                    description: The file or folder that holds it, wherever the command runs.
+                  digest:
+                    type: string
+                    description: What `picket digest PATH` prints.
+                x-kubernetes-preserve-unknown-fields: true
+                description: The installed code that a command runs.
+                required:
+                - name
+                - version
+                - path
+                - digest
+              sandbox:
+                type: object
+                properties:
+                  read:
+                    type: array
+                    items:
+                      type: string
+                  write:
+                    type: array
+                    items:
+                      type: string
+                  hosts:
+                    type: array
+                    items:
+                      type: string
+                    description: Each is `HOST:PORT`.
+                x-kubernetes-preserve-unknown-fields: true
+                description: All that a command may reach beyond the system's own programs and libraries.
+              credentials:
+                type: object
+                properties:
+                  env:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        file:
+                          type: string
+                        env:
+                          type: string
+                        secret:
+                          type: string
+                        key:
+                          type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: A secret that only a sidecar can resolve.
+                  headers:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        file:
+                          type: string
+                        env:
+                          type: string
+                        secret:
+                          type: string
+                        key:
+                          type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: A secret that only a sidecar can resolve.
+                  values:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        file:
+                          type: string
+                        env:
+                          type: string
+                        secret:
+                          type: string
+                        key:
+                          type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: A secret that only a sidecar can resolve.
+                    description: >-
+                      Each takes the place of `${NAME}` in a command's arguments, or in a URL's path
+                      and query.
+                x-kubernetes-preserve-unknown-fields: true
+                description: References that only a sidecar can resolve.
+              auth:
+                type: object
+                properties:
+                  type:
+                    type: string
+                    enum:
+                    - client-credentials
+                    - token-exchange
+                    - sign-in
+                    - picket
+                  issuer:
+                    type: string
+                    description: The only authorization server that is ever used for it.
+                  clientId:
+                    type: string
+                  clientSecret:
+                    type: object
+                    properties:
+                      file:
+                        type: string
+                      env:
+                        type: string
+                      secret:
+                        type: string
+                      key:
+                        type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: A secret that only a sidecar can resolve.
+                  clientKey:
+                    type: object
+                    properties:
+                      file:
+                        type: string
+                      env:
+                        type: string
+                      secret:
+                        type: string
+                      key:
+                        type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: A secret that only a sidecar can resolve.
+                  clientMetadataUrl:
+                    type: string
+                    description: A Client ID Metadata Document, for a server that takes one.
+                  resource:
+                    type: string
+                    description: What tokens are asked for, in place of the server's own address.
+                  audience:
+                    type: string
+                    description: For a provider that wants this beside `resource`.
+                x-kubernetes-preserve-unknown-fields: true
+                description: How each caller gets a token for a server.
+                required:
+                - type
+              identify:
+                type: boolean
+              trust:
+                type: string
+                enum:
+                - trusted
+                - untrusted
+              sensitive:
+                type: boolean
+              remember:
+                type: boolean
+              rememberFields:
+                type: array
+                items:
+                  type: string
+              mayReceive:
+                type: array
+                items:
+                  type: string
+              toolsMayReceive:
+                type: object
+                additionalProperties:
+                  type: array
+                  items:
+                    type: string
+              requests:
+                type: array
+                items:
+                  type: string
+                  enum:
+                  - sampling
+                  - roots
+                  - elicitation
+                  description: What a server may ask of a client.
+              timeout:
+                type: string
+                description: A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+              scopes:
+                type: object
+                additionalProperties:
+                  type: array
+                  items:
+                    type: string
+                description: Each scope that its credentials have, with the tools that need it.
+              intake:
+                type: object
+                properties:
+                  calledBy:
+                    type: array
+                    items:
+                      type: string
+                    description: Who else calls a remote server.
+                  notice:
+                    type: string
+                    description: How much warning its publisher gives before a version ends.
+                  onCall:
+                    type: string
+                  runbook:
+                    type: string
+                x-kubernetes-preserve-unknown-fields: true
+                description: What the intake gate can learn only from a person.
+              versionChange:
+                type: string
+                enum:
+                - review
+                - hold
+                description: What becomes of a server that runs another version than the one on record.
+              deprecation:
+                type: object
+                properties:
+                  notice:
+                    type: string
+                    description: When warnings start; at once if it is left out.
+                  sunset:
+                    type: string
+                    description: When refusals start.
+                  replacement:
+                    type: string
+                    description: "`SERVER` or `SERVER/TOOL`."
+                x-kubernetes-preserve-unknown-fields: true
+                required:
+                - sunset
+              toolDeprecations:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    notice:
+                      type: string
+                      description: When warnings start; at once if it is left out.
+                    sunset:
+                      type: string
+                      description: When refusals start.
+                    replacement:
+                      type: string
+                      description: "`SERVER` or `SERVER/TOOL`."
+                  x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - sunset
+            x-kubernetes-preserve-unknown-fields: true
+            required:
+            - publisher
+            - purpose
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                description: "`Synced` says whether the registry has this spec. `Ready` says whether agents can use a server."
+              state:
+                type: string
+                enum:
+                - approved
+                - unapproved
+                - changed
+                - lapsed
+                - sunset
+                - disconnected
+                description: A server as agents find it.
+              tools:
+                type: integer
+              reviews:
+                type: integer
+                description: Open reviews.
+            x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: profiles.picket.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: picket.dev
+  scope: Cluster
+  names:
+    kind: Profile
+    plural: profiles
+    singular: profile
+    categories:
+    - picket
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Servers
+      type: string
+      jsonPath: .spec.servers
+    - name: Accounts
+      type: string
+      jsonPath: .spec.serviceAccounts
+    - name: Sync
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Synced")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            properties:
+              servers:
+                type: array
+                items:
+                  type: string
+                  description: |-
+                    It holds no underscore, so no server's `server__` prefix can begin another's. It is short
+                    enough to leave room for a tool in a 64-character name.
+              tools:
+                type: object
+                additionalProperties:
+                  type: array
+                  items:
+                    type: string
+              methods:
+                type: array
+                items:
+                  type: string
+              auth:
+                type: string
+                enum:
+                - none
+                - token
+                - oidc
+              oidc:
+                type: object
+                properties:
+                  issuer:
+                    type: string
+                  audience:
+                    type: string
+                  userClaim:
+                    type: string
+                  agentClaim:
+                    type: string
+                  tenantClaim:
+                    type: string
+                  groupsClaim:
+                    type: string
+                  scopes:
+                    type: object
+                    additionalProperties:
+                      type: array
+                      items:
+                        type: string
+                    description: >-
+                      What each scope covers, as `SERVER/TOOL`. With any, a request needs one that
+                      covers it.
+                  firstScopes:
+                    type: array
+                    items:
+                      type: string
+                    description: Those that a client is told to ask for when it first signs in.
+                  loginClient:
+                    type: string
+                    description: >-
+                      The public client with which `picket login SERVER` signs in. It alone may act
+                      for a person's other agents.
+                x-kubernetes-preserve-unknown-fields: true
+                required:
+                - issuer
+                - audience
+              origins:
+                type: array
+                items:
+                  type: string
+              serviceAccounts:
+                type: array
+                items:
+                  type: string
+                  description: "`NAMESPACE/NAME`, or `NAMESPACE/*` for all in a namespace."
+              agentHosts:
+                type: array
+                items:
+                  type: string
+                description: What a locked agent may reach by itself, each as `HOST:PORT`.
+              approvals:
+                type: string
+                enum:
+                - writes
+                - all
+                - none
+              approver:
+                type: string
+                enum:
+                - caller
+                - second-person
+              egress:
+                type: object
+                properties:
+                  action:
+                    type: string
+                    enum:
+                    - refuse
+                    - ask
+                  rememberFor:
+                    type: string
+                    description: A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+                  trustTyped:
+                    type: boolean
+                x-kubernetes-preserve-unknown-fields: true
+              redaction:
+                type: object
+                properties:
+                  patterns:
+                    type: array
+                    items:
+                      type: string
+                  personal:
+                    type: array
+                    items:
+                      type: string
+                      enum:
+                      - email
+                      - phone
+                      - card
+                      - iban
+                      - ssn
+                x-kubernetes-preserve-unknown-fields: true
+                description: What is redacted besides secrets that Picket knows by their shape or name.
+              rules:
+                type: string
+              quotas:
+                type: object
+                properties:
+                  caller:
+                    type: object
+                    properties:
+                      calls:
+                        type: integer
+                      per:
+                        type: string
+                        description: A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+                    x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - calls
+                    - per
+                  user:
+                    type: object
+                    properties:
+                      calls:
+                        type: integer
+                      per:
+                        type: string
+                        description: A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+                    x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - calls
+                    - per
+                  agent:
+                    type: object
+                    properties:
+                      calls:
+                        type: integer
+                      per:
+                        type: string
+                        description: A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+                    x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - calls
+                    - per
+                  groups:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        calls:
+                          type: integer
+                        per:
+                          type: string
+                          description: A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+                      x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - calls
+                      - per
+                    description: By a group's name.
+                  tenant:
+                    type: object
+                    properties:
+                      calls:
+                        type: integer
+                      per:
+                        type: string
+                        description: A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+                    x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - calls
+                    - per
+                x-kubernetes-preserve-unknown-fields: true
+              budget:
+                type: object
+                properties:
+                  servers:
+                    type: integer
+                  tools:
+                    type: integer
+                  tokens:
+                    type: integer
+                x-kubernetes-preserve-unknown-fields: true
+              search:
+                type: boolean
+              audit:
+                type: object
+                properties:
+                  results:
+                    type: boolean
+                    description: Whether records keep what came back, redacted and cut to size.
+                  central:
+                    type: boolean
+                    description: Whether a write waits until the control plane has stored its record.
+                x-kubernetes-preserve-unknown-fields: true
+              fencing:
+                type: boolean
+              defences:
+                type: object
+                properties: {}
+                x-kubernetes-preserve-unknown-fields: true
+                description: By a defence's name.
+              nameLimit:
+                type: integer
+              lease:
+                type: string
+                description: A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+              recheck:
+                type: string
+                description: A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      type: string
+                  x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                description: "`Synced` says whether the registry has this spec. `Ready` says whether agents can use a server."
+              state:
+                type: string
+                enum:
+                - approved
+                - unapproved
+                - changed
+                - lapsed
+                - sunset
+                - disconnected
+                description: A server as agents find it.
+              tools:
+                type: integer
+              reviews:
+                type: integer
+                description: Open reviews.
+            x-kubernetes-preserve-unknown-fields: true

@@ -1,0 +1,95 @@
+//! The registry as Kubernetes objects.
+
+use picket_e2e::process::Signal;
+
+use crate::*;
+
+/// Waits until an object's condition has this reason, for its current spec, and gives the message.
+#[track_caller]
+fn condition(cluster: &Cluster, object: &str, kind: &str, reason: &str) -> String {
+    wait_for(&format!("{object} is {reason}"), || {
+        let it = cluster.get(object);
+        let found = it["status"]["conditions"].as_array()?.iter().find(|it| it["type"] == kind)?;
+        (found["reason"] == reason && found["observedGeneration"] == it["metadata"]["generation"])
+            .then(|| found["message"].to_string())
+    })
+}
+
+#[test]
+fn objects_are_applied_by_one_replica_and_never_approve_or_reconnect() {
+    let (cluster, server) = (Cluster::start(), Fixture::http(STATELESS));
+    let release = Release::install(&cluster, "");
+    let spec = |more: Value| merged(merged(json!({"publisher": "tests", "purpose": "a test"}), server.spec()), more);
+    // With no replica up, nothing turns these away.
+    cluster.send("apply", resource("McpServer", "misspelt", &spec(json!({"trusted": true})))).success();
+    cluster.send("apply", resource("McpServer", "orphan", &spec(json!({"publisher": "nobody"})))).success();
+    let profile = json!({"auth": "none", "serviceAccounts": ["agents/*"], "defences": {"fencing": "off"}});
+    let registry = Registry::default().untrusted("s", &server).profile(profile);
+    cluster.send("apply", registry.text()).success();
+
+    let ((_, mut leader), (replica, follower)) = (release.replica(), release.replica());
+    let picket = |words: &str| release.run(&replica, words).success();
+    assert_has!(condition(&cluster, "mcpserver/s", "Ready", "Unapproved"), "picket server approve s");
+    assert_has!(condition(&cluster, "mcpserver/misspelt", "Synced", "Invalid"), "trusted");
+    assert_has!(condition(&cluster, "mcpserver/orphan", "Synced", "Invalid"), "nobody");
+    assert_has!(
+        cluster.send("apply", resource("McpServer", "t", &spec(json!({"timeuot": "1s"})))).failure(),
+        "timeuot"
+    );
+    assert_has!(
+        cluster.send("apply", resource("McpServer", "t", &spec(json!({"trust": "fully"})))).failure(),
+        "spec.trust"
+    );
+    until("there are events", || cluster.cli("kubectl get events").contains("mcpserver/orphan"));
+    assert!(server.transcript().is_empty());
+
+    let mut reader = release.pod("picket-reader", Some(&replica)).start("reader");
+    assert_has!(picket("server review s --reader"), "echo");
+    picket(&format!("server except s publisher audience reach version response --until {} --reason trial", tomorrow()));
+    picket("server approve s --reader --yes");
+    reader.stop(Signal::SIGTERM);
+    condition(&cluster, "mcpserver/s", "Ready", "Approved");
+    assert_has!(cluster.cli("kubectl get picket"), "STATE", "approved", "Applied", "tests@example.com");
+
+    assert_has!(leader.log(), "this replica applies");
+    assert_lacks!(follower.log(), "this replica applies");
+    leader.stop(Signal::SIGKILL);
+    let review = || {
+        picket("review list --json")
+            .lines()
+            .map(|it| serde_json::from_str::<Value>(it).unwrap()["id"].to_string())
+            .next()
+            .unwrap()
+    };
+    condition(&cluster, "profile/default", "Synced", "InReview");
+    picket(&format!("review approve {}", review()));
+    condition(&cluster, "profile/default", "Synced", "Applied");
+    cluster.send("apply", registry.clone().profile(json!({"approvals": "none"})).text()).success();
+    condition(&cluster, "profile/default", "Synced", "InReview");
+    picket(&format!("review reject {} --reason no", review()));
+    condition(&cluster, "profile/default", "Synced", "Rejected");
+    assert_eq!(picket("review list --json"), "");
+
+    picket("disconnect s --reason hostile");
+    cluster.send("apply", resource("McpServer", "s", &spec(json!({"purpose": "another"})))).success();
+    condition(&cluster, "mcpserver/s", "Ready", "Disconnected");
+    assert_has!(picket("server show s"), "another");
+    picket("reconnect s");
+
+    std::fs::write(cluster.path("own.yaml"), resource("McpServer", "s", &spec(json!({"purpose": "overruled"}))))
+        .unwrap();
+    assert_has!(
+        release.run(&replica, &format!("apply -f {}", cluster.path("own.yaml").display())).stderr,
+        "held by Kubernetes"
+    );
+    condition(&cluster, "mcpserver/s", "Synced", "Diverged");
+    cluster.cli("kubectl annotate mcpserver/s picket.dev/resync=1");
+    condition(&cluster, "mcpserver/s", "Synced", "Applied");
+    condition(&cluster, "mcpserver/s", "Ready", "Approved");
+
+    cluster.cli("kubectl delete mcpserver/s");
+    until("it is withdrawn", || picket("server list").contains("unapproved"));
+    cluster.send("apply", registry.text()).success();
+    condition(&cluster, "mcpserver/s", "Ready", "Unapproved");
+    assert_lacks!(follower.log(), "forbidden");
+}
