@@ -3,17 +3,21 @@ apiVersion: v1
 kind: Namespace
 metadata: {name: tools}
 ---
-apiVersion: v1
-kind: Pod
-metadata: {name: reputation, namespace: tools, labels: {app: reputation}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: reputation, namespace: tools}
 spec:
-  containers:
-    - name: server
-      image: picket:0.1.0
-      args: [example, reputation, --data=/data, "--listen=0.0.0.0:9100", --host=reputation.tools.svc]
-      readinessProbe: {tcpSocket: {port: 9100}, periodSeconds: 2}
-      volumeMounts: [{name: data, mountPath: /data}]
-  volumes: [{name: data, emptyDir: {}}]
+  selector: {matchLabels: {app: reputation}}
+  template:
+    metadata: {labels: {app: reputation}}
+    spec:
+      containers:
+        - name: server
+          image: picket:0.1.0
+          args: [example, reputation, --data=/data, "--listen=0.0.0.0:9100", --host=reputation.tools.svc]
+          readinessProbe: {tcpSocket: {port: 9100}, periodSeconds: 2}
+          volumeMounts: [{name: data, mountPath: /data}]
+      volumes: [{name: data, emptyDir: {}}]
 ---
 apiVersion: v1
 kind: Service

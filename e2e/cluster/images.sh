@@ -37,7 +37,7 @@ shell
 load busybox:1
 
 postgres=$(printf '%s\n' /usr/lib/postgresql/* | sort -V | tail -1)
-scripts/rootfs "$WORK/rootfs" "$postgres"/bin/{postgres,initdb,pg_ctl,pg_isready}
+scripts/rootfs "$WORK/rootfs" "$postgres"/bin/{postgres,initdb,pg_ctl,pg_isready,pg_dump,pg_restore,createdb,dropdb}
 shell
 tar -C / -c "${postgres#/}" usr/share/postgresql usr/share/zoneinfo | tar -C "$WORK/rootfs" -x
 echo postgres:x:999:999::/:/bin/sh >"$WORK/rootfs/etc/passwd"

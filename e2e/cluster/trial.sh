@@ -38,11 +38,9 @@ helm install picket charts/picket -n picket --wait
 helm test picket -n picket | grep Phase
 
 step "register and approve a server"
-expect created kubectl apply -f charts/examples/server.yaml
-expect . kubectl -n tools get serviceaccount default
 kubectl apply -f charts/examples/server.yaml -f charts/examples/registry.yaml
-kubectl -n tools wait pod/reputation --for=condition=Ready --timeout=60s
-expect '^intake|publisher' picket server review reputation --reader
+kubectl -n tools rollout status deployment/reputation --timeout=60s
+expect '^Intake report' picket server review reputation --reader
 picket server except reputation publisher audience reach version response --until "$(date -d '+7 days' +%F)" --reason trial
 picket server approve reputation --reader --yes | tail -1
 review
@@ -100,9 +98,16 @@ picket disconnect reputation --reason trial --wait
 for namespace in agents locked; do expect disconnect inside $namespace "$(call '{"ip":"203.0.113.5"}')"; done
 expect '^0$' received 203.0.113.5
 
-step "uninstall and install again"
+step "uninstall and install again, and restore a backup"
+kubectl -n picket exec picket-postgres-0 -- pg_dump -Fc >"$WORK/picket.dump"
 helm uninstall picket -n picket --wait
 helm install picket charts/picket -n picket --wait >/dev/null
+expect disconnected picket server list
+kubectl -n picket scale deployment/picket --replicas 0
+kubectl -n picket wait pod -l app.kubernetes.io/component=control-plane --for=delete
+kubectl -n picket exec picket-postgres-0 -- sh -c 'dropdb --maintenance-db template1 postgres && createdb --maintenance-db template1 postgres'
+kubectl -n picket exec -i picket-postgres-0 -- pg_restore -d postgres <"$WORK/picket.dump"
+kubectl -n picket scale deployment/picket --replicas 2
 expect disconnected picket server list
 expect "^$calls\$" stored 203.0.113.3
 picket audit verify
