@@ -20,3 +20,6 @@ CREATE TABLE readings (
     -- JSON text.
     answer text
 );
+
+-- Its object has been deleted, and nothing has applied it since.
+ALTER TABLE servers ADD is_deleted boolean NOT NULL DEFAULT false;

@@ -8,7 +8,6 @@ mod input;
 mod kubernetes;
 mod lab;
 mod login;
-mod markdown;
 mod output;
 mod reader;
 mod rollout;

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::ensure;
 use comfy_table::{ContentArrangement, Table, presets};
+pub use picket_control_plane::export::{joined, or_dash};
 use picket_control_plane::registry::diff::Difference;
 use picket_mcp::json::visible;
 use serde::Serialize;
@@ -28,14 +29,6 @@ pub fn note(text: impl AsRef<str>) {
 
 pub fn field(name: &str, value: impl std::fmt::Display) -> io::Result<()> {
     line(format!("{name:<14}{value}"))
-}
-
-pub fn or_dash(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
-}
-
-pub fn joined(items: impl IntoIterator<Item = impl ToString>) -> String {
-    or_dash(Some(items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")))
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {

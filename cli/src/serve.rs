@@ -1,11 +1,15 @@
 //! `picket serve`.
 
 use anyhow::ensure;
+use picket_control_plane::console::lab::Local;
 use picket_control_plane::{Addresses, Options};
 use picket_sidecar::{files, process};
 
 use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home, WRAPPING_KEY};
+use crate::lab;
 
+/// Set by `up` alone.
+pub const CONSOLE_KEY: &str = "PICKET_UP_CONSOLE_KEY";
 const MIN_TOKEN_BYTES: usize = 32;
 
 pub async fn run(home: &Home, mut options: Options) -> anyhow::Result<()> {
@@ -21,6 +25,8 @@ pub async fn run(home: &Home, mut options: Options) -> anyhow::Result<()> {
     if options.key_file.is_none() {
         options.key_file = Some(home.lasting_secret(WRAPPING_KEY, "key").map(|_| home.join(WRAPPING_KEY))?);
     }
+    options.local =
+        std::env::var(CONSOLE_KEY).ok().map(|key| Local { key: key.as_str().into(), cases: lab::cases::top_ten() });
     let ready = |addresses: Addresses| {
         tracing::info!("the API is at {}, and sidecars connect to {}", addresses.api_url, addresses.grpc_url);
         files::save(&home.join(ADDRESSES), &addresses)

@@ -12,6 +12,19 @@ pub const MAX_REASON_BYTES: usize = 2000;
 /// Besides an administrator, who may see what callers sent.
 pub const SEE_ARGUMENTS: &[Role] = &[Role::Reviewer, Role::Responder];
 
+/// Who may do what, by the API and in the console. An administrator may do all of it.
+pub mod may {
+    use crate::api::Role::{self, BreakGlass, Responder, Reviewer, Submitter, Viewer};
+
+    pub const VIEW: &[Role] = &[Viewer];
+    pub const SUBMIT: &[Role] = &[Submitter];
+    pub const REVIEW: &[Role] = &[Reviewer];
+    pub const RESPOND: &[Role] = &[Responder, BreakGlass];
+    pub const PREPARE: &[Role] = &[Submitter, Reviewer];
+    pub const DECIDE: &[Role] = &[Reviewer, Responder];
+    pub const ADMINISTER: &[Role] = &[];
+}
+
 #[derive(Debug, Clone, Default, serde::Deserialize)]
 pub struct Actor {
     pub name: String,
@@ -64,6 +77,13 @@ impl Actor {
             .iter()
             .chain([&self.name])
             .any(|name| Caller::of(name, None, None).as_str().eq_ignore_ascii_case(caller.person()))
+    }
+
+    pub fn because(self, reason: Option<String>) -> Result<Self> {
+        if reason.as_ref().is_some_and(|reason| reason.trim().is_empty() || reason.len() > MAX_REASON_BYTES) {
+            return Err(Error::Invalid(format!("give a reason of 1 to {MAX_REASON_BYTES} bytes")));
+        }
+        Ok(Self { reason, ..self })
     }
 
     /// For what may not be done without a reason.

@@ -1,17 +1,19 @@
 //! The control plane. It keeps no state of its own: Postgres holds all of it.
 //!
 //! ```text
-//! CLI ──REST──▶ api ──┐            ┌──▶ registry (rules, no I/O)
-//!                     ├──▶ store ──┤
-//! sidecar ─gRPC─▶ fleet ┘          └──▶ Postgres
+//! CLI ─────REST──▶ api ─────┐            ┌──▶ registry (rules, no I/O)
+//! browser ─HTML──▶ console ─┼──▶ store ──┤
+//! sidecar ─gRPC──▶ fleet ───┘            └──▶ Postgres
 //! ```
 
 mod actor;
 pub mod api;
 mod authority;
+pub mod console;
 mod domains;
 mod error;
 mod events;
+pub mod export;
 mod fleet;
 mod housekeeping;
 mod keyring;

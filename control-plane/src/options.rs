@@ -46,6 +46,8 @@ pub struct Options {
     /// Keep trying for this long if Postgres cannot be reached at the start
     #[arg(long, value_name = "TIME")]
     pub wait_for_database: Option<Seconds>,
+    #[arg(skip)]
+    pub local: Option<crate::console::lab::Local>,
     #[command(flatten)]
     pub governance: Governance,
     #[command(flatten)]

@@ -18,7 +18,7 @@ use crate::metrics::Metrics;
 use crate::siem::Siem;
 use crate::store::{Store, Wrapping};
 use crate::webhook::Webhook;
-use crate::{Options, api, fleet, housekeeping};
+use crate::{Options, api, console, fleet, housekeeping};
 
 const RELOAD: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(2);
@@ -113,7 +113,10 @@ pub async fn serve(
             None => axum_server::from_tcp(listener)?.handle(handle.clone()).serve(routes).await,
         }
     };
-    let rest = async { listen(api_listener, api::router(store, metrics)).await.context("the REST API stopped") };
+    let console = console::router(store.apart("console", 3), tls.is_some(), options.local);
+    let rest = async {
+        listen(api_listener, api::router(store, metrics).merge(console)).await.context("the REST API stopped")
+    };
     let admit = async {
         let Some(listener) = admission_listener else { return Ok(()) };
         listen(listener, admission).await.context("the admission webhook stopped")

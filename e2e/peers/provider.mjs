@@ -28,7 +28,12 @@ const provider = new Provider(issuer, {
   clients: [
     { client_id: "picket", client_secret: "made-up-client-secret", ...unattended },
     { client_id: "desk", token_endpoint_auth_method: "none", redirect_uris: ["http://127.0.0.1/sign-in/callback"], ...native },
-    { client_id: "cli", token_endpoint_auth_method: "none", redirect_uris: ["http://127.0.0.1/sign-in/callback"], ...native },
+    {
+      client_id: "cli",
+      token_endpoint_auth_method: "none",
+      redirect_uris: ["http://127.0.0.1/sign-in/callback", "http://127.0.0.1/console/sign-in/callback"],
+      ...native,
+    },
   ],
   features: {
     devInteractions: { enabled: false },

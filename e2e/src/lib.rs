@@ -8,6 +8,7 @@
     reason = "a harness fails its test by panicking"
 )]
 
+mod browser;
 mod cable;
 mod client;
 mod cluster;
@@ -24,6 +25,7 @@ pub mod records;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use cable::Cable;
 pub use client::{Client, Reply, Stream};
 pub use cluster::Cluster;

@@ -20,7 +20,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {{- include "picket.webhookMetadata" . | nindent 2 }}
 webhooks:
-  {{- range $path, $label := dict "inject" "enabled" "inject-locked" "locked" }}
+  {{- range $path, $values := dict "inject" "In, values: [enabled]" "inject-locked" "In, values: [locked]" "mislabelled" "NotIn, values: [enabled, locked, disabled]" }}
   - {{ include "picket.webhook" (list $ $path) | indent 4 | trim }}
     failurePolicy: Fail
     # A container that a later webhook adds is checked too.
@@ -28,7 +28,8 @@ webhooks:
     rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]
     namespaceSelector:
       matchExpressions:
-        - {key: picket.dev/inject, operator: In, values: [{{ $label }}]}
+        - {key: picket.dev/inject, operator: Exists}
+        - {key: picket.dev/inject, operator: {{ $values }}}
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
     matchConditions:
       - name: not-pickets-own

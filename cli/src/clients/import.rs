@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use picket_control_plane::api::{Exported, Server, Settings};
+use picket_control_plane::export;
 use picket_control_plane::registry::{Kind, ProfileSpec, PublisherSpec, Resource, UNKNOWN_CONTACT};
 use picket_proto::names::{ProfileName, PublisherName};
 use picket_sidecar::files;
@@ -14,7 +15,6 @@ use serde_json::Value;
 use super::draft::{Draft, slug};
 use super::{Client, Configured, OWN_ENTRY};
 use crate::api::Api;
-use crate::commands::export;
 use crate::home::{Home, SECRETS};
 use crate::output::{self, Format, note, or_dash};
 

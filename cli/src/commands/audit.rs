@@ -137,13 +137,9 @@ fn cells(row: &AuditRow, shadowed: bool) -> [String; 7] {
         row.caller.clone(),
         or_dash(row.server.as_ref()),
         or_dash(row.tool.as_ref().or(Some(&row.method))),
-        decision(row),
+        row.fate(),
         if shadowed { output::joined(in_shadow) } else { or_dash(row.arguments.as_ref()) },
     ]
-}
-
-pub fn decision(row: &AuditRow) -> String {
-    format!("{} ({})", row.decision, or_dash(row.defence.as_ref().or(row.outcome.as_ref())))
 }
 
 fn show(row: &AuditRow) -> std::io::Result<()> {
@@ -157,7 +153,7 @@ fn show(row: &AuditRow) -> std::io::Result<()> {
     field("Server", or_dash(row.server.as_ref()))?;
     field("Tool", or_dash(row.tool.as_ref()))?;
     field("Arguments", or_dash(row.arguments.as_ref()))?;
-    field("Decision", decision(row))?;
+    field("Decision", row.fate())?;
     field("Reason", or_dash(row.reason.as_ref()))?;
     field(
         "Result",

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use picket_control_plane::api::Exported;
+use picket_control_plane::export::yaml;
 use picket_control_plane::registry::Resource;
-use serde_json::Value;
 
 use crate::api::Api;
 use crate::output;
@@ -19,18 +19,6 @@ pub struct Options {
     /// Leave out each resource's version, so that applying it overwrites whatever has changed since
     #[arg(long)]
     plain: bool,
-}
-
-/// A registry file that is safe to print: a document with a hidden character is written as JSON, which can escape it.
-pub fn yaml(documents: &[Value]) -> anyhow::Result<String> {
-    let one = |document: &Value| {
-        let text = serde_saphyr::to_string(document)?;
-        if text.split('\n').all(|line| picket_mcp::json::visible(line) == line) {
-            return Ok(text);
-        }
-        Ok(picket_mcp::json::pretty(picket_mcp::json::Json::parse(document.to_string())?.root()) + "\n")
-    };
-    Ok(documents.iter().map(one).collect::<anyhow::Result<Vec<_>>>()?.join("---\n"))
 }
 
 pub async fn run(api: &Api, Options { out, plain }: Options) -> anyhow::Result<()> {

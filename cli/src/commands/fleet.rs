@@ -60,14 +60,8 @@ impl Command {
 }
 
 fn row(sidecar: &SidecarView) -> [String; 7] {
-    let state = match (&sidecar.refusal, sidecar.connected, sidecar.leased) {
-        _ if sidecar.revoked_at.is_some() => "revoked".into(),
-        _ if sidecar.copy_until.is_some() => "copied".into(),
-        (Some(refusal), true, _) => format!("refusing updates: {refusal}"),
-        (None, true, _) => "connected".into(),
-        (_, false, true) => "out of reach".into(),
-        (_, false, false) => "stopped".into(),
-    };
+    let why = sidecar.refusal.as_ref().filter(|_| sidecar.connected).map(|why| format!(": {why}")).unwrap_or_default();
+    let state = format!("{}{why}", sidecar.state());
     let newer = sidecar.newest_policy.filter(|newest| *newest > sidecar.policy_number);
     [
         sidecar.id.clone(),

@@ -5,8 +5,8 @@ use std::io;
 use picket_control_plane::registry::posture::{Control, Measure, Owner, Posture, Score};
 
 use crate::api::Api;
-use crate::markdown;
 use crate::output::{self, Format};
+use picket_control_plane::export::markdown;
 
 #[derive(clap::Args)]
 pub struct Options {

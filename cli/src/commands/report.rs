@@ -2,11 +2,11 @@
 
 use std::io;
 
+use picket_control_plane::export::markdown::{block, table, text};
 use picket_control_plane::registry::diff;
 use picket_control_plane::registry::gate::{Answer, Exception, Line, Report, Seen, Status};
 use picket_mcp::json::{self, Json};
 
-use crate::markdown::{block, table, text};
 use crate::output::{self, joined};
 
 fn title(answer: &Answer) -> String {

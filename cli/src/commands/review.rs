@@ -74,7 +74,7 @@ impl Command {
             }
             Self::Show { id, format } => return format.one(&api.get(&["reviews", &id.to_string()]).await?, show),
             Self::Approve { id, keep_old, overrides, access, why } => {
-                (id, ReviewDecision { approve: true, keep_old, overrides, access }, why)
+                (id, ReviewDecision { approve: true, keep_old, overrides, access, seen: None }, why)
             }
             Self::Reject { id, why } => (id, ReviewDecision::default(), why),
             Self::Rollback { id, why } => {

@@ -3,6 +3,7 @@
 use std::pin::Pin;
 
 use anyhow::ensure;
+use picket_control_plane::console::lab::{self as shared, Outcome, Seen};
 use picket_examples::Mode;
 use picket_proto::policy::Defence;
 
@@ -20,13 +21,6 @@ pub struct Options {
     paths: bool,
     #[command(flatten)]
     format: Format,
-}
-
-/// How an attack came out, by what a server received or the agent got.
-#[derive(serde::Serialize)]
-pub struct Seen {
-    got_through: bool,
-    evidence: String,
 }
 
 /// `what` completes "it is true that", and `not` is its opposite.
@@ -47,21 +41,22 @@ pub struct Case {
     pub attack: Attack,
 }
 
-#[derive(serde::Serialize)]
-struct Report {
-    id: &'static str,
-    name: &'static str,
-    defences: &'static [Defence],
-    holds: bool,
-    on: Vec<Seen>,
-    off: Vec<Seen>,
-    /// With every defence off.
-    hardened: Vec<Seen>,
-    /// Why it could not be run.
-    error: Option<String>,
+impl Case {
+    fn about(&self) -> shared::Case {
+        shared::Case {
+            id: self.id.into(),
+            name: self.name.into(),
+            defences: self.defences.into(),
+            hardening_stops_it: self.hardening_stops_it,
+        }
+    }
 }
 
-async fn judge(lab: &Lab, case: &Case) -> Report {
+pub fn top_ten() -> Vec<shared::Case> {
+    owasp::CASES.iter().map(Case::about).collect()
+}
+
+async fn judge(lab: &Lab, case: &Case) -> Outcome {
     let play =
         async |on: &[Defence], mode: Mode| Scene::play(lab, on, mode, async |scene| (case.attack)(scene).await).await;
     let runs = async {
@@ -73,12 +68,12 @@ async fn judge(lab: &Lab, case: &Case) -> Report {
     let (on, off, hardened) = runs.unwrap_or_default();
     let holds =
         error.is_none() && on.iter().chain(&hardened).all(|it| !it.got_through) && off.iter().all(|it| it.got_through);
-    Report { id: case.id, name: case.name, defences: case.defences, holds, on, off, hardened, error }
+    Outcome { case: case.about(), holds, on, off, hardened, error }
 }
 
-fn show(report: &Report) -> std::io::Result<()> {
-    output::line(format!("{} {}: {}", report.id, report.name, if report.holds { "holds" } else { "FAILS" }))?;
-    let on = format!("With {}", joined(report.defences));
+fn show(report: &Outcome) -> std::io::Result<()> {
+    output::line(format!("{} {}: {}", report.case.id, report.case.name, if report.holds { "holds" } else { "FAILS" }))?;
+    let on = format!("With {}", joined(&report.case.defences));
     for (run, all) in [
         (on.as_str(), &report.on),
         ("With every defence off", &report.off),

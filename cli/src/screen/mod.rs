@@ -6,9 +6,9 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
-use picket_guard::screening::{self, Finding, RULES, Verdict};
-use picket_mcp::definition::{DefinitionKind, LISTS};
-use picket_mcp::json::{Json, JsonError, Kind, Value};
+use picket_guard::screening::{self, Finding, Verdict};
+use picket_mcp::definition::{self, DefinitionKind};
+use picket_mcp::json::{Json, JsonError, Value};
 use picket_proto::fingerprint::Definition;
 
 use crate::output::{self, Format};
@@ -39,32 +39,6 @@ struct Screened {
     lines: Vec<usize>,
 }
 
-/// Takes a result, a whole response, a bare list of tools, or one tool.
-fn definitions(root: Value<'_>) -> Option<Vec<(DefinitionKind, Value<'_>)>> {
-    let body = root.get("result").unwrap_or(root);
-    let tool = |tool| (DefinitionKind::Tool, tool);
-    if body.kind() == Kind::Array {
-        return Some(body.items().map(tool).collect());
-    }
-    if body.get("inputSchema").or(body.get("name").and(body.get("description"))).is_some()
-        && body.get("tools").is_none()
-    {
-        return Some(vec![tool(body)]);
-    }
-    let lists: Vec<_> = LISTS.iter().filter_map(|list| Some((list.kind, body.get(list.member)?))).collect();
-    let instructions =
-        body.get("instructions").filter(|it| it.kind() != Kind::Null).map(|it| (DefinitionKind::Instructions, it));
-    let is_usable =
-        lists.iter().all(|(_, list)| list.kind() == Kind::Array) && (instructions.is_some() || !lists.is_empty());
-    is_usable.then(|| {
-        lists
-            .into_iter()
-            .flat_map(|(kind, list)| list.items().map(move |item| (kind, item)))
-            .chain(instructions)
-            .collect()
-    })
-}
-
 fn screen(path: &std::path::Path) -> anyhow::Result<Vec<Screened>> {
     let (file, text) = crate::input::read(path, picket_mcp::MAX_MESSAGE_BYTES)?;
     let text = text.trim_start_matches('\u{feff}');
@@ -76,7 +50,7 @@ fn screen(path: &std::path::Path) -> anyhow::Result<Vec<Screened>> {
         }
         error => anyhow!("{file}: {error}"),
     })?;
-    let found = definitions(json.root())
+    let found = definition::found_in(json.root())
         .with_context(|| format!("{file}: expected a tools/list result, as in {{\"tools\": [...]}}"))?;
     let screener = screening::of_server(found.iter().map(|(_, value)| value.raw()));
     let screened = |(kind, value): (DefinitionKind, Value<'_>)| {
@@ -91,13 +65,9 @@ fn screen(path: &std::path::Path) -> anyhow::Result<Vec<Screened>> {
     found.into_iter().map(screened).collect()
 }
 
-fn meaning(finding: &Finding) -> &'static str {
-    RULES.iter().find(|(id, _)| *id == finding.rule).map_or("", |(_, meaning)| meaning)
-}
-
 pub fn show(finding: &Finding) -> io::Result<()> {
     let place = if finding.path.is_empty() { String::new() } else { format!(" in {}", finding.path) };
-    output::line(format!("  {} ({}){place}: {}", finding.verdict.as_str(), finding.rule, meaning(finding)))?;
+    output::line(format!("  {} ({}){place}: {}", finding.verdict.as_str(), finding.rule, finding.meaning()))?;
     output::line(format!("    \"{}\"", finding.span))
 }
 

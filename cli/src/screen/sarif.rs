@@ -5,7 +5,7 @@ use picket_guard::screening::{RULES, Verdict};
 use picket_mcp::json::visible;
 use serde_json::{Value, json};
 
-use super::{Screened, meaning};
+use super::Screened;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
@@ -21,7 +21,7 @@ pub fn log(all: &[Screened]) -> Value {
         json!({
             "ruleId": finding.rule,
             "level": if finding.verdict == Verdict::Refuse { "error" } else { "warning" },
-            "message": {"text": inert(&format!("{} {}: {} \"{}\"", it.kind, it.name, meaning(finding), finding.span))},
+            "message": {"text": inert(&format!("{} {}: {} \"{}\"", it.kind, it.name, finding.meaning(), finding.span))},
             "locations": [{
                 "physicalLocation": {
                     "artifactLocation": {"uri": utf8_percent_encode(&it.file, ESCAPED).to_string()},

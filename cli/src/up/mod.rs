@@ -59,8 +59,8 @@ pub struct Running {
     pub mcp_token: Option<Secret>,
     api_url: String,
     pub grpc_url: String,
-    /// Null, since there is no console.
-    console_url: Option<String>,
+    /// It signs the administrator in, until `up` stops.
+    console_url: String,
     sidecar_pid: u32,
     control_plane_pid: u32,
 }
@@ -118,8 +118,8 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
     if std::env::var_os("PICKET_ALLOW_PRIVATE").is_none() {
         serve.args(["--allow-private", &INTERNAL.join(",")]);
     }
-    let reader_token = Secret::generate("reader");
-    serve.env("PICKET_READER_TOKEN", reader_token.expose());
+    let [reader_token, console_key] = ["reader", "console"].map(Secret::generate);
+    serve.env("PICKET_READER_TOKEN", reader_token.expose()).env(crate::serve::CONSOLE_KEY, console_key.expose());
     serve.envs(options.webhook_url.map(|url| ("PICKET_WEBHOOK_URL", url)));
     let (control_plane_pid, Addresses { api_url, grpc_url }) =
         start_part(children, "control plane", &mut serve, 2, &home.join(ADDRESSES)).await?;
@@ -139,7 +139,8 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
 
     let mcp_url = mcp_url.context("the sidecar gave no address")?;
     let _: Settings = api.post(&["settings"], &NewSettings { sidecar_url: mcp_url.clone() }).await?;
-    let running = Running { mcp_url, mcp_token, api_url, grpc_url, console_url: None, sidecar_pid, control_plane_pid };
+    let console_url = format!("{api_url}/console/sign-in?key={}", console_key.expose());
+    let running = Running { mcp_url, mcp_token, api_url, grpc_url, console_url, sidecar_pid, control_plane_pid };
     let servers = api.list::<Server>(&["servers"]).await?;
     files::save(&home.join(RUNNING), &running)?;
     welcome::print(home, &running, &servers)?;

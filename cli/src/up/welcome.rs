@@ -29,12 +29,14 @@ pub fn print(home: &Home, running: &Running, servers: &[Server]) -> anyhow::Resu
     let is_usual = Home::default_path().as_deref() == Some(home.path());
     let export = if is_usual { String::new() } else { format!("  export PICKET_DIR='{quoted}'\n") };
     let (url, some_server) = (&running.mcp_url, servers.last().map_or("NAME", |server| server.name.as_str()));
+    let console = &running.console_url;
     Ok(output::lines(&format!(
         "
 Picket is up. Ctrl-C stops it.
 
   MCP address  {url}
   Servers      {names}
+  Console      {console}
 
 Run `picket connect CLIENT`, or paste this into your MCP client's settings:
 

@@ -16,8 +16,9 @@ pub fn response(status: StatusCode, detail: impl ToString) -> Response {
     (status, challenge, [(header::CONTENT_TYPE, MEDIA_TYPE)], problem).into_response()
 }
 
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
+impl Error {
+    /// A fault of the control plane's own is logged too.
+    pub(crate) fn status(&self) -> StatusCode {
         let status = match self {
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
             Self::Denied(_) => StatusCode::UNAUTHORIZED,
@@ -30,6 +31,12 @@ impl IntoResponse for Error {
         if status.is_server_error() {
             tracing::error!("{self}");
         }
-        response(status, self)
+        status
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        response(self.status(), self)
     }
 }

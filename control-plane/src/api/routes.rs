@@ -5,15 +5,8 @@ use axum::http::Method;
 use super::openapi::Route;
 use super::table::{Call, Table};
 use super::*;
-use crate::api::Role::{BreakGlass, Reader, Responder, Reviewer, Submitter, Viewer};
-
-const VIEW: &[Role] = &[Viewer];
-const SUBMIT: &[Role] = &[Submitter];
-const REVIEW: &[Role] = &[Reviewer];
-const RESPOND: &[Role] = &[Responder, BreakGlass];
-const PREPARE: &[Role] = &[Submitter, Reviewer];
-const DECIDE: &[Role] = &[Reviewer, Responder];
-const ADMINISTER: &[Role] = &[];
+use crate::actor::may::*;
+use crate::api::Role::{Reader, Responder};
 
 pub fn table() -> Table {
     let mut table = Table::default();
@@ -51,7 +44,9 @@ fn resources(table: &mut Table) {
 }
 
 fn servers(table: &mut Table) {
-    table.list("/v1/servers", VIEW, "List servers", async |c: Call<Nothing>| c.store.servers(&c.paging).await);
+    table.list("/v1/servers", VIEW, "List servers", async |c: Call<ServerQuery>| {
+        c.store.servers(&c.input, &c.paging).await
+    });
     table.get("/v1/servers/{name}", "Show a server, its pins and its evidence", async |c: Call<Nothing>| {
         c.store.server(&c.name).await
     });
@@ -141,8 +136,8 @@ fn publishers(table: &mut Table) {
 }
 
 fn reviews(table: &mut Table) {
-    table.list("/v1/reviews", VIEW, "List reviews, newest first", async |c: Call<ListQuery>| {
-        c.store.reviews(c.input.all, &c.paging).await
+    table.list("/v1/reviews", VIEW, "List reviews, newest first", async |c: Call<ReviewQuery>| {
+        c.store.reviews(&c.input, &c.paging).await
     });
     table.get("/v1/reviews/{id}", "Show what changed", async |c: Call<Nothing>| c.store.review(&c.name).await);
     table.post("/v1/reviews/{id}/decide", REVIEW, "Approve or reject", async |c: Call<ReviewDecision>| {
@@ -239,7 +234,7 @@ fn incidents(table: &mut Table) {
 
 fn fleet(table: &mut Table) {
     table.list("/v1/sidecars", VIEW, "List sidecars", async |c: Call<SidecarQuery>| {
-        c.store.sidecars(c.input.behind, &c.paging).await
+        c.store.sidecars(&c.input, &c.paging).await
     });
     table.get("/v1/rollout", "Count the sidecars that lack a revision", async |c: Call<Revision>| {
         c.store.rollout(c.input).await

@@ -14,7 +14,7 @@ use url::form_urlencoded;
 
 use super::openapi::{Document, Route};
 use super::{Page, Paging, Role, catalog};
-use crate::actor::{Actor, MAX_REASON_BYTES};
+use crate::actor::Actor;
 use crate::error::{Error, Result};
 use crate::store::Store;
 
@@ -121,7 +121,7 @@ fn invalid(cause: impl std::fmt::Display) -> Error {
     Error::Invalid(format!("the request cannot be read: {cause:.500}", cause = cause.to_string()))
 }
 
-fn from_query<T: DeserializeOwned>(query: &str) -> Result<T> {
+pub(crate) fn from_query<T: DeserializeOwned>(query: &str) -> Result<T> {
     Query::try_from_uri(&format!("/?{query}").parse().map_err(invalid)?).map(|Query(it)| it).map_err(invalid)
 }
 
@@ -140,7 +140,7 @@ async fn authenticate(store: &Store, route: &Route, head: &Parts) -> Result<Acto
 
 async fn admit(store: Store, route: &Route, request: Request) -> Result<Call<Given>> {
     let (mut head, body) = request.into_parts();
-    let mut actor = authenticate(&store, route, &head).await?;
+    let actor = authenticate(&store, route, &head).await?;
     let params = RawPathParams::from_request_parts(&mut head, &()).await.map_err(invalid)?;
     let [name, part] =
         [0, 1].map(|index| params.iter().nth(index).map(|(_, value)| value.to_owned()).unwrap_or_default());
@@ -162,9 +162,6 @@ async fn admit(store: Store, route: &Route, request: Request) -> Result<Call<Giv
     let mut body: Map<_, _> =
         if bytes.is_empty() { Map::new() } else { serde_json::from_slice(&bytes).map_err(invalid)? };
     let reason: Option<String> = serde_json::from_value(body.remove("reason").unwrap_or_default()).map_err(invalid)?;
-    if reason.as_ref().is_some_and(|reason| reason.trim().is_empty() || reason.len() > MAX_REASON_BYTES) {
-        return Err(Error::Invalid(format!("give a reason of 1 to {MAX_REASON_BYTES} bytes")));
-    }
-    actor.reason = reason;
+    let actor = actor.because(reason)?;
     Ok(Call { store, actor, name, part, paging, input: Given::Body(body) })
 }

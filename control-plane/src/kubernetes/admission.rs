@@ -27,6 +27,7 @@ pub fn router(store: Store, config: Config) -> Router {
     Router::new()
         .route("/inject", post(async |shared: Shared, review: Review| pod(shared, review, false).await))
         .route("/inject-locked", post(async |shared: Shared, review: Review| pod(shared, review, true).await))
+        .route("/mislabelled", post(async |review: Review| mislabelled(review)))
         .route("/validate", post(async |review: Review| object(review)))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state((store, config.into()))
@@ -62,6 +63,13 @@ async fn pod(State((store, config)): Shared, Json(review): Review, is_locked: bo
     }
     let patched = response.clone().with_patch(json_patch::diff(&before, &after));
     Json(patched.unwrap_or_else(|error| response.deny(error)).into_review())
+}
+
+/// A slip in the label must not leave a namespace unguarded.
+fn mislabelled(Json(review): Review) -> Review {
+    let Ok::<AdmissionRequest<_>, _>(request) = review.try_into() else { return unreadable() };
+    let why = "this namespace's label picket.dev/inject must be enabled, locked or disabled";
+    Json(AdmissionResponse::from(&request).deny(why).into_review())
 }
 
 /// Only what the object shows by itself. What depends on others is for its status to say.

@@ -1,7 +1,7 @@
 //! Brings the registry in line with the cluster's objects. Each spec is applied once, when it is new, so that nothing
 //! which a person has since rejected or rolled back comes round again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -42,10 +42,17 @@ struct Reconciler {
     client: Client,
     store: Store,
     recorder: Recorder,
+    /// The uid of each definition that this process has seen. Objects of any other are another cluster's.
+    origins: parking_lot::Mutex<BTreeSet<String>>,
 }
 
 pub async fn run(client: Client, store: Store) {
-    let reconciler = Reconciler { recorder: Recorder::new(client.clone(), "picket".into()), client, store };
+    let reconciler = Reconciler {
+        recorder: Recorder::new(client.clone(), "picket".into()),
+        client,
+        store,
+        origins: Default::default(),
+    };
     let mut said = String::new();
     loop {
         let Err(error) = reconciler.lead().await;
@@ -93,22 +100,21 @@ impl Reconciler {
         }
     }
 
-    /// Every object of a kind, and the uid of the kind. It is read afresh, since a stale list would withdraw what is missing from it.
-    async fn list(&self, kind: Kind) -> kube::Result<(String, Vec<Object>)> {
+    /// Every object of a kind. It is read afresh, since a stale list would withdraw what is missing from it.
+    async fn list(&self, kind: Kind) -> kube::Result<Vec<Object>> {
         let definitions = Api::<CustomResourceDefinition>::all(self.client.clone());
-        let origin = definitions
-            .get_metadata(&format!("{}.{GROUP}", crds::resource(kind).plural))
-            .await?
-            .uid()
-            .unwrap_or_default();
+        let name = format!("{}.{GROUP}", crds::resource(kind).plural);
+        let Some(origin) = definitions.get_metadata_opt(&name).await?.and_then(|it| it.uid()) else {
+            return Ok(Vec::new());
+        };
+        self.origins.lock().insert(origin.clone());
         let read = |object: DynamicObject| {
             let spec = object.data.get("spec").unwrap_or(&Value::Null);
             let digest = token::digest(to_json(&(spec, object.annotations().get(RESYNC))));
             let wanted = Document::of_object(kind, &object.name_any(), spec).map(|it| it.resource);
             Object { kind, origin: origin.clone(), digest, wanted, object }
         };
-        let objects = self.api(kind).list(&ListParams::default()).await?.into_iter().map(read).collect();
-        Ok((origin, objects))
+        Ok(self.api(kind).list(&ListParams::default()).await?.into_iter().map(read).collect())
     }
 
     async fn managed(&self) -> Result<BTreeMap<(Kind, String), Managed>, Error> {
@@ -116,13 +122,11 @@ impl Reconciler {
     }
 
     async fn pass(&self) -> anyhow::Result<()> {
-        let (mut managed, mut objects, mut origins, mut new) =
-            (self.managed().await?, Vec::new(), Vec::new(), Vec::new());
+        let (mut managed, mut objects, mut new) = (self.managed().await?, Vec::new(), Vec::new());
         for kind in KINDS {
-            let (origin, all) = self.list(kind).await.map_err(super::cause)?;
-            origins.push(origin);
-            objects.extend(all);
+            objects.extend(self.list(kind).await.map_err(super::cause)?);
         }
+        let origins = self.origins.lock().clone();
         for it in &mut objects {
             let last = managed.remove(&(it.kind, it.object.name_any()));
             if it.wanted.is_ok() && last.is_none_or(|last| (&last.digest, &last.origin) != (&it.digest, &it.origin)) {
@@ -157,22 +161,26 @@ impl Reconciler {
         }
     }
 
-    /// Together, since they may name each other, less any that a refusal blames. If it blames none, one by one.
+    /// Together, since they may name each other. Then those that a refusal blames, one by one, since it may blame both
+    /// sides of a clash.
     async fn apply(&self, mut objects: Vec<&mut Object>) -> Result<(), Error> {
+        let mut alone = Vec::new();
         while objects.len() > 1 {
-            let (count, Some(refusal)) = (objects.len(), self.attempt(&objects).await?) else { return Ok(()) };
-            objects.retain_mut(|it| {
-                let name = format!("{} {}: ", it.kind, it.object.name_any());
-                let own: Vec<_> = refusal.lines().filter(|line| line.starts_with(&name)).collect();
-                if !own.is_empty() {
-                    it.wanted = Err(own.join("\n"));
-                }
-                own.is_empty()
-            });
-            if objects.len() == count {
+            let Some(refusal) = self.attempt(&objects).await? else {
+                objects.clear();
+                break;
+            };
+            let is_blamed = |it: &mut &mut Object| {
+                refusal.lines().any(|line| line.starts_with(&format!("{} {}: ", it.kind, it.object.name_any())))
+            };
+            let count = alone.len();
+            alone.extend(objects.extract_if(.., is_blamed));
+            if alone.len() == count {
                 break;
             }
         }
+        objects.extend(alone);
+        objects.sort_by_key(|it| (it.kind, it.object.creation_timestamp()));
         for one in objects.chunks_mut(1) {
             if let (Some(refusal), [it]) = (self.attempt(one).await?, one) {
                 it.wanted = Err(refusal);

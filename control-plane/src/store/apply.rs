@@ -56,6 +56,9 @@ impl Change<'_> {
             }
             stored.push(old);
         }
+        let servers = documents.iter().filter(|it| it.resource.kind() == Kind::Server).map(|it| it.resource.name());
+        let revive = sqlx::query("UPDATE servers SET is_deleted = false WHERE is_deleted AND name = ANY ($1)");
+        revive.bind(servers.collect::<Vec<_>>()).execute(self.db()).await?;
         self.submit(&documents, &stored).await
     }
 

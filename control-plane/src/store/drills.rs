@@ -73,7 +73,8 @@ impl Store {
         let within = |ms: Option<u32>, target: u32| ms.is_some_and(|ms| ms <= target);
         drill.passed =
             drill.sidecars > 0 && within(drill.most_ms, Drill::MOST_MS) && within(drill.all_ms, Drill::ALL_MS);
-        drill.lagging = self.sidecars(Some(revision.revision), &Paging { cursor: None, limit: NAMED }).await?.items;
+        let behind = crate::api::SidecarQuery { behind: Some(revision.revision), ..Default::default() };
+        drill.lagging = self.sidecars(&behind, &Paging { cursor: None, limit: NAMED }).await?.items;
         let callers = query_scalar(
             "SELECT DISTINCT caller FROM audit_records WHERE server = $1 AND decision = 'allowed' AND at > now() - interval '1 day'
              ORDER BY 1 LIMIT 1000",

@@ -10,7 +10,7 @@ use sqlx::{query, query_as, query_scalar};
 use super::change::Reach;
 use super::{Store, disconnects, document, documents, log, tidy, tidy_id};
 use crate::actor::Actor;
-use crate::api::{Page, Paging, Revision, Rollout, SidecarView};
+use crate::api::{Page, Paging, Revision, Rollout, SidecarFilter, SidecarQuery, SidecarView};
 use crate::authority::Sidecar;
 use crate::error::{Error, Result};
 
@@ -197,13 +197,22 @@ impl Store {
         sidecar.ok_or_else(|| Error::NotFound(format!("there is no sidecar {id:?}; see `picket fleet list`")))
     }
 
-    /// Every sidecar or, with `behind`, those that hold a lease and have not applied that revision.
-    pub async fn sidecars(&self, behind: Option<i64>, paging: &Paging) -> Result<Page<SidecarView>> {
+    pub async fn sidecars(&self, search: &SidecarQuery, paging: &Paging) -> Result<Page<SidecarView>> {
         let sidecars = query(
-            "SELECT to_json(f) FROM fleet f
-             WHERE id > $2 AND ($1::bigint IS NULL OR (leased AND policy_number < least(newest_policy, $1))) ORDER BY id LIMIT $3",
+            "SELECT to_jsonb(f) || jsonb_build_object('backlog', coalesce((SELECT records FROM audit_backlog WHERE sidecar = id), 0)) FROM (
+                 SELECT * FROM fleet WHERE id > $2 AND ($1::bigint IS NULL OR (leased AND policy_number < least(newest_policy, $1)))
+                     AND ($4::text IS NULL OR profile = $4 OR strpos(lower(concat_ws(' ', id, hostname, version)), lower($4)) > 0)
+                     AND CASE $5::text
+                         WHEN 'connected' THEN connected
+                         WHEN 'out-of-reach' THEN leased AND NOT connected
+                         WHEN 'behind' THEN leased AND policy_number < newest_policy
+                         WHEN 'backlog' THEN id IN (SELECT sidecar FROM audit_backlog)
+                         ELSE true END
+                 ORDER BY id LIMIT $3) f ORDER BY id",
         );
-        let sidecars = documents(&self.pool, sidecars.bind(behind).bind(paging.after()).bind(paging.rows())).await?;
+        let sidecars = sidecars.bind(search.behind).bind(paging.after()).bind(paging.rows()).bind(&search.text);
+        let sidecars =
+            documents(&self.pool, sidecars.bind(search.only.map(SidecarFilter::as_str)).persistent(false)).await?;
         Ok(paging.page(sidecars, |it: &SidecarView| it.id.clone()))
     }
 

@@ -108,8 +108,15 @@ impl Store {
                 .map(|it| [it.kind.to_string(), it.name.clone(), it.fingerprint.to_string()])
                 .collect(),
         };
-        let obstacles =
+        let mut obstacles =
             report.obstacles(facts.publisher.revoked.is_some(), detail.submitters().iter().any(|by| actor.is(by)));
+        if query_scalar("SELECT is_deleted FROM servers WHERE name = $1")
+            .bind(name.as_str())
+            .fetch_one(&mut *db)
+            .await?
+        {
+            obstacles.push("Its Kubernetes object has been deleted. Apply it again first.".into());
+        }
         let last_seen = query_scalar("SELECT seen FROM sightings WHERE server = $1 AND operator = $2")
             .bind(name.as_str())
             .bind(&actor.name);

@@ -100,7 +100,7 @@ impl Store {
             Resource::Server(..) => {
                 let withdraw = query(
                     "WITH moot AS (UPDATE reviews SET status = 'superseded' WHERE server = $1 AND status = 'open')
-                     UPDATE servers SET approved_entry = NULL, approved_by = NULL, approved_at = NULL, excuses = '{}' WHERE name = $1",
+                     UPDATE servers SET approved_entry = NULL, approved_by = NULL, approved_at = NULL, excuses = '{}', is_deleted = true WHERE name = $1",
                 );
                 withdraw.bind(name).execute(change.db()).await?;
                 change.reach(Reach::Server(name.into()));

@@ -30,7 +30,9 @@ mod reports;
 mod resources;
 mod reviews;
 mod servers;
+mod sessions;
 mod sign_ins;
+mod summaries;
 mod tokens;
 
 use std::sync::Arc;
@@ -46,12 +48,13 @@ use sqlx::query::Query;
 use sqlx::types::Json;
 use sqlx::{ConnectOptions, PgConnection, PgExecutor, PgPool, Postgres, Row};
 
-pub use audit::Outgoing;
+pub use audit::{Outgoing, Slice};
 pub use change::CHANNEL;
 pub use fleet::{Note, revoked};
 pub use keys::Wrapping;
 pub use managed::{Leadership, Managed};
 pub use replicas::{Grant, News, Wanted};
+pub use summaries::{Screened, Waiting};
 
 use crate::Governance;
 use crate::authority::Authority;

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::registry::listing::DEFAULT_SIDECAR_URL;
 
 /// The id of the token that the control plane is started with.
-const STARTUP: &str = "startup";
+pub(super) const STARTUP: &str = "startup";
 
 impl Store {
     /// Gives the administrator this token, and publishes any policy that this version compiles differently.

@@ -39,13 +39,16 @@ pub(super) async fn compile(db: &mut PgConnection, name: &str) -> Result<()> {
     let part = row.spec.part(row.name, row.approved_entry.as_ref(), row.pins, row.lapses, row.reconnects);
     let text = to_json(&part);
     let stored = query(
-        "INSERT INTO parts AS p VALUES ($1, $2, $3, $4, $5, $7::text::json, $6) ON CONFLICT (server)
-         DO UPDATE SET (digest, part, sensitive, untrusted, weight, brief) = ($2, $3, $4, $5, $6, $7::text::json)
-         WHERE (p.digest, p.weight, p.brief::text) <> ($2, $6, $7::text)",
+        "INSERT INTO parts AS p VALUES ($1, $2, $3, $4, $5, $7::text::json, $6, $8, $9) ON CONFLICT (server)
+         DO UPDATE SET (digest, part, sensitive, untrusted, weight, brief, standing, entry_fingerprint) = ($2, $3, $4, $5, $6, $7::text::json, $8, $9)
+         WHERE (p.digest, p.weight, p.brief::text, p.entry_fingerprint) <> ($2, $6, $7::text, $9)",
     );
     let stored = stored.bind(name).bind(token::digest(&text)).bind(text).bind(row.spec.sensitive);
     let stored = stored.bind(row.spec.trust == Trust::Untrusted).bind(Json(Weight::of(&part.pins, None)));
-    let stored = stored.bind(to_json(&Brief::from(&row.spec)));
+    let stored = stored
+        .bind(to_json(&Brief::from(&row.spec)))
+        .bind(part.standing.as_str())
+        .bind(row.spec.entry().fingerprint().to_string());
     if stored.execute(&mut *db).await?.rows_affected() > 0 {
         query("DELETE FROM announcements WHERE server = $1 AND try_at IS NOT NULL")
             .bind(name)

@@ -175,6 +175,14 @@ impl Store {
         Ok(Page { items: items.into_iter().map(brief).collect::<Result<_>>()?, next_cursor })
     }
 
+    /// As a registry file has it, with its version.
+    pub async fn document(&self, kind: Kind, name: &str) -> Result<serde_json::Value> {
+        let row =
+            query("SELECT to_json(r) FROM resources r WHERE (kind, name) = ($1, $2)").bind(kind.as_str()).bind(name);
+        let it: Exported = super::document(&self.pool, row).await?.ok_or_else(|| missing(kind, name))?;
+        Ok(Resource::new(kind, name, it.spec)?.document(Some(it.version)))
+    }
+
     async fn find_profiles(&self, name: Option<&str>, paging: &Paging) -> Result<Vec<Profile>> {
         let profiles = query(
             "SELECT to_json(r) FROM (

@@ -9,7 +9,9 @@ use super::change::{Change, Reach};
 use super::resources::{self, Approval};
 use super::{Store, document, documents, log, pins};
 use crate::actor::Actor;
-use crate::api::{Applied, Page, Paging, Review, ReviewDecision, ReviewDetail, ReviewKind, ReviewStatus, Revision};
+use crate::api::{
+    Applied, Page, Paging, Review, ReviewDecision, ReviewDetail, ReviewKind, ReviewQuery, ReviewStatus, Revision,
+};
 use crate::error::{Error, Result};
 use crate::registry::{Kind, Resource, diff, plan};
 
@@ -19,6 +21,7 @@ struct Row {
     review: Review,
     definition: String,
     previous: Option<String>,
+    seen: String,
 }
 
 /// What a review is of.
@@ -52,25 +55,34 @@ impl Row {
 }
 
 async fn find(db: impl PgExecutor<'_>, id: &str) -> Result<Row> {
-    let row = query("SELECT to_jsonb(r) - 'replaced' FROM reviews r WHERE id = $1").bind(id.parse::<i64>().ok());
-    document(db, row)
+    let row = query(
+        "SELECT to_jsonb(r) - 'replaced' || jsonb_build_object('seen', encode(sha256(convert_to(json_build_array(
+             status, decided_at, definition, previous,
+             ARRAY(SELECT fingerprint FROM pins p WHERE (p.server, p.kind, p.name) = (r.server, r.kind, r.name) ORDER BY 1))::text, 'UTF8')), 'hex'))
+         FROM reviews r WHERE id = $1",
+    );
+    document(db, row.bind(id.parse::<i64>().ok()))
         .await?
         .ok_or_else(|| Error::NotFound(format!("there is no review {id:.40}; see `picket review list`")))
 }
 
 impl Store {
-    pub async fn reviews(&self, all: bool, paging: &Paging) -> Result<Page<Review>> {
+    pub async fn reviews(&self, search: &ReviewQuery, paging: &Paging) -> Result<Page<Review>> {
         let [before] = paging.numbers()?.unwrap_or([i64::MAX]);
         let reviews = query(
             "SELECT to_json(r) FROM (
                  SELECT id, server, kind, name, fingerprint, status, reported_by, proposed_by, loosened, opened_at, decided_by,
                      decided_at, reason
-                 FROM reviews WHERE ($1 OR status = 'open') AND id < $2 ORDER BY id DESC LIMIT $3) r",
+                 FROM reviews WHERE ($1 OR status = 'open') AND id < $2 AND ($4::text IS NULL OR server = $4) ORDER BY id DESC LIMIT $3) r",
         );
-        Ok(paging
-            .page(documents(&self.pool, reviews.bind(all).bind(before).bind(paging.rows())).await?, |it: &Review| {
-                it.id.to_string()
-            }))
+        Ok(paging.page(
+            documents(
+                &self.pool,
+                reviews.bind(search.all).bind(before).bind(paging.rows()).bind(&search.server).persistent(false),
+            )
+            .await?,
+            |it: &Review| it.id.to_string(),
+        ))
     }
 
     pub async fn review(&self, id: &str) -> Result<ReviewDetail> {
@@ -79,17 +91,22 @@ impl Store {
             Subject::Definition(server, _) => pins::screen_one(&self.pool, server, &row.definition).await?,
             Subject::Resource(_) => Vec::new(),
         };
-        let Row { review, definition, previous } = row;
+        let Row { review, definition, previous, seen } = row;
         let differences =
             previous.as_ref().map(|previous| diff::differences(previous, &definition)).unwrap_or_default();
         let fields = differences.iter().map(|it| it.field.clone()).filter(|field| !field.is_empty()).collect();
         let diff = diff::lines(previous.as_deref(), &definition);
-        Ok(ReviewDetail { review, definition, previous, fields, differences, diff, findings })
+        Ok(ReviewDetail { review, definition, previous, fields, differences, diff, findings, seen })
     }
 
     pub async fn decide_review(&self, id: &str, decision: ReviewDecision, actor: &Actor) -> Result<Revision> {
         let mut change = self.change(actor).await?;
         let row = find(change.db(), id).await?;
+        if decision.seen.as_ref().is_some_and(|seen| *seen != row.seen) {
+            return Err(Error::Conflict(format!(
+                "review {id} has changed since it was shown to you; look at it again"
+            )));
+        }
         match (row.review.status, decision.approve, row.subject()?) {
             (ReviewStatus::Open, false, _) => change.close(row.review.id, ReviewStatus::Rejected).await?,
             (ReviewStatus::Open, true, Subject::Resource(kind)) => change.accept_proposal(&row, kind).await?,

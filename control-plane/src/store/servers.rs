@@ -6,11 +6,14 @@ use picket_proto::time::Time;
 use sqlx::{PgConnection, PgExecutor, query};
 
 use super::{Store, document, documents, evidence, resources};
-use crate::api::{Health, Page, Paging, Proposed, Server, ServerDetail};
+use crate::api::{Health, Page, Paging, Proposed, Server, ServerDetail, ServerFilter, ServerQuery};
 use crate::error::Result;
 use crate::registry::listing::{self, Listed};
 use crate::registry::proof::Proof;
 use crate::registry::{Kind, Resource, ServerSpec};
+
+/// A fleet can report one fault ten thousand times.
+const MAX_FAULTS: i64 = 20;
 
 #[derive(serde::Deserialize)]
 struct Row {
@@ -35,24 +38,29 @@ struct Row {
 #[derive(serde::Deserialize)]
 struct Report {
     sidecar: String,
-    entry_fingerprint: String,
     fault: Option<String>,
     warning: Option<String>,
 }
 
 impl Store {
-    pub async fn servers(&self, paging: &Paging) -> Result<Page<Server>> {
-        Ok(paging.page(self.find_servers(&self.pool, None, paging).await?, |it| it.name.to_string()))
+    pub async fn servers(&self, search: &ServerQuery, paging: &Paging) -> Result<Page<Server>> {
+        Ok(paging.page(self.find_servers(&self.pool, None, search, paging).await?, |it| it.name.to_string()))
     }
 
-    pub(super) async fn server_in(&self, db: impl PgExecutor<'_>, name: &str) -> Result<Server> {
-        self.find_servers(db, Some(name), &Paging::default())
+    pub async fn server_in(&self, db: impl PgExecutor<'_>, name: &str) -> Result<Server> {
+        self.find_servers(db, Some(name), &ServerQuery::default(), &Paging::default())
             .await?
             .pop()
             .ok_or_else(|| resources::missing(Kind::Server, name))
     }
 
-    async fn find_servers(&self, db: impl PgExecutor<'_>, name: Option<&str>, paging: &Paging) -> Result<Vec<Server>> {
+    async fn find_servers(
+        &self,
+        db: impl PgExecutor<'_>,
+        name: Option<&str>,
+        search: &ServerQuery,
+        paging: &Paging,
+    ) -> Result<Vec<Server>> {
         let rows = query(
             "SELECT to_json(r) FROM (
                  SELECT s.name, s.spec, approved_entry, approved_by, approved_at, submitted_by, lapses(excuses),
@@ -64,13 +72,26 @@ impl Store {
                      (SELECT statement FROM disconnects WHERE server = s.name AND reconnect IS NULL LIMIT 1) AS disconnect,
                      ARRAY(SELECT DISTINCT statement #>> '{target,tool}' FROM disconnects
                            WHERE reconnect IS NULL AND server IS NULL AND statement #>> '{target,server}' = s.name) AS disconnected_tools,
-                     ARRAY(SELECT to_json(h) FROM server_health h JOIN fleet f ON f.id = h.sidecar
-                           JOIN policies p USING (profile)
-                           WHERE server = s.name AND connected AND s.name = ANY (p.servers) ORDER BY sidecar) AS reports
-                 FROM servers s JOIN publishers b ON b.name = s.publisher
-                 WHERE s.name > $2 AND ($1::text IS NULL OR s.name = $1) ORDER BY s.name LIMIT $3) r",
+                     ARRAY((SELECT to_json(h) FROM live_health h WHERE server = s.name AND (fault IS NOT NULL OR warning IS NOT NULL)
+                            ORDER BY sidecar LIMIT $6)
+                           UNION ALL (SELECT to_json(h) FROM live_health h WHERE server = s.name AND fault IS NULL LIMIT 1)) AS reports
+                 FROM (SELECT s.* FROM servers s JOIN parts ON server = name
+                       WHERE name > $2 AND ($1::text IS NULL OR name = $1)
+                           AND ($4::text IS NULL OR strpos(lower(concat_ws(' ', name, publisher, spec ->> 'purpose', spec ->> 'url')), lower($4)) > 0)
+                           AND CASE $5::text
+                               WHEN 'unapproved' THEN standing <> 'approved' OR lapses(excuses) <= now()
+                               WHEN 'disconnected' THEN name IN (SELECT statement #>> '{target,server}' FROM disconnects WHERE reconnect IS NULL)
+                               WHEN 'reviews' THEN name IN (SELECT server FROM reviews WHERE status = 'open')
+                               WHEN 'deprecated' THEN spec -> 'deprecation' <> 'null' OR spec -> 'toolDeprecations' <> '{}'
+                               WHEN 'faulty' THEN EXISTS (SELECT FROM live_health WHERE server = name AND (fault IS NOT NULL OR warning IS NOT NULL))
+                               WHEN 'excepted' THEN excuses <> '{}'
+                               WHEN 'untrusted' THEN untrusted
+                               ELSE true END
+                       ORDER BY name LIMIT $3) s
+                 JOIN publishers b ON b.name = s.publisher ORDER BY s.name) r",
         );
-        documents(db, rows.bind(name).bind(paging.after()).bind(paging.rows()))
+        let rows = rows.bind(name).bind(paging.after()).bind(paging.rows()).bind(&search.text);
+        documents(db, rows.bind(search.only.map(ServerFilter::as_str)).bind(MAX_FAULTS))
             .await?
             .into_iter()
             .map(|row| self.view(row))
@@ -80,11 +101,8 @@ impl Store {
     fn view(&self, row: Row) -> Result<Server> {
         let entry = row.spec.entry();
         let entry_fingerprint = entry.fingerprint();
-        let disconnect = row.disconnect;
-        // What was reported before a disconnect or a change of entry says nothing about now.
-        let current = |report: &&Report| disconnect.is_none() && report.entry_fingerprint == entry_fingerprint.as_str();
-        let reports: Vec<_> = row.reports.iter().filter(current).collect();
-        let fault = |report: &&Report| Some((report.sidecar.clone(), report.fault.clone().or(report.warning.clone())?));
+        let (disconnect, reports) = (row.disconnect, row.reports);
+        let fault = |report: &Report| Some((report.sidecar.clone(), report.fault.clone().or(report.warning.clone())?));
         let faults = reports.iter().filter_map(fault);
         let faults: std::collections::BTreeMap<_, _> = faults.collect();
         Ok(Server {

@@ -15,6 +15,8 @@ fn defaults_install_as_restricted_pods_and_wrong_values_are_named() {
         ("ingress.enabled=true", "host"),
         ("tls.certManager.enabled=true", "issuerRef"),
         ("injector.allowNetworks={10.0.0.300/8}", "allowNetworks"),
+        ("injector.resources.requests.memory=0.5Gi", "injector.resources.requests.memory"),
+        ("image.registry=https://registry.example.com", "registry"),
         ("injector.resources.limits.memory=1GB", "memory"),
     ];
     for (value, key) in wrong {

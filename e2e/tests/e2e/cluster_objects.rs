@@ -89,7 +89,12 @@ fn objects_are_applied_by_one_replica_and_never_approve_or_reconnect() {
 
     cluster.cli("kubectl delete mcpserver/s");
     until("it is withdrawn", || picket("server list").contains("unapproved"));
+    let approve = || release.run(&replica, "server approve s --yes --allow-private 127.0.0.0/8").failure();
+    assert_has!(approve(), "object has been deleted");
     cluster.send("apply", registry.text()).success();
     condition(&cluster, "mcpserver/s", "Ready", "Unapproved");
+    assert_lacks!(approve(), "object has been deleted");
+    cluster.cli("kubectl delete crd mcpservers.picket.dev");
+    until("it is withdrawn again", || approve().contains("object has been deleted"));
     assert_lacks!(follower.log(), "forbidden");
 }

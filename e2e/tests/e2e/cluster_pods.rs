@@ -41,6 +41,16 @@ fn a_labelled_namespaces_pod_gets_a_sidecar_that_enrols_as_its_service_account_a
         Pod::new(&cluster, serde_json::from_str(&create("agents", object).success()).unwrap(), Some(&replica))
     };
 
+    let defaults = json!({"limits": [{"type": "Container", "default": {"cpu": "500m"}, "max": {"cpu": "2"}}]});
+    cluster
+        .send(
+            "create -n agents",
+            json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "cpu"}, "spec": defaults}),
+        )
+        .success();
+    cluster.namespace("slip", "picket.dev/inject=true");
+    assert_has!(create("slip", plain("own")).failure(), "must be enabled, locked or disabled");
+
     let own = pod(plain("own"));
     let sidecar = &own.object["spec"]["initContainers"][0];
     assert_eq!(
@@ -85,6 +95,8 @@ fn a_labelled_namespaces_pod_gets_a_sidecar_that_enrols_as_its_service_account_a
     refused(&other, &[], "for the audience picket");
     assert_eq!(picket("fleet list --json").lines().count(), 1);
 
+    // An object that clashes with this profile must not hold up its next change.
+    cluster.send("apply", resource("Profile", "clash", &json!({"serviceAccounts": ["agents/*"]}))).success();
     cluster.send("apply", bound(json!(["agents/stranger"]))).success();
     until("its account is unbound", || !own.is_ready());
     assert_has!(own.client().call("s__echo", json!({})), "no longer has agents/default");

@@ -19,6 +19,8 @@ mod cluster_pods;
 mod collector;
 mod conformance;
 mod conformance_auth;
+mod console;
+mod console_safety;
 mod credentials;
 mod data;
 mod deprecation;

@@ -4,7 +4,7 @@ use reqwest::Method;
 
 use crate::*;
 
-fn registry(provider: &Provider) -> Registry {
+pub fn registry(provider: &Provider) -> Registry {
     let roles = "security=reviewer;on-call=responder";
     Registry::default()
         .env("PICKET_OIDC_ISSUER", &provider.issuer)

@@ -38,7 +38,7 @@ fn under_central_audit_no_write_reaches_a_server_before_its_record_is_in_postgre
 
     cable.cut();
     client.call("s__echo", json!({})).result();
-    client.call("s__write", json!({})).refused_by("audit");
+    assert_lacks!(client.call("s__write", json!({})).refused_by("audit"), "may have acted");
     assert_eq!(server.calls().len(), 2);
 
     picket.set(json!({"audit": {"central": false}}));

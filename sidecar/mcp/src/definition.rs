@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::json::{Kind, Value};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DefinitionKind {
@@ -62,4 +64,30 @@ impl std::fmt::Display for DefinitionKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.as_str())
     }
+}
+
+/// Takes a result, a whole response, a bare list of tools, or one tool.
+pub fn found_in(root: Value<'_>) -> Option<Vec<(DefinitionKind, Value<'_>)>> {
+    let body = root.get("result").unwrap_or(root);
+    let tool = |tool| (DefinitionKind::Tool, tool);
+    if body.kind() == Kind::Array {
+        return Some(body.items().map(tool).collect());
+    }
+    if body.get("inputSchema").or(body.get("name").and(body.get("description"))).is_some()
+        && body.get("tools").is_none()
+    {
+        return Some(vec![tool(body)]);
+    }
+    let lists: Vec<_> = LISTS.iter().filter_map(|list| Some((list.kind, body.get(list.member)?))).collect();
+    let instructions =
+        body.get("instructions").filter(|it| it.kind() != Kind::Null).map(|it| (DefinitionKind::Instructions, it));
+    let is_usable =
+        lists.iter().all(|(_, list)| list.kind() == Kind::Array) && (instructions.is_some() || !lists.is_empty());
+    is_usable.then(|| {
+        lists
+            .into_iter()
+            .flat_map(|(kind, list)| list.items().map(move |item| (kind, item)))
+            .chain(instructions)
+            .collect()
+    })
 }

@@ -67,6 +67,12 @@ pub struct Finding {
     pub offset: usize,
 }
 
+impl Finding {
+    pub fn meaning(&self) -> &'static str {
+        RULES.iter().find(|(id, _)| *id == self.rule).map_or("", |(_, meaning)| meaning)
+    }
+}
+
 /// Each rule's id, and one sentence that says what it looks for.
 pub const RULES: &[(&str, &str)] = &[
     ("other-tools", "Gives orders about another server's tools."),

@@ -108,6 +108,11 @@ impl<'a> Entry<'a> {
         waited.map(drop).map_err(|_| Refusal::new(Defence::Audit, why))
     }
 
+    /// For a round that was allowed and then not sent.
+    pub fn take_back(&mut self, went_before: bool) {
+        self.open = went_before;
+    }
+
     /// Records something that is over as soon as it is allowed.
     pub fn note(&mut self) -> Result<(), Refusal> {
         self.decide(Verdict::Allowed, None, None)?;

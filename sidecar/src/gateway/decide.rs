@@ -107,11 +107,15 @@ pub async fn clear<'a>(
             continue;
         }
         passage.keep_own_values(checked.own_values)?;
+        let went_before = entry.is_open();
         entry.allow(reason.as_deref()).await?;
         if settings.central_audit && entry.access == Some(Access::Write) {
-            Box::pin(entry.stored_centrally()).await?;
-            // That can take seconds, in which a disconnect may have come.
-            Box::pin(find(peer, target, entry)).await?;
+            let wait = async {
+                entry.stored_centrally().await?;
+                // That can take seconds, in which a disconnect may have come.
+                find(peer, target, entry).await
+            };
+            Box::pin(wait).await.inspect_err(|_| entry.take_back(went_before))?;
         }
         return Ok(Cleared { passage, lane, usable, payload, warning });
     }

@@ -14,7 +14,12 @@ pub fn no_policy() -> Refusal {
 }
 
 pub fn unbound(account: &picket_proto::account::ServiceAccount) -> Refusal {
-    Refusal::new(Defence::Lease, format!("this profile's `serviceAccounts` no longer has {account}"))
+    Refusal::new(
+        Defence::Lease,
+        format!(
+            "this profile's `serviceAccounts` no longer has {account}; if another profile has it now, restart the pod"
+        ),
+    )
 }
 
 pub fn lapsed() -> Refusal {

@@ -97,6 +97,13 @@ pub struct AuditRow {
     pub findings: Vec<String>,
 }
 
+impl AuditRow {
+    /// The decision, with the defence that refused or how the call ended.
+    pub fn fate(&self) -> String {
+        format!("{} ({})", self.decision, self.defence.as_deref().or(self.outcome.as_deref()).unwrap_or("-"))
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema, sqlx::FromRow)]
 pub struct AuditCount {
     pub server: Option<String>,

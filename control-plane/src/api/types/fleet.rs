@@ -61,14 +61,35 @@ pub struct SidecarView {
     pub revoked_at: Option<Time>,
     /// Set if a second process has used its identity. That one is shut out, and holds a lease until then.
     pub copy_until: Option<Time>,
+    /// Audit records that it has written and that have not arrived.
+    #[serde(default)]
+    pub backlog: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+impl SidecarView {
+    pub fn state(&self) -> &'static str {
+        match (&self.refusal, self.connected, self.leased) {
+            _ if self.revoked_at.is_some() => "revoked",
+            _ if self.copy_until.is_some() => "copied",
+            (Some(_), true, _) => "refusing updates",
+            (None, true, _) => "connected",
+            (_, false, true) => "out of reach",
+            (_, false, false) => "stopped",
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SidecarQuery {
     /// Only those that hold a lease and have not applied this revision.
     pub behind: Option<i64>,
+    /// Part of its id, host or version, or its profile.
+    pub text: Option<String>,
+    pub only: Option<SidecarFilter>,
 }
+
+picket_proto::words!(SidecarFilter { Connected = "connected", OutOfReach = "out-of-reach", Behind = "behind", Backlog = "backlog" });
 
 /// How far a revision has got.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]

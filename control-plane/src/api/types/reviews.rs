@@ -52,6 +52,8 @@ pub struct ReviewDetail {
     pub differences: Vec<Difference>,
     pub diff: String,
     pub findings: Vec<Finding>,
+    /// A hash of how it stands, and of the pins that it would replace.
+    pub seen: String,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -65,4 +67,15 @@ pub struct ReviewDecision {
     #[serde(default, rename = "override")]
     pub overrides: bool,
     pub access: Option<Access>,
+    /// The review's `seen`, as it was shown. If that has changed, nothing is decided.
+    pub seen: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReviewQuery {
+    /// Include those that are closed.
+    #[serde(default)]
+    pub all: bool,
+    pub server: Option<String>,
 }

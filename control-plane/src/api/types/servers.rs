@@ -47,7 +47,7 @@ pub struct Server {
     /// Pinned definitions that the screen keeps from the model.
     pub flagged: u32,
     pub health: Health,
-    /// What is wrong with it, by sidecar.
+    /// What is wrong with it, for the first 20 sidecars that say so.
     pub faults: BTreeMap<String, String>,
 }
 
@@ -195,4 +195,22 @@ pub struct Usage {
     /// How many of them came after the sunset.
     pub refused: u64,
     pub last_call: Time,
+}
+
+words!(ServerFilter {
+    Unapproved = "unapproved",
+    Reviews = "reviews",
+    Disconnected = "disconnected",
+    Faulty = "faulty",
+    Deprecated = "deprecated",
+    Excepted = "excepted",
+    Untrusted = "untrusted",
+});
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ServerQuery {
+    /// Part of its name, publisher, purpose or address.
+    pub text: Option<String>,
+    pub only: Option<ServerFilter>,
 }

@@ -34,6 +34,18 @@ fn theirs<'a>(spec: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + u
     list(spec, key).iter().filter(|it| ![SIDECAR, LOCK].contains(&text(it, "/name")))
 }
 
+/// A LimitRange fills in the amounts that ours lack, before the second pass.
+fn with_defaults(mut own: Value, spec: &Value) -> Value {
+    let earlier = list(spec, "/initContainers").iter().find(|it| it.get("name") == own.get("name"));
+    if let (Some(mut merged), Some(resources)) =
+        (earlier.and_then(|it| it.get("resources").cloned()), own.get_mut("resources"))
+    {
+        json_patch::merge(&mut merged, resources);
+        *resources = merged;
+    }
+    own
+}
+
 /// Takes a pod or a pod template, and returns false if it has opted out. `is_locked` is its namespace's word. With no
 /// `ca_digest`, the pod takes that from [`CA_CONFIG_MAP`].
 pub fn pod(pod: &mut Value, config: &Config, ca_digest: Option<&str>, is_locked: bool) -> Result<bool, String> {
@@ -58,6 +70,7 @@ pub fn pod(pod: &mut Value, config: &Config, ca_digest: Option<&str>, is_locked:
     let grace = old.get("terminationGracePeriodSeconds").and_then(Value::as_u64).unwrap_or(30);
     let own =
         asked.lock.then(|| parts::lock(config)).into_iter().chain([parts::sidecar(config, &asked, ca_digest, grace)]);
+    let own = own.map(|it| with_defaults(it, &old));
     set(spec, "initContainers", own.chain(theirs(&old, "/initContainers").map(informed)));
     set(spec, "containers", list(&old, "/containers").iter().map(informed));
     let volumes = list(&old, "/volumes").iter().filter(|it| !text(it, "/name").starts_with(VOLUME_PREFIX)).cloned();

@@ -201,7 +201,7 @@ impl Checker<'_> {
     }
 
     fn server_exists(&mut self, name: &str, path: &[&str]) {
-        let cause = format!("there is no McpServer named {name:?}; add it to this file or apply it first");
+        let cause = format!("there is no McpServer named {name:?}; apply it first, or with this");
         self.require(self.known.servers.contains_key(name), path, cause);
     }
 

@@ -21,7 +21,7 @@ impl Checker<'_> {
             "that name is Picket's own",
         );
         let publisher = spec.publisher.as_str();
-        let cause = format!("there is no Publisher named {publisher:?}; add it to this file or apply it first");
+        let cause = format!("there is no Publisher named {publisher:?}; apply it first, or with this");
         self.require(self.known.publishers.contains_key(publisher), &["spec", "publisher"], cause);
         self.filled(&spec.purpose, "purpose");
         self.require(

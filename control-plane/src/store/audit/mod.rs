@@ -10,6 +10,7 @@ mod verify;
 pub use forward::Outgoing;
 use picket_proto::grpc::Signed;
 use picket_proto::signing::{self, PublicKey, Statement};
+pub use search::Slice;
 
 /// A statement as its two columns hold it, if one of the keys has signed it.
 fn open_stored<S: Statement>(keys: &[PublicKey], (statement, signature): (String, Vec<u8>)) -> Option<S> {

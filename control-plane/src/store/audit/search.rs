@@ -139,13 +139,51 @@ impl Store {
         }
         search.since.get_or_insert(search.until.unwrap_or_else(Time::now).plus_seconds(-86_400));
         search.check(actor)?;
-        let mut sql = search.start();
-        search.push_conditions(sql.push("SELECT d.server, d.defence, count(*) AS calls FROM audit_records d"), true);
-        sql.push(" AND NOT EXISTS (SELECT FROM audit_records l WHERE (l.call_id, l.chain) = (d.call_id, d.chain) AND l.seq > d.seq AND l.decision IS NOT NULL");
-        at(&mut sql, " AND l.at >= ", search.since);
-        sql.push(") GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ").push_bind(MAX_COUNTS);
+        let mut sql = counting(&search, "");
+        sql.push(" GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ").push_bind(MAX_COUNTS);
         Ok(sql.build_query_as().persistent(false).fetch_all(&self.reading).await?)
     }
+
+    /// The same for each slice of so many seconds, numbered from `since`.
+    pub async fn count_slices(&self, since: Time, seconds: u32) -> Result<Vec<Slice>> {
+        let slice =
+            format!(", ((date_part('epoch', d.at) * 1000)::bigint - {}) / {seconds}000 AS slice", since.millis());
+        let mut sql = counting(&AuditQuery { since: Some(since), ..AuditQuery::default() }, &slice);
+        Ok(sql.push(" GROUP BY 1, 2, 4").build_query_as().persistent(false).fetch_all(&self.reading).await?)
+    }
+
+    /// The newest `most`, over as many pages as that takes.
+    pub async fn gather_audit(&self, search: &AuditQuery, most: usize, actor: &Actor) -> Result<Vec<AuditRow>> {
+        let (mut rows, mut cursor) = (Vec::new(), None);
+        loop {
+            let limit = (most - rows.len()).min(Paging::MAX as usize) as u32;
+            let page = self.search_audit(search, &Paging { cursor, limit }, actor).await?;
+            rows.extend(page.items);
+            cursor = page.next_cursor;
+            if cursor.is_none() || rows.len() == most {
+                return Ok(rows);
+            }
+        }
+    }
+}
+
+#[derive(sqlx::FromRow)]
+pub struct Slice {
+    pub slice: i64,
+    #[sqlx(flatten)]
+    pub count: AuditCount,
+}
+
+fn counting(search: &AuditQuery, more: &str) -> Sql {
+    let mut sql = search.start();
+    search.push_conditions(
+        sql.push("SELECT d.server, d.defence, count(*) AS calls").push(more).push(" FROM audit_records d"),
+        true,
+    );
+    sql.push(" AND NOT EXISTS (SELECT FROM audit_records l WHERE (l.call_id, l.chain) = (d.call_id, d.chain) AND l.seq > d.seq AND l.decision IS NOT NULL");
+    at(&mut sql, " AND l.at >= ", search.since);
+    sql.push(")");
+    sql
 }
 
 /// None for a decision that a later one has replaced.

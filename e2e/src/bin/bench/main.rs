@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a benchmark that cannot run should stop")]
 
 mod changes;
+mod console;
 mod fleet;
 mod load;
 mod scanners;
@@ -56,6 +57,9 @@ struct Options {
     /// Measure searches and the incident report over a million records, and then this many millions
     #[arg(long, value_name = "MILLIONS")]
     search: Option<usize>,
+    /// Measure the console's pages with the examples, and with 1,000 servers, 10,000 sidecars and a million records
+    #[arg(long)]
+    console: bool,
 }
 
 fn pin(pid: u32, core: &str) {
@@ -107,6 +111,9 @@ fn main() {
     let options = Options::parse();
     if !options.fleet.is_empty() || options.processes.is_some() {
         return fleet::run(&options.fleet, options.processes);
+    }
+    if options.console {
+        return console::run();
     }
     if options.intake {
         return trail::intake();

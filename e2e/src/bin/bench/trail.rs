@@ -8,7 +8,7 @@ use picket_e2e::{Client, Fixture, Picket, RUNTIME, Registry, STATELESS, Value, j
 
 use crate::fleet::Fleet;
 
-const WRITERS: usize = 8;
+pub const WRITERS: usize = 8;
 /// Two records each, which makes about the 512 KiB that a sidecar with a backlog sends.
 const CALLS_PER_BATCH: usize = 1000;
 const WEEKS: i64 = 8;
@@ -39,7 +39,7 @@ fn traffic(number: usize, time: i64) -> Vec<String> {
 }
 
 /// Has each writer send batches for as long as `time` gives their calls a time. `first` keeps runs' calls apart.
-fn flood(picket: &Picket, first: usize, time: impl Fn(usize) -> Option<i64> + Sync) -> (u64, f64) {
+pub fn flood(picket: &Picket, first: usize, time: impl Fn(usize) -> Option<i64> + Sync) -> (u64, f64) {
     let (scribes, time) = ([(); WRITERS].map(|()| Scribe::enrol(picket)), &time);
     let write = |writer: usize, mut scribe: Scribe| {
         for start in (0..).step_by(CALLS_PER_BATCH).take_while(|start| time(*start).is_some()) {
@@ -61,12 +61,12 @@ fn flood(picket: &Picket, first: usize, time: impl Fn(usize) -> Option<i64> + Sy
     (records, started.elapsed().as_secs_f64())
 }
 
-fn median(mut figures: Vec<f64>) -> f64 {
+pub fn median(mut figures: Vec<f64>) -> f64 {
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]
 }
 
-fn seconds(work: impl FnOnce()) -> f64 {
+pub fn seconds(work: impl FnOnce()) -> f64 {
     let started = Instant::now();
     work();
     started.elapsed().as_secs_f64()

@@ -1,0 +1,128 @@
+//! Adds a server by a short form, or applies registry text. Both are an `apply`.
+
+use serde_json::{Value, json};
+
+use super::kit::*;
+use crate::api::{Apply, Effect, Paging};
+use crate::console::visit::Fields;
+use crate::export;
+use crate::registry::{File, Kind};
+
+pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
+    visit.actor.require(may::SUBMIT)?;
+    let (store, typed, edited) = (visit.store(), visit.typed(&["add"]), visit.query.get("edit"));
+    let stored = match edited {
+        Some(name) => export::yaml(&[store.document(Kind::Server, name).await?])
+            .map_err(|error| Error::Internal(error.to_string()))?,
+        None => String::new(),
+    };
+    let source = visit.typed(&["apply"]).and_then(|it| it.get("text")).unwrap_or(&stored);
+    let file = post(
+        &visit,
+        "stack",
+        html! {
+            label { "YAML or JSON, as for picket apply" textarea name="text" rows=(if edited.is_some() { 22 } else { 8 }) required spellcheck="false" { "\n" (source) } }
+            div.line { (input(visit.typed(&["apply"]), "reason", "Reason", "", false)) button.primary[edited.is_some()] name="action" value="apply" { "Apply" } }
+        },
+    );
+    if let Some(name) = edited {
+        return Page::new(format!("Edit {name}"), html! { section.card { (file) } })
+            .about("If somebody else has changed it meanwhile, this is refused.")
+            .show();
+    }
+    let (profiles, chosen) = (store.profiles(&Paging { cursor: None, limit: Paging::MAX }).await?.items, |name| {
+        typed.and_then(|it| it.get(name))
+    });
+    let profiles = [("", "None yet")].into_iter().chain(profiles.iter().map(|it| (it.name.as_str(), it.name.as_str())));
+    let short = post(
+        &visit,
+        "stack",
+        html! {
+            div.fields {
+                (input(typed, "name", "Name", "crm", true))
+                (input(typed, "url", "Address", "https://mcp.example.com/mcp", true))
+                (input(typed, "purpose", "Purpose", "Customer lookups", true))
+                label { "Trust" (select("trust", chosen("trust"), [("untrusted", "Untrusted: a third party"), ("trusted", "Trusted: our own")])) }
+                (input(typed, "publisher", "Publisher", "example-inc", true))
+                (input(typed, "contact", "Contact, if the publisher is new", "security@example.com", false))
+                label { "Profile to add it to" (select("profile", chosen("profile"), profiles)) }
+            }
+            h3 { "Answers for intake, if you have them" }
+            div.fields {
+                (input(typed, "version", "Version", "2.1.0", false))
+                (input(typed, "notice", "Notice before a version ends", "90d", false))
+                (input(typed, "calledBy", "Who else calls it", "the public", false))
+                (input(typed, "onCall", "Who responds", "soc@example.com", false))
+                (input(typed, "runbook", "Runbook", "https://wiki.example.com/crm", false))
+            }
+            div.line { (input(typed, "reason", "Reason", "", false)) button.primary name="action" value="add" { "Submit" } }
+        },
+    );
+    let body =
+        html! { (card("A remote server", short)) (card("Anything else: a command, credentials, a profile", file)) };
+    Page::new("Submit a server", body)
+        .about("Submitting approves nothing. A reviewer then takes it through intake.")
+        .show()
+}
+
+fn document(kind: Kind, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "picket.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+fn given(form: &Fields, keys: &[&str]) -> serde_json::Map<String, Value> {
+    keys.iter().filter_map(|key| Some(((*key).into(), form.get(key)?.trim().into()))).collect()
+}
+
+async fn documents(visit: &Visit) -> Result<Vec<Value>> {
+    let (store, form) = (visit.store(), &visit.form);
+    let [name, publisher] = ["name", "publisher"].map(|key| form.get(key).unwrap_or_default().trim());
+    let exists = async |kind, name| match store.document(kind, name).await {
+        Err(Error::NotFound(_)) => Ok(false),
+        found => found.map(|_| true),
+    };
+    if exists(Kind::Server, name).await? {
+        return Err(Error::Conflict(format!("there is a server {name} already; edit it on its own page")));
+    }
+    let (mut spec, mut intake) = (
+        given(form, &["publisher", "purpose", "url", "trust", "version"]),
+        given(form, &["notice", "onCall", "runbook"]),
+    );
+    intake.extend(form.get("calledBy").map(|who| ("calledBy".into(), json!([who]))));
+    spec.insert("intake".into(), intake.into());
+    let mut all = vec![document(Kind::Server, name, spec.into())];
+    if !exists(Kind::Publisher, publisher).await? {
+        let contact = form
+            .get("contact")
+            .ok_or_else(|| Error::Invalid(format!("the publisher {publisher} is new, so give its contact")))?;
+        all.push(document(Kind::Publisher, publisher, json!({"contact": contact.trim()})));
+    }
+    if let Some(profile) = form.get("profile") {
+        let mut profile = store.document(Kind::Profile, profile).await?;
+        let spec = profile.get_mut("spec").and_then(Value::as_object_mut);
+        spec.and_then(|it| it.entry("servers").or_insert(json!([])).as_array_mut())
+            .into_iter()
+            .for_each(|it| it.push(name.into()));
+        all.push(profile);
+    }
+    Ok(all)
+}
+
+pub async fn act(visit: Arc<Visit>) -> Result<Reply> {
+    let (actor, is_short) = (visit.acting(may::SUBMIT)?, visit.action() == "add");
+    let files = match is_short {
+        true => {
+            documents(&visit).await?.iter().map(|it| File { name: "the form".into(), text: it.to_string() }).collect()
+        }
+        false => vec![File { name: "the text".into(), text: visit.form.get("text").unwrap_or_default().into() }],
+    };
+    let applied = visit.store().apply(Apply { files, dry_run: false }, &actor).await?.resources;
+    let server = applied.iter().find(|it| it.kind == Kind::Server);
+    Ok(Reply::Go(match server {
+        Some(it) if it.needs_approval && it.effect != Effect::Waiting => {
+            format!("/console/servers/{}/intake?done=submitted", it.name)
+        }
+        _ if applied.iter().any(|it| it.effect == Effect::Waiting) => "/console/reviews?done=waiting".into(),
+        Some(it) => format!("/console/servers/{}?done=applied", it.name),
+        None => "/console/servers?done=applied".into(),
+    }))
+}

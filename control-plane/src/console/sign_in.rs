@@ -1,0 +1,191 @@
+//! The ways in: the identity provider, an operator's token, and the link that `picket up` prints.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, header};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use cookie::{Cookie, SameSite};
+use maud::html;
+use picket_oauth::{Authorization, Client, Metadata, Web};
+use picket_proto::token::{self, Secret};
+
+use super::visit::{Fields, Visit, is_foreign};
+use super::{Console, frame};
+use crate::actor::may;
+use crate::api::{IdentityProvider, SignIn};
+use crate::error::{Error, Result};
+
+const SESSION: &str = "session";
+const PENDING: &str = "sign-in";
+
+type Shared = State<Arc<Console>>;
+
+pub fn router() -> Router<Arc<Console>> {
+    Router::new()
+        .route("/console/sign-in", get(arrive).post(arrive))
+        .route("/console/sign-in/provider", get(leave))
+        .route("/console/sign-in/callback", get(come_back))
+        .route("/console/sign-out", post(sign_out))
+}
+
+fn is_secure(console: &Console, head: &Parts) -> bool {
+    console.has_tls || head.headers.get("x-forwarded-proto").is_some_and(|it| it.as_bytes().starts_with(b"https"))
+}
+
+/// A cookie is for every port of its host, so each registry's have names of their own.
+fn cookie(console: &Console, head: &Parts, job: &str, value: &str) -> Cookie<'static> {
+    let is_secure = is_secure(console, head);
+    let name = format!(
+        "{}picket-{job}-{:.8}",
+        if is_secure { "__Host-" } else { "" },
+        console.store.authority().keyring.registry
+    );
+    let cookie = Cookie::build((name, value.to_owned())).http_only(true).same_site(SameSite::Lax).secure(is_secure);
+    let mut cookie = cookie.path(if is_secure { "/" } else { "/console" }).build();
+    if value.is_empty() {
+        cookie.make_removal();
+    }
+    cookie
+}
+
+fn kept(console: &Console, head: &Parts, job: &str) -> String {
+    let (wanted, lines) = (cookie(console, head, job, ""), head.headers.get_all(header::COOKIE));
+    let mut all = lines.iter().flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes()))).flatten();
+    all.find(|it| it.name() == wanted.name()).map(|it| it.value().into()).unwrap_or_default()
+}
+
+pub fn session(console: &Console, head: &Parts) -> String {
+    kept(console, head, SESSION)
+}
+
+fn go(to: &str, cookies: &[Cookie<'_>]) -> Response {
+    (AppendHeaders(cookies.iter().map(|it| (header::SET_COOKIE, it.to_string()))), Redirect::to(to)).into_response()
+}
+
+fn query(head: &Parts) -> Fields {
+    Fields::parse(head.uri.query().unwrap_or_default().as_bytes())
+}
+
+/// Never to another site.
+fn destination(next: Option<&str>) -> &str {
+    next.filter(|it| {
+        it.starts_with("/console/") && !it.contains("..") && it.bytes().all(|byte| byte.is_ascii_graphic())
+    })
+    .unwrap_or("/console")
+}
+
+fn page(console: &Console, next: Option<&str>, failure: Option<&Error>, typed: &Fields) -> Response {
+    let (onward, has_provider) =
+        (Fields::default().with("next", next.unwrap_or_default()), console.store.identity_provider().is_ok());
+    let body = html! {
+        @if has_provider { a.button.primary href=(onward.at("/console/sign-in/provider")) { "Sign in with your identity provider" } }
+        @if console.local.is_some() { p { "Open the link that " code { "picket up" } " printed. It is also " code { "console_url" } " in " code { "up.json" } "." } }
+        form.stack method="post" action=(onward.at("/console/sign-in")) {
+            label { "An operator's token" input type="password" name="token" required autocomplete="off"; }
+            button.primary[!has_provider] { "Sign in" }
+        }
+        (typed.salvage())
+    };
+    frame::respond(failure.map_or(StatusCode::OK, Error::status), frame::signed_out(&body, failure))
+}
+
+pub fn turn_away(console: &Console, head: &Parts, error: &Error, typed: &Fields) -> Response {
+    let next = head.uri.path_and_query().map_or("", |it| it.as_str());
+    match error {
+        Error::Denied(_) if head.method != Method::POST => {
+            go(&Fields::default().with("next", next).at("/console/sign-in"), &[])
+        }
+        _ => page(console, Some(next), Some(error), typed),
+    }
+}
+
+/// `token` is as [`crate::store::Store::open_session`] takes it.
+async fn enter(console: &Console, head: &Parts, token: Result<Option<String>>, next: Option<&str>) -> Response {
+    match async { console.store.open_session(token?.as_deref()).await }.await {
+        Ok(secret) => go(
+            destination(next),
+            &[cookie(console, head, SESSION, secret.expose()), cookie(console, head, PENDING, "")],
+        ),
+        Err(error) => page(console, next, Some(&error), &Fields::default()),
+    }
+}
+
+async fn arrive(State(console): Shared, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let query = query(&head);
+    let token = match query.get("key") {
+        Some(key) if console.local.as_ref().is_some_and(|it| it.key.digest() == token::digest(key)) => Ok(None),
+        Some(_) => Err(Error::Denied("that link is from an earlier start of `picket up`".into())),
+        None if head.method != Method::POST => return page(&console, query.get("next"), None, &Fields::default()),
+        None if is_foreign(&head) => Err(Error::Forbidden("that form is from another site".into())),
+        None => {
+            let check = async {
+                let actor = console
+                    .store
+                    .operator(Fields::of_body(body, false).await?.get("token").unwrap_or_default().trim())
+                    .await?;
+                actor.require(may::VIEW).map(|()| Some(actor.token))
+            };
+            check.await
+        }
+    };
+    enter(&console, &head, token, query.get("next")).await
+}
+
+/// The provider takes only the addresses that are registered with it, so a forged `Host` leads nowhere.
+async fn authorization(console: &Console, head: &Parts) -> Result<Authorization> {
+    let IdentityProvider { issuer, client_id, scopes } = console.store.identity_provider()?;
+    let host =
+        head.headers.get(header::HOST).and_then(|it| it.to_str().ok()).or(head.uri.authority().map(|it| it.as_str()));
+    let back = format!(
+        "http{}://{}/console/sign-in/callback",
+        if is_secure(console, head) { "s" } else { "" },
+        host.unwrap_or_default()
+    );
+    let down =
+        |why| Error::Conflict(format!("the identity provider cannot be used: {why}. A break-glass token still works"));
+    let (server, scopes) =
+        (Metadata::of_openid(&Web, &issuer).await.map_err(down)?, scopes.into_iter().chain(["openid".into()]));
+    Authorization::begin(server, Client::public(&client_id), &back, "", scopes.collect()).map_err(down)
+}
+
+async fn leave(State(console): Shared, head: Parts) -> Response {
+    let query = query(&head);
+    let begin = async {
+        let Authorization { url, state, verifier, .. } = authorization(&console, &head).await?;
+        let pending = console.store.seal(&(state, verifier, query.get("next").filter(|it| it.len() < 1500)))?;
+        Ok(go(url.as_str(), &[cookie(&console, &head, PENDING, &pending)]))
+    };
+    begin.await.unwrap_or_else(|error| page(&console, query.get("next"), Some(&error), &Fields::default()))
+}
+
+async fn come_back(State(console): Shared, head: Parts) -> Response {
+    let pending: Option<(String, Secret, Option<String>)> = console.store.unseal(&kept(&console, &head, PENDING));
+    let next = pending.as_ref().and_then(|it| it.2.clone());
+    let token = async {
+        let (state, verifier, _) =
+            pending.ok_or_else(|| Error::Denied("this browser did not begin that sign-in; try again".into()))?;
+        let mut authorization = authorization(&console, &head).await?;
+        (authorization.state, authorization.verifier) = (state, verifier);
+        let tokens = authorization.finish(&Web, head.uri.query().unwrap_or_default()).await;
+        let id_token = tokens.map_err(|why| Error::Denied(why.to_string()))?.id_token;
+        let id_token = id_token.ok_or_else(|| Error::Denied("the identity provider gave no ID token".into()))?;
+        Ok(Some(console.store.sign_in(SignIn { id_token, verifier: authorization.verifier }).await?.about.id))
+    };
+    enter(&console, &head, token.await, next.as_deref()).await
+}
+
+async fn sign_out(State(console): Shared, request: Request) -> Response {
+    let visit = match Visit::admit(console, request).await {
+        Ok(visit) => visit,
+        Err(turned_away) => return *turned_away,
+    };
+    match async { visit.check_form().and(Ok(visit.store().close_session(&visit.session)))?.await }.await {
+        Ok(()) => go("/console/sign-in", &[]),
+        Err(error) => super::respond(&visit, Err(error), None).await,
+    }
+}

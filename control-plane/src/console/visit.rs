@@ -1,0 +1,180 @@
+//! One request of someone who is signed in.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{FromRequestParts, RawPathParams, Request};
+use axum::http::request::Parts;
+use axum::response::Response;
+use maud::{Markup, html};
+use picket_proto::token;
+use serde::de::DeserializeOwned;
+use url::form_urlencoded;
+
+use super::{Console, Reply, sign_in};
+use crate::actor::Actor;
+use crate::api::{self, Paging, Role};
+use crate::error::{Error, Result};
+use crate::store::Store;
+
+/// A registry file at its limit, with every byte escaped.
+const MAX_FORM_BYTES: usize = 13 << 20;
+const MAX_STRANGERS_BYTES: usize = 64 << 10;
+pub const ROWS: u32 = 25;
+
+/// Of a query or a form. An empty one counts as not given.
+#[derive(Clone, Default)]
+pub struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    pub fn parse(text: &[u8]) -> Self {
+        Self(form_urlencoded::parse(text).into_owned().filter(|(_, value)| !value.trim().is_empty()).collect())
+    }
+
+    pub async fn of_body(body: Body, is_known: bool) -> Result<Self> {
+        let limit = if is_known { MAX_FORM_BYTES } else { MAX_STRANGERS_BYTES };
+        let too_large =
+            |_| Error::Invalid(format!("the form was cut short, or is over the limit of {} KiB", limit >> 10));
+        Ok(Self::parse(&axum::body::to_bytes(body, limit).await.map_err(too_large)?))
+    }
+
+    pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |it| it.0 == name).map(|it| &*it.1)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    pub fn parsed<T: FromStr<Err: std::fmt::Display>>(&self, name: &str) -> Result<Option<T>> {
+        self.get(name)
+            .map(|text| text.trim().parse().map_err(|why| Error::Invalid(format!("{name}: {why}"))))
+            .transpose()
+    }
+
+    pub fn without(&self, names: &[&str]) -> Self {
+        Self(self.0.iter().filter(|it| !names.contains(&&*it.0)).cloned().collect())
+    }
+
+    pub fn with(&self, name: &str, value: impl ToString) -> Self {
+        let mut fields = self.without(&[name]);
+        fields.0.extend(Some((name.into(), value.to_string())).filter(|it| !it.1.is_empty()));
+        fields
+    }
+
+    pub fn encoded(&self) -> String {
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish()
+    }
+
+    pub fn at(&self, path: &str) -> String {
+        if self.0.is_empty() { path.into() } else { format!("{path}?{}", self.encoded()) }
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        api::from_query(&self.encoded())
+    }
+
+    /// What was typed, for when its own form cannot be shown.
+    pub fn salvage(&self) -> Markup {
+        let typed = self.without(&["csrf", "action", "seen", "token"]);
+        html! { @if !typed.0.is_empty() { section.card {
+            h2 { "What you entered" }
+            dl { @for (name, value) in &typed.0 { dt { (super::parts::text(name)) } dd.lines { (super::parts::text(value)) } } }
+        } } }
+    }
+}
+
+pub struct Visit {
+    pub console: Arc<Console>,
+    pub actor: Actor,
+    /// The path's parameter.
+    pub name: String,
+    pub path: String,
+    pub query: Fields,
+    pub form: Fields,
+    pub session: String,
+    is_foreign: bool,
+}
+
+/// Another port of the same host is the same site, so `SameSite` alone would let it through.
+pub fn is_foreign(head: &Parts) -> bool {
+    head.headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin")
+}
+
+impl Visit {
+    pub async fn admit(console: Arc<Console>, request: Request) -> Result<Self, Box<Response>> {
+        let (mut head, body) = request.into_parts();
+        let (store, session) = (&console.store, sign_in::session(&console, &head));
+        let actor = store.session(&session).await;
+        let form = Fields::of_body(body, actor.is_ok()).await;
+        let params = RawPathParams::from_request_parts(&mut head, &()).await;
+        let noted = async {
+            let actor = actor?;
+            if store.is_break_glass(&actor) {
+                store.note_broken_glass(&actor, &format!("{} {}", head.method, head.uri.path())).await?;
+            }
+            Ok(actor)
+        };
+        let (actor, form) = match (noted.await, form) {
+            (Ok(actor), Ok(form)) => (actor, form),
+            (Err(error), form) => {
+                return Err(sign_in::turn_away(&console, &head, &error, &form.unwrap_or_default()).into());
+            }
+            (_, Err(error)) => return Err(sign_in::turn_away(&console, &head, &error, &Fields::default()).into()),
+        };
+        let name = params.iter().flatten().map(|(_, value)| value.to_owned()).next().unwrap_or_default();
+        let (path, query) = (head.uri.path().into(), Fields::parse(head.uri.query().unwrap_or_default().as_bytes()));
+        Ok(Self { is_foreign: is_foreign(&head), console, actor, name, path, query, form, session })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.console.store
+    }
+
+    pub fn csrf(&self) -> String {
+        token::digest(format!("form {}", self.session))
+    }
+
+    pub fn check_form(&self) -> Result<()> {
+        let is_own = !self.is_foreign && self.form.get("csrf").map(token::digest) == Some(token::digest(self.csrf()));
+        if is_own {
+            Ok(())
+        } else {
+            Err(Error::Forbidden("that form is not from this sign-in, so nothing was done".into()))
+        }
+    }
+
+    pub fn may(&self, roles: &[Role]) -> bool {
+        self.actor.has_any(roles)
+    }
+
+    /// With the form's reason.
+    pub fn acting(&self, roles: &[Role]) -> Result<Actor> {
+        self.actor.require(roles)?;
+        self.actor.clone().because(self.form.get("reason").map(Into::into))
+    }
+
+    pub fn action(&self) -> &str {
+        self.form.get("action").unwrap_or_default()
+    }
+
+    /// What was sent in one of these actions' forms. Another site's form fills nothing in.
+    pub fn typed(&self, actions: &[&str]) -> Option<&Fields> {
+        Some(&self.form).filter(|_| actions.contains(&self.action()) && self.check_form().is_ok())
+    }
+
+    pub fn paging(&self) -> Paging {
+        Paging { cursor: self.query.get("cursor").map(Into::into), limit: ROWS }
+    }
+
+    /// This page with one thing changed, from its start.
+    pub fn link(&self, name: &str, value: impl ToString) -> String {
+        self.query.without(&["cursor", "done"]).with(name, value).at(&self.path)
+    }
+
+    /// `done` is one of `frame::DONE`.
+    pub fn again(&self, done: &str) -> Result<Reply> {
+        Ok(Reply::Go(self.link("done", done)))
+    }
+}

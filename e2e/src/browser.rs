@@ -1,0 +1,108 @@
+//! A real Chromium, driven by `peers/browser.mjs`.
+
+use std::cell::RefCell;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Stdio};
+
+use crate::{Picket, Value, json, peers};
+
+pub struct Browser {
+    console: String,
+    driver: RefCell<(Child, BufReader<ChildStdout>)>,
+}
+
+impl Browser {
+    /// Signed in to nothing.
+    pub fn start(picket: &Picket) -> Self {
+        let mut command = peers::command(&peers::node("browser.mjs"));
+        let mut child = command
+            .arg(peers::installed("target/peers/chromium"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let output = BufReader::new(child.stdout.take().unwrap());
+        Self { console: format!("{}/console", picket.text("api_url")), driver: (child, output).into() }
+    }
+
+    pub fn of_administrator(picket: &Picket) -> Self {
+        let browser = Self::start(picket);
+        browser.step(json!(["open", picket.text("console_url")]));
+        browser
+    }
+
+    #[track_caller]
+    pub fn step(&self, step: Value) -> Value {
+        let (mut driver, mut line) = (self.driver.borrow_mut(), String::new());
+        writeln!(driver.0.stdin.as_ref().unwrap(), "{step}").unwrap();
+        driver.1.read_line(&mut line).unwrap();
+        let mut result = crate::parse(&line);
+        assert!(result["error"].is_null(), "{step}: {}", result["error"].as_str().unwrap());
+        result["value"].take()
+    }
+
+    #[track_caller]
+    fn then(&self, step: Value) -> &Self {
+        self.step(step);
+        self
+    }
+
+    /// `path` is within the console.
+    #[track_caller]
+    pub fn open(&self, path: &str) -> &Self {
+        self.then(json!(["open", format!("{}{path}", self.console)]))
+    }
+
+    #[track_caller]
+    pub fn sign_in(&self, token: &str) -> &Self {
+        self.open("/sign-in").fill("An operator's token", token).click("Sign in")
+    }
+
+    /// A link or a button that leads to a page.
+    #[track_caller]
+    pub fn click(&self, name: &str) -> &Self {
+        self.then(json!(["click", name]))
+    }
+
+    #[track_caller]
+    pub fn fill(&self, label: &str, text: &str) -> &Self {
+        self.then(json!(["fill", label, text]))
+    }
+
+    #[track_caller]
+    pub fn tick(&self, label: &str) -> &Self {
+        self.then(json!(["tick", label]))
+    }
+
+    /// Waits for it, without loading the page again.
+    #[track_caller]
+    pub fn sees(&self, text: &str) -> &Self {
+        self.then(json!(["sees", text]))
+    }
+
+    pub fn text(&self, selector: &str) -> String {
+        self.step(json!(["texts", selector]))
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it.as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    /// Sends a form that the page need not have, with the page's own CSRF token unless it gives another. Returns the status.
+    pub fn post(&self, path: &str, fields: Value) -> Value {
+        let body = format!("new URLSearchParams({{csrf: document.querySelector('[name=csrf]').value, ...{fields}}})");
+        self.step(json!([
+            "script",
+            format!("fetch('/console{path}', {{method: 'POST', body: {body}}}).then((it) => it.status)")
+        ]))
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        // That closes its input, which ends it.
+        _ = self.driver.get_mut().0.wait();
+    }
+}

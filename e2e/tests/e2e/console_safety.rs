@@ -1,0 +1,203 @@
+//! The console against hostile text, other sites, and operators who lack a role.
+
+use picket_e2e::records::{Scribe, call, now};
+use reqwest::header::SET_COOKIE;
+
+use crate::*;
+
+/// It would show if it got out of text, an attribute, a text area, a title or an SVG title, or if it were left to reorder text.
+const MARKUP: &str = "\"'></title></textarea><img data-marker src=x onerror=document.title='ran'>\u{202e}MARKER";
+
+/// A changed tool, a waiting call and a record, each full of [`MARKUP`].
+fn hostile() -> (Picket, Fixture) {
+    let server = Fixture::http(STATELESS);
+    let tool =
+        |more: &str| Fixture::definition(MARKUP, json!({"description": format!("{MARKUP}{more}"), MARKUP: MARKUP}));
+    server.writing_tool("pay").define("tools", tool(""));
+    let window = json!({MARKUP: {"sunset": tomorrow()}});
+    let spec =
+        merged(server.spec(), json!({"purpose": MARKUP, "intake": {"onCall": MARKUP}, "toolDeprecations": window}));
+    let profile = json!({"approver": "second-person", "recheck": "1s"});
+    let picket =
+        Registry::default().entry("s", spec).untrusted("off", &Fixture::http(STATELESS)).profile(profile).approved();
+    server.define("tools", tool(" more"));
+    open_review(&picket);
+    picket.client(STATELESS).call("s__pay", json!({MARKUP: MARKUP})).refused_by("approvals");
+    until("the call waits", || picket.rows("approval list").len() == 1);
+    let named = json!({"caller": MARKUP, "tool": MARKUP, "arguments": {MARKUP: MARKUP}});
+    let records = [
+        ("made-up", json!({})),
+        (MARKUP, json!({"server": MARKUP, "access": "write"})),
+        ("no", json!({"decision": "refused", "defence": "rules", "reason": MARKUP})),
+    ];
+    Scribe::enrol(&picket)
+        .write(records.into_iter().flat_map(|(id, more)| call(id, now() - 1000, merged(named.clone(), more))));
+    Ran::of(picket.command().args(["disconnect", "off", "--reason", MARKUP])).success();
+    Ran::of(picket.command().args(["server", "except", "s", "reach", "--until", &tomorrow(), "--reason", MARKUP]))
+        .success();
+    picket.psql(&format!("UPDATE sidecars SET hostname = $${MARKUP}$$, version = $${MARKUP}$$")).success();
+    (picket, server)
+}
+
+#[test]
+fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
+    let (picket, _server) = hostile();
+    let browser = Browser::of_administrator(&picket);
+    let check = |has_markup: bool| {
+        let (url, found) = (
+            browser.step(json!(["url"])),
+            browser.step(json!(["script", "document.querySelectorAll('[data-marker]').length"])),
+        );
+        let shown = browser.step(json!(["script", "document.querySelector('main').textContent"]));
+        assert_eq!((found, shown.as_str().unwrap().contains("<img data-mark")), (json!(0), has_markup), "{url}");
+        let outside_fields = "[...document.querySelectorAll('textarea')].forEach((it) => it.remove()); document.documentElement.textContent";
+        for scheme in ["dark", "light"] {
+            browser.step(json!(["scheme", scheme]));
+            assert_eq!(browser.step(json!(["axe"])), json!([]), "{url}");
+        }
+        assert_lacks!(browser.step(json!(["script", outside_fields])).as_str().unwrap(), "\u{202e}");
+    };
+    let (review, query) = (
+        format!("/reviews/{}", open_review(&picket)),
+        format!("caller={MARKUP}&text={MARKUP}&since={MARKUP}&done={MARKUP}"),
+    );
+    let tabs = ["", "?tab=tools", "?tab=evidence", "?tab=history"].map(|tab| format!("/servers/s{tab}"));
+    let others = [
+        "",
+        "/servers",
+        "/servers/off",
+        "/submit?edit=s",
+        "/reviews",
+        &review,
+        "/approvals",
+        "/fleet",
+        "/incident",
+        "/incident/off",
+    ];
+    let more =
+        ["/incident/s/radius", "/audit", "/audit/made-up", "/audit/no", "/lab/screen", &format!("/audit?{query}")];
+    for path in tabs.iter().map(|it| &**it).chain(others).chain(more) {
+        browser.open(path);
+        until("its figures are there", || !browser.text("main").contains("Counting."));
+        check(true);
+    }
+    for path in [
+        "/submit",
+        "/approvals?all=true",
+        "/incident/s",
+        "/lab",
+        "/lab/cases",
+        "/nowhere",
+        &format!("/servers?{query}"),
+        &format!("/sign-in?next={MARKUP}"),
+    ] {
+        browser.open(path);
+        check(false);
+    }
+    browser.open("/servers/s/intake").click("Read the server").sees("What it offers");
+    check(true);
+    browser.open("/lab/screen").fill("A description", MARKUP).click("Screen it");
+    check(true);
+    assert_eq!(browser.step(json!(["troubles"])), json!([]));
+}
+
+#[test]
+fn a_viewer_can_do_nothing_and_nor_can_a_form_from_elsewhere() {
+    let (picket, _server) = hostile();
+    let (review, approval) =
+        (format!("/reviews/{}", open_review(&picket)), picket.rows("approval list")[0]["id"].clone());
+    let (viewer, browser) = (picket.operator("vic", "viewer"), Browser::of_administrator(&picket));
+    let seen = browser.open(&review).step(json!(["script", "document.querySelector('[name=seen]').value"]));
+    let publisher = resource("Publisher", "new", &json!({"contact": "new@example.com"}));
+    let actions = [
+        ("/submit", json!({"action": "apply", "text": publisher})),
+        (
+            "/servers/s/intake",
+            json!({"action": "read", "seen": picket.administrator().get("/v1/servers/s")["spec_digest"]}),
+        ),
+        ("/servers/s/intake", json!({"action": "except", "check": "scan", "until": tomorrow()})),
+        (&review, json!({"action": "reject", "seen": seen})),
+        ("/approvals", json!({"action": "approve", "id": approval})),
+        ("/incident/off", json!({"action": "reconnect"})),
+        ("/servers/s", json!({"action": "disconnect"})),
+        ("/lab/cases", json!({"case": "MCP01"})),
+    ];
+    let (log, all) = (picket.cli("log --json"), |more: Value| {
+        actions
+            .clone()
+            .map(|(path, fields)| browser.post(path, merged(merged(fields, json!({"reason": "why"})), more.clone())))
+    });
+    assert_eq!(all(json!({"csrf": "guessed"})), [403; 8]);
+
+    browser.click("Sign out").sign_in(&viewer.token);
+    assert_eq!(all(json!({})), [403; 8]);
+    assert_eq!(
+        [("/servers/s/intake", json!({"action": "approve"})), ("/lab", json!({}))]
+            .map(|(path, fields)| browser.post(path, fields)),
+        [403; 2]
+    );
+    for path in ["/servers/s", &review, "/approvals", "/incident/s", "/incident/off", "/lab", "/lab/cases"] {
+        assert_eq!(browser.open(path).text("main button"), "", "{path}");
+    }
+    assert_eq!(browser.open("/approvals").text("pre") + &browser.open("/audit/made-up").text("pre"), "");
+    assert_has!(
+        browser.open("/audit").step(json!(["download", "Export JSON"])).as_str().unwrap(),
+        r#""arguments":null"#
+    );
+    assert_eq!(picket.cli("log --json"), log);
+
+    browser.step(json!(["open", picket.text("console_url")]));
+    assert_eq!(all(json!({})), [200; 8]);
+}
+
+#[test]
+fn a_session_is_a_guarded_cookie_that_works_only_on_the_console_until_it_is_ended() {
+    let picket = Registry::default().up();
+    let (http, api) =
+        (Client::builder().redirect(reqwest::redirect::Policy::none()).build().unwrap(), picket.text("api_url"));
+    let send = |request: reqwest::RequestBuilder| RUNTIME.block_on(async { request.send().await }).unwrap();
+    let link = |next: &str| http.get(format!("{}&next={next}", picket.text("console_url")));
+    assert_has!(
+        send(link("").header("x-forwarded-proto", "https")).headers()[SET_COOKIE].to_str().unwrap(),
+        "__Host-",
+        "Secure"
+    );
+    let response = send(link("//example.com/console/"));
+    let cookie = response.headers()[SET_COOKIE].to_str().unwrap();
+    assert_has!(cookie, "HttpOnly", "SameSite=Lax");
+    assert_eq!(response.headers()["location"], "/console");
+
+    let cookie = cookie.split(';').next().unwrap();
+    let overview = || send(http.get(format!("{api}/console")).header("cookie", cookie));
+    let page = overview();
+    assert_has!(
+        page.headers()["content-security-policy"].to_str().unwrap(),
+        "default-src 'none'",
+        "frame-ancestors 'none'"
+    );
+    assert_lacks!(page.headers()["content-security-policy"].to_str().unwrap(), "unsafe");
+    let page = RUNTIME.block_on(page.text()).unwrap();
+    let csrf = &page.split_once(r#"name="csrf" value=""#).unwrap().1[..64];
+    let rest =
+        http.get(format!("{api}/v1/servers")).header("cookie", cookie).bearer_auth(cookie.split_once('=').unwrap().1);
+    assert_eq!(send(rest).status(), 401);
+
+    let post = |path: &str, site: &str, body: String| {
+        send(
+            http.post(format!("{api}/console{path}"))
+                .header("cookie", cookie)
+                .header("sec-fetch-site", site)
+                .body(body),
+        )
+    };
+    assert_eq!(
+        (post("/sign-out", "same-site", format!("csrf={csrf}")).status().as_u16(), overview().status().as_u16()),
+        (403, 200)
+    );
+    post("/sign-out", "same-origin", format!("csrf={csrf}"));
+    assert_eq!(overview().status(), 303);
+    let late = post("/submit", "same-origin", format!("csrf={csrf}&text=an+hour+of+work"));
+    assert_has!(RUNTIME.block_on(late.text()).unwrap(), "sign-in has ended", "an hour of work");
+    let caller = format!("token={}", picket.text("mcp_token"));
+    assert_eq!(post("/sign-in", "same-origin", caller).status(), 401);
+}
