@@ -66,7 +66,15 @@ fn changes(old: &str, new: &str, deadline: Instant) -> [Vec<bool>; 2] {
         gone.extend(marks.clone().filter(|_| change.tag() != ChangeTag::Insert));
         come.extend(marks.filter(|_| change.tag() != ChangeTag::Delete));
     }
-    [gone, come]
+    [(old, gone), (new, come)].map(|(text, marks)| {
+        // A space between two changed words reads better as part of the change.
+        let is_between = |at: usize| at > 0 && marks.get(at - 1) == Some(&true) && marks.get(at + 1) == Some(&true);
+        text.chars()
+            .zip(&marks)
+            .enumerate()
+            .map(|(at, (c, is_changed))| *is_changed || c == ' ' && is_between(at))
+            .collect()
+    })
 }
 
 fn marked(leaf: &Leaf, changed: &[bool], is_old: bool, findings: &[Finding]) -> Markup {
@@ -77,7 +85,7 @@ fn marked(leaf: &Leaf, changed: &[bool], is_old: bool, findings: &[Finding]) -> 
     let found: Vec<Range<usize>> = findings.iter().filter(is_here).map(|it| it.start..it.end).collect();
     let mark = |(at, c)| (c, changed.get(at) == Some(&true), found.iter().any(|it| it.contains(&at)));
     let chars: Vec<_> = leaf.text.chars().enumerate().map(mark).collect();
-    html! { span.lines.mono[!leaf.is_string] { @for run in chars.chunk_by(|a, b| (a.1, a.2) == (b.1, b.2)) {
+    html! { @if chars.is_empty() { em.muted { "empty" } } span.lines.mono[!leaf.is_string] { @for run in chars.chunk_by(|a, b| (a.1, a.2) == (b.1, b.2)) {
         @let words = text(run.iter().map(|it| it.0).collect::<String>());
         @let words = if run.iter().any(|it| it.2) { html! { mark { (words) } } } else { words };
         @if !run.iter().any(|it| it.1) { (words) } @else if is_old { del { (words) } } @else { ins { (words) } }

@@ -1,5 +1,6 @@
 //! One request of someone who is signed in.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -25,11 +26,18 @@ pub const ROWS: u32 = 25;
 
 /// Of a query or a form. An empty one counts as not given.
 #[derive(Clone, Default)]
-pub struct Fields(Vec<(String, String)>);
+pub struct Fields(BTreeMap<String, Vec<String>>);
 
 impl Fields {
     pub fn parse(text: &[u8]) -> Self {
-        Self(form_urlencoded::parse(text).into_owned().filter(|(_, value)| !value.trim().is_empty()).collect())
+        let mut fields = Self::default();
+        let given = form_urlencoded::parse(text).into_owned().filter(|(_, value)| !value.trim().is_empty());
+        given.for_each(|(name, value)| fields.0.entry(name).or_default().push(value));
+        fields
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value)))
     }
 
     pub async fn of_body(body: Body, is_known: bool) -> Result<Self> {
@@ -40,7 +48,7 @@ impl Fields {
     }
 
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(move |it| it.0 == name).map(|it| &*it.1)
+        self.0.get(name).into_iter().flatten().map(String::as_str)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -54,17 +62,19 @@ impl Fields {
     }
 
     pub fn without(&self, names: &[&str]) -> Self {
-        Self(self.0.iter().filter(|it| !names.contains(&&*it.0)).cloned().collect())
+        let mut fields = self.clone();
+        fields.0.retain(|name, _| !names.contains(&name.as_str()));
+        fields
     }
 
     pub fn with(&self, name: &str, value: impl ToString) -> Self {
         let mut fields = self.without(&[name]);
-        fields.0.extend(Some((name.into(), value.to_string())).filter(|it| !it.1.is_empty()));
+        fields.0.extend(Some(value.to_string()).filter(|it| !it.is_empty()).map(|it| (name.into(), vec![it])));
         fields
     }
 
     pub fn encoded(&self) -> String {
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish()
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(self.pairs()).finish()
     }
 
     pub fn at(&self, path: &str) -> String {
@@ -80,7 +90,7 @@ impl Fields {
         let typed = self.without(&["csrf", "action", "seen", "token"]);
         html! { @if !typed.0.is_empty() { section.card {
             h2 { "What you entered" }
-            dl { @for (name, value) in &typed.0 { dt { (super::parts::text(name)) } dd.lines { (super::parts::text(value)) } } }
+            dl { @for (name, value) in typed.pairs() { dt { (super::parts::text(name)) } dd.lines { (super::parts::text(value)) } } }
         } } }
     }
 }

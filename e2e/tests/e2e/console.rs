@@ -137,10 +137,7 @@ fn a_server_is_disconnected_by_keyboard_and_the_acknowledgements_fill_in() {
     ] {
         browser.step(step);
     }
-    browser
-        .sees("1 of 2 sidecars have acknowledged")
-        .sees("Not off everywhere yet")
-        .sees("behind");
+    browser.sees("1 of 2 sidecars have acknowledged").sees("Not off everywhere yet").sees("behind");
     process::signal(slow.process.pid(), Signal::SIGCONT);
     browser.sees("2 of 2 sidecars have acknowledged");
     slow.client(STATELESS).call("vendor__echo", json!({})).refused_by("disconnect");

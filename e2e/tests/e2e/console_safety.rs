@@ -59,7 +59,7 @@ fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
     };
     let (review, query) = (
         format!("/reviews/{}", open_review(&picket)),
-        format!("caller={MARKUP}&text={MARKUP}&since={MARKUP}&done={MARKUP}"),
+        format!("text={MARKUP}&done={MARKUP}"),
     );
     let tabs = ["", "?tab=tools", "?tab=evidence", "?tab=history"].map(|tab| format!("/servers/s{tab}"));
     let others = [
@@ -75,7 +75,7 @@ fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
         "/incident/off",
     ];
     let more =
-        ["/incident/s/radius", "/audit", "/audit/made-up", "/audit/no", "/lab/screen", &format!("/audit?{query}")];
+        ["/incident/s/radius", "/audit", "/audit/made-up", "/audit/no", "/lab/screen", &format!("/audit?caller={MARKUP}&since={MARKUP}")];
     for path in tabs.iter().map(|it| &**it).chain(others).chain(more) {
         browser.open(path);
         until("its figures are there", || !browser.text("main").contains("Counting."));
@@ -109,16 +109,14 @@ fn a_viewer_can_do_nothing_and_nor_can_a_form_from_elsewhere() {
     let (viewer, browser) = (picket.operator("vic", "viewer"), Browser::of_administrator(&picket));
     let seen = browser.open(&review).step(json!(["script", "document.querySelector('[name=seen]').value"]));
     let publisher = resource("Publisher", "new", &json!({"contact": "new@example.com"}));
+    let digest = &picket.administrator().get("/v1/servers/s")["spec_digest"];
     let actions = [
         ("/submit", json!({"action": "apply", "text": publisher})),
-        (
-            "/servers/s/intake",
-            json!({"action": "read", "seen": picket.administrator().get("/v1/servers/s")["spec_digest"]}),
-        ),
-        ("/servers/s/intake", json!({"action": "except", "check": "scan", "until": tomorrow()})),
+        ("/servers/s/intake", json!({"action": "read", "seen": digest})),
+        ("/servers/s/intake", json!({"action": "except", "check": "scan", "until": tomorrow(), "seen": digest})),
         (&review, json!({"action": "reject", "seen": seen})),
         ("/approvals", json!({"action": "approve", "id": approval})),
-        ("/incident/off", json!({"action": "reconnect"})),
+        ("/incident/off", json!({"action": "reconnect", "seen": picket.rows("incident list")[0]["id"]})),
         ("/servers/s", json!({"action": "disconnect"})),
         ("/lab/cases", json!({"case": "MCP01"})),
     ];
@@ -147,6 +145,8 @@ fn a_viewer_can_do_nothing_and_nor_can_a_form_from_elsewhere() {
     assert_eq!(picket.cli("log --json"), log);
 
     browser.step(json!(["open", picket.text("console_url")]));
+    let stale = all(json!({"seen": "1 old", "text": "", "id": "", "reason": "", "case": ""}));
+    assert_eq!([&stale[1], &stale[2], &stale[5]], [409; 3]);
     assert_eq!(all(json!({})), [200; 8]);
 }
 

@@ -40,7 +40,7 @@ fn show(it: &Tour) -> Markup {
         [text(&it.caller), maybe(it.server.as_ref()), maybe(it.tool.as_ref()), decision(it), maybe(it.reason.as_ref())]
     });
     html! {
-        (card("The tools that the model sees", html! { div.wide { (table("Tools", ["Name", "Description"], tools, "None.")) } }))
+        (card("The tools that the model sees", table("Tools", ["Name", "Description"], tools, "None.")))
         (card("Everyday calls", html! { div.items { @for it in &it.steps { (step(it)) } } }))
         div.columns { @for [heading, log] in &it.received { (card(heading, html! { @if log.is_empty() { (empty("Nothing.")) } @else { pre { (text(log)) } } })) } }
         (card("Their audit records", table("Records", ["Caller", "Server", "Tool", "Decision", "Reason"], records, "None, since audit is off.")))

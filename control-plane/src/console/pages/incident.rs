@@ -79,6 +79,7 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
             "line",
             html! {
                 @if let Some(tool) = tool { input type="hidden" name="tool" value=(tool); }
+            @else if let Some(off) = &it.disconnect { input type="hidden" name="seen" value=(off.id); }
                 (input(typed, "reason", "Why it is safe again", "", true))
                 button name="action" value="reconnect" { "Reconnect " (brief(tool.map_or(name, |it| it))) }
             },
@@ -117,7 +118,13 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
 pub async fn act(visit: Arc<Visit>) -> Result<Reply> {
     let (store, name, tool) = (visit.store(), &visit.name, WhichTool { tool: visit.form.get("tool").map(Into::into) });
     if visit.action() == "reconnect" {
-        store.reconnect(name, tool, &visit.acting(may::DECIDE)?).await?;
+        let (actor, standing) = (visit.acting(may::DECIDE)?, store.server_in(&store.pool, name).await?.disconnect);
+        if tool.tool.is_none() && standing.is_some_and(|off| visit.form.get("seen") != Some(&off.id)) {
+            return Err(Error::Conflict(format!(
+                "{name} has been disconnected anew since this page was shown; look at it again"
+            )));
+        }
+        store.reconnect(name, tool, &actor).await?;
         return visit.again("reconnected");
     }
     store.disconnect(name, tool, &visit.acting(may::RESPOND)?).await?;

@@ -53,7 +53,8 @@ fn examined(visit: &Visit, detail: &ServerDetail, it: &Examination) -> Markup {
         visit,
         "stack",
         html! {
-            fieldset { legend { "Open checks" } div.fields { @for it in &open { (tick(typed, "check", it.check.as_str(), &it.question)) } } }
+            input type="hidden" name="seen" value=(detail.spec_digest);
+        fieldset { legend { "Open checks" } div.fields { @for it in &open { (tick(typed, "check", it.check.as_str(), &it.question)) } } }
             div.line {
                 (input(typed, "until", "Until", "2027-03-01", true))
                 (input(typed, "reason", "Why they are excused", "", true))
@@ -127,16 +128,15 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
     Page::new(format!("Intake of {}", visit.name), body).about(about).show()
 }
 
+fn stale(name: &str) -> Error {
+    Error::Conflict(format!("{name} has changed since this page was shown, so nothing was done; look at it again"))
+}
+
 /// As it was shown, with what the reviewer has said of each definition.
 async fn marked(visit: &Visit) -> Result<Reading> {
     let is_same = visit.form.get("seen") == Some(&stamp(&visit.store().server(&visit.name).await?));
-    let stale = || {
-        Error::Conflict(format!(
-            "{} has changed since this page was shown, so nothing was approved; look at it again",
-            visit.name
-        ))
-    };
-    let mut reading = asked(visit).await?.and_then(|it| it.reading).filter(|_| is_same).ok_or_else(stale)?;
+    let mut reading =
+        asked(visit).await?.and_then(|it| it.reading).filter(|_| is_same).ok_or_else(|| stale(&visit.name))?;
     let overruled: std::collections::HashSet<_> = visit.form.all("override").collect();
     for it in &mut reading.definitions {
         let fingerprint = Definition::parse(it.kind, &it.text)?.fingerprint;
@@ -162,6 +162,9 @@ pub async fn act(visit: Arc<Visit>) -> Result<Reply> {
             let checks = form.all("check").map(str::parse).collect::<Result<Vec<_>, _>>().map_err(Error::Invalid)?;
             if checks.is_empty() || until.is_none() {
                 return Err(Error::Invalid("tick the checks to excuse, and say until when".into()));
+            }
+            if form.get("seen") != Some(&store.server(name).await?.spec_digest) {
+                return Err(stale(name));
             }
             store.except(name, NewException { checks, until }, &actor).await?;
             visit.again("excepted")

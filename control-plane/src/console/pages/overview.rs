@@ -61,7 +61,7 @@ fn measure(it: &Measure) -> Markup {
         strong.sentence { (it.surface) }
         @match it.count.zip(it.total) {
             Some((count, total)) => span { b { (number(count)) } span.muted { " of " (number(total)) } },
-            None => span { b.muted { "–" } span.muted { " nothing to measure" } },
+            None => span { b.muted { "–" } span.muted { " no data" } },
         }
         small { (it.measure) @if it.unknown > 0 { "; " (it.unknown) " not known" } }
     } }
@@ -101,7 +101,7 @@ fn show(figures: &Figures) -> Markup {
         section.card {
             div.spread {
                 h2 { "The " (controls.len()) " controls" }
-                div.row { @for score in [Score::Pass, Score::Partial, Score::Fail, Score::Unknown] { span { (scored(score)) " " (badge(score)) } } }
+                div.row { @for score in [Score::Pass, Score::Partial, Score::Fail, Score::Unknown, Score::NotApplicable] { span { (scored(score)) " " (badge(score)) } } }
             }
             (table("Controls", ["No.#", "Control", "Surface", "Owner", "Score", "Evidence"], controls.iter().map(row), ""))
         }

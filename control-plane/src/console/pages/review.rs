@@ -24,7 +24,7 @@ fn show(visit: &Visit, detail: &ReviewDetail) -> Markup {
             input type="hidden" name="seen" value={ (id) " " (detail.seen) };
             div.row {
                 @if it.kind == ReviewKind::Tool {
-                    label.tick { "Pin it as" (select(&field, typed.and_then(|it| it.get(&field)), [("", "it says, or as a reviewer set"), ("read", "a read"), ("write", "a write")])) }
+                    label.tick { "Pin it as" (select(&field, typed.and_then(|it| it.get(&field)), [("", "what it claims, or was set to"), ("read", "a read"), ("write", "a write")])) }
                 }
                 @if !is_proposal && detail.previous.is_some() { (tick(typed, "keep", &id, "Keep the old one approved too")) }
                 @if Verdict::of(&detail.findings) == Verdict::Refuse { (tick(typed, "override", &id, "Overrule the screen")) }

@@ -17,36 +17,51 @@ struct Setting {
     times: Vec<f64>,
 }
 
+fn post(picket: &Picket, http: &reqwest::Client, route: &str, body: Value) {
+    let request =
+        http.post(format!("{}/v1/{route}", picket.text("api_url"))).bearer_auth(picket.read("home/admin.token"));
+    RUNTIME.block_on(async { request.json(&body).send().await?.error_for_status() }).unwrap();
+}
+
+pub fn server() -> Fixture {
+    let server = Fixture::http(STATELESS);
+    for number in 1..TOOLS {
+        let schema = json!({"type": "object", "properties": {"query": {"type": "string", "description": "What to look for. ".repeat(10)}}});
+        let more = json!({"description": "Finds the records that match a query. ".repeat(10), "inputSchema": schema});
+        server.define("tools", Fixture::definition(&format!("find_{number}"), more));
+    }
+    server
+}
+
+/// So many approved servers, of which the profile has the first `listed`.
+pub fn registry(servers: usize, listed: usize, server: &Fixture) -> Picket {
+    let names: Vec<_> = (0..servers).map(|number| format!("s-{number}")).collect();
+    let registry = names.iter().fold(Registry::default(), |registry, name| registry.untrusted(name, server));
+    let picket = registry.profile(json!({"servers": names[..listed], "recheck": "1h"})).up();
+    let read = picket.rows("server review s-0");
+    let seen: Vec<_> = read
+        .iter()
+        .filter(|it| it["kind"].is_string())
+        .map(|it| json!({"kind": it["kind"], "text": it["definition"]}))
+        .collect();
+    let (digest, http) = (&picket.rows("server show s-0")[0]["spec_digest"], Client::builder().build().unwrap());
+    for name in names {
+        post(&picket, &http, &format!("servers/{name}/approve"), json!({"spec_digest": digest, "definitions": seen}));
+    }
+    let agent = picket.client(STATELESS);
+    until("the sidecar has read every server", || agent.names().len() == listed * TOOLS);
+    picket.psql("VACUUM ANALYZE").success();
+    picket
+}
+
 impl Setting {
     fn new(servers: usize, listed: usize, server: &Fixture) -> Self {
-        let names: Vec<_> = (0..servers).map(|number| format!("s-{number}")).collect();
-        let registry = names.iter().fold(Registry::default(), |registry, name| registry.untrusted(name, server));
-        let picket = registry.profile(json!({"servers": names[..listed], "recheck": "1h"})).up();
-        let read = picket.rows("server review s-0");
-        let seen: Vec<_> = read
-            .iter()
-            .filter(|it| it["kind"].is_string())
-            .map(|it| json!({"kind": it["kind"], "text": it["definition"]}))
-            .collect();
-        let (spec, agent) =
-            (merged(json!({"publisher": "tests", "purpose": "a test"}), server.spec()), picket.client(STATELESS));
-        let setting =
-            Self { servers, listed, agent, spec, http: Client::builder().build().unwrap(), times: Vec::new(), picket };
-        let digest = &setting.picket.rows("server show s-0")[0]["spec_digest"];
-        names.iter().for_each(|name| {
-            setting.post(&format!("servers/{name}/approve"), json!({"spec_digest": digest, "definitions": seen}))
-        });
-        until("the sidecar has read every server", || setting.agent.names().len() == listed * TOOLS);
-        setting.picket.psql("VACUUM ANALYZE").success();
-        setting
-    }
-
-    fn post(&self, route: &str, body: Value) {
-        let request = self
-            .http
-            .post(format!("{}/v1/{route}", self.picket.text("api_url")))
-            .bearer_auth(self.picket.read("home/admin.token"));
-        RUNTIME.block_on(async { request.json(&body).send().await?.error_for_status() }).unwrap();
+        let (picket, spec) = (
+            registry(servers, listed, server),
+            merged(json!({"publisher": "tests", "purpose": "a test"}), server.spec()),
+        );
+        let (agent, http) = (picket.client(STATELESS), Client::builder().build().unwrap());
+        Self { servers, listed, agent, spec, http, times: Vec::new(), picket }
     }
 
     /// From sending an `apply` until an agent's call shows it.
@@ -54,7 +69,7 @@ impl Setting {
         let sunset = format!("{}-01-01", 2900 - number);
         let text = resource("McpServer", "s-0", &merged(self.spec.clone(), json!({"deprecation": {"sunset": sunset}})));
         let started = Instant::now();
-        self.post("apply", json!({"files": [{"name": "change", "text": text}]}));
+        post(&self.picket, &self.http, "apply", json!({"files": [{"name": "change", "text": text}]}));
         while !self.agent.call("s-0__echo", json!({})).raw.contains(&sunset) {
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
@@ -63,12 +78,7 @@ impl Setting {
 }
 
 pub fn run() {
-    let server = Fixture::http(STATELESS);
-    for number in 1..TOOLS {
-        let schema = json!({"type": "object", "properties": {"query": {"type": "string", "description": "What to look for. ".repeat(10)}}});
-        let more = json!({"description": "Finds the records that match a query. ".repeat(10), "inputSchema": schema});
-        server.define("tools", Fixture::definition(&format!("find_{number}"), more));
-    }
+    let server = server();
     let mut settings =
         [(10, 10), (1000, 10), (1000, 1000)].map(|(servers, listed)| Setting::new(servers, listed, &server));
     for number in 0..CHANGES {

@@ -23,13 +23,18 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new() -> Self {
+        let server = Fixture::http(STATELESS);
+        Self::of(
+            (0..SERVERS)
+                .fold(Registry::default(), |registry, number| registry.untrusted(&format!("s-{number}"), &server))
+                .approved(),
+        )
+    }
+
+    pub fn of(picket: Picket) -> Self {
         getrlimit(Resource::RLIMIT_NOFILE)
             .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))
             .unwrap();
-        let server = Fixture::http(STATELESS);
-        let picket = (0..SERVERS)
-            .fold(Registry::default(), |registry, number| registry.untrusted(&format!("s-{number}"), &server))
-            .approved();
         process::signal(picket.pid("sidecar"), Signal::SIGTERM);
         Self { _phantoms: Vec::new(), second: picket.replica("second", &[]), picket }
     }
@@ -46,7 +51,7 @@ impl Fleet {
     }
 
     /// Until so many are up to date, on replicas that have beaten in the last two seconds.
-    fn settle(&self, sidecars: usize) {
+    pub fn settle(&self, sidecars: usize) {
         let sql = "SELECT count(*) FROM sidecars s JOIN replicas r ON r.id = replica JOIN policies p USING (profile)
                    WHERE r.seen_at > now() - interval '2 seconds' AND policy_number = p.number";
         until("the fleet has settled", || self.picket.psql(sql).success().trim() == sidecars.to_string());
