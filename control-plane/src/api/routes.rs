@@ -149,9 +149,12 @@ fn reviews(table: &mut Table) {
 }
 
 fn calls(table: &mut Table) {
-    table.list("/v1/approvals", VIEW, "List calls that wait, newest first", async |c: Call<ListQuery>| {
-        c.store.approvals(c.input.all, &c.paging, &c.actor).await
-    });
+    table.list(
+        "/v1/approvals",
+        VIEW,
+        "List calls that wait, oldest first; or all, newest first",
+        async |c: Call<ListQuery>| c.store.approvals(c.input.all, &c.paging, &c.actor).await,
+    );
     table.get("/v1/approvals/{id}", "Show a call that waits", async |c: Call<Nothing>| {
         c.store.approval(&c.name, &c.actor).await
     });

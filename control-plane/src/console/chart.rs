@@ -43,7 +43,7 @@ pub fn bars<'a>(
     let scaled = |calls: i64| calls as f64 * HEIGHT / most as f64;
     let start = |slice: i64| span.since.plus_seconds(slice * i64::from(span.seconds));
     html! {
-        div.axis { span { (number(most)) " in " (span.seconds / 60) " min" } }
+        div.axis { span { "Peak: " (number(most)) " in " (span.seconds / 60) " min" } }
         svg.bars viewBox={ "0 0 " (span.slices * 10) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label="Bars over time; the totals follow" {
             @for (slice, series, calls, top) in blocks {
                 rect class={ "s" (series) } x=(slice * 10 + 1) width="8" y=(format!("{:.2}", HEIGHT - scaled(top))) height=(format!("{:.2}", scaled(calls))) {

@@ -12,11 +12,10 @@ use crate::export::joined;
 use crate::store::Waiting;
 
 /// Only these can be said, so that no link can put words on a page.
-const DONE: [(&str, &str); 10] = [
+const DONE: [(&str, &str); 9] = [
     ("submitted", "Submitted. No agent can use it until it is approved."),
     ("applied", "Applied."),
     ("waiting", "Applied, but for what allows more than before. That waits here for a second person."),
-    ("excepted", "The exception is on record."),
     ("pinned", "Approved. Its definitions are pinned as you saw them."),
     ("approved", "Approved."),
     ("rejected", "Rejected. What was approved before stays in force."),
@@ -77,10 +76,10 @@ fn alert(failure: Option<&Error>) -> Markup {
     html! { @if let Some(error) = failure { p.notice.bad.lines.sentence role="alert" { (prose(error)) } } }
 }
 
-pub fn signed_out(body: &Markup, failure: Option<&Error>) -> Markup {
+pub fn signed_out(title: &str, body: &Markup, failure: Option<&Error>) -> Markup {
     document(
         "Sign in",
-        &html! { main.door { (brand()) section.card.stack { h1 { "Sign in" } (alert(failure)) (body) } } },
+        &html! { main.door { (brand()) section.card.stack { h1 { (title) } (alert(failure)) (body) } } },
     )
 }
 
@@ -117,7 +116,7 @@ pub fn signed_in(visit: &Visit, page: &Page, waiting: Waiting, failure: Option<&
             div.title { div { h1 { (text(&page.title)) } div.about { (page.about) } } div.row { (page.controls) } }
             p #behind .notice.warn role="status" hidden { "This page cannot be brought up to date. What it shows may be old." }
             (alert(failure))
-            @if let Some((_, said)) = done { p.notice.good role="status" { (said) } }
+            @if let Some((_, said)) = done { p #done .notice.good role="status" { (said) } }
             (page.body)
         }
     };

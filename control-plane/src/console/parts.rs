@@ -147,6 +147,16 @@ pub fn tick(typed: Option<&Fields>, name: &str, value: &str, label: impl maud::R
     html! { label.tick { input type="checkbox" name=(name) value=(value) checked[is_ticked]; span { (label) } } }
 }
 
+/// Enter in a field presses a form's first button, and must not approve.
+pub fn no_enter() -> Markup {
+    html! { button hidden disabled {} }
+}
+
+/// As [`crate::api::time_or_ago`], and as [`time`] shows it.
+pub fn when(text: &str) -> Result<Time, String> {
+    crate::api::time_or_ago(text.trim()).or_else(|why| format!("{}Z", text.trim()).parse().map_err(|_| why))
+}
+
 /// In place of a form.
 pub fn needs(role: &str, to: &str) -> Markup {
     html! { p.muted { "It takes the role " (role) " to " (to) "." } }

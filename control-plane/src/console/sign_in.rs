@@ -90,7 +90,7 @@ fn page(console: &Console, next: Option<&str>, failure: Option<&Error>, typed: &
         }
         (typed.salvage())
     };
-    frame::respond(failure.map_or(StatusCode::OK, Error::status), frame::signed_out(&body, failure))
+    frame::respond(failure.map_or(StatusCode::OK, Error::status), frame::signed_out("Sign in", &body, failure))
 }
 
 pub fn turn_away(console: &Console, head: &Parts, error: &Error, typed: &Fields) -> Response {
@@ -99,7 +99,11 @@ pub fn turn_away(console: &Console, head: &Parts, error: &Error, typed: &Fields)
         Error::Denied(_) if head.method != Method::POST => {
             go(&Fields::default().with("next", next).at("/console/sign-in"), &[])
         }
-        _ => page(console, Some(next), Some(error), typed),
+        Error::Denied(_) => page(console, Some(next), Some(error), typed),
+        _ => {
+            let body = html! { a.button href=(destination(Some(next))) { "Load the page again" } (typed.salvage()) };
+            frame::respond(error.status(), frame::signed_out("Nothing was done", &body, Some(error)))
+        }
     }
 }
 

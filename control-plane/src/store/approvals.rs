@@ -24,13 +24,14 @@ fn shown_to(actor: &Actor, approval: CallApproval) -> CallApproval {
 
 impl Store {
     pub async fn approvals(&self, all: bool, paging: &Paging, actor: &Actor) -> Result<Page<CallApproval>> {
-        let rows = query(
+        let rows = query(if all {
             "SELECT to_json(a) FROM approval_states a
-             WHERE ($1 OR reported = 'pending' AND state = 'pending')
-                 AND ($2::text IS NULL OR (opened_at, id) < (SELECT opened_at, id FROM approvals WHERE id = $2))
-             ORDER BY opened_at DESC, id DESC LIMIT $3",
-        );
-        let rows = documents(&self.pool, rows.bind(all).bind(&paging.cursor).bind(paging.rows())).await?;
+             WHERE $1::text IS NULL OR (opened_at, id) < (SELECT opened_at, id FROM approvals WHERE id = $1) ORDER BY opened_at DESC, id DESC LIMIT $2"
+        } else {
+            "SELECT to_json(a) FROM approval_states a WHERE reported = 'pending' AND state = 'pending'
+                 AND ($1::text IS NULL OR (opened_at, id) > (SELECT opened_at, id FROM approvals WHERE id = $1)) ORDER BY opened_at, id LIMIT $2"
+        });
+        let rows = documents(&self.pool, rows.bind(&paging.cursor).bind(paging.rows())).await?;
         Ok(paging.page(rows.into_iter().map(|it| shown_to(actor, it)).collect(), |it| it.id.clone()))
     }
 

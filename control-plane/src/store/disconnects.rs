@@ -208,6 +208,14 @@ impl Store {
         self.change(actor).await?.reconnect(format!("caller {name}"), is_theirs).await
     }
 
+    /// Of a server and of its tools.
+    pub async fn disconnects_of(&self, server: &str) -> Result<Vec<Disconnect>> {
+        let rows = query(
+            "SELECT statement FROM disconnects WHERE reconnect IS NULL AND statement #>> '{target,server}' = $1 ORDER BY id",
+        );
+        documents(&self.pool, rows.bind(server)).await
+    }
+
     pub async fn disconnects(&self, paging: &Paging) -> Result<Page<Disconnect>> {
         let rows = query("SELECT statement FROM disconnects WHERE reconnect IS NULL AND id > $1 ORDER BY id LIMIT $2");
         Ok(paging

@@ -160,7 +160,7 @@ impl Store {
         let Examination { report, definitions, obstacles, .. } =
             self.gate(change.db(), &detail, &seen, reading.probes.as_ref(), actor).await?;
         if !obstacles.is_empty() {
-            return Err(Error::Conflict(format!("{name} cannot be approved yet:\n{}", obstacles.join("\n"))));
+            return Err(Error::Conflict(format!("server {name} cannot be approved yet:\n{}", obstacles.join("\n"))));
         }
         if let Some(proposal) = &detail.proposal {
             let stored = resources::require(change.db(), Kind::Server, name).await?;

@@ -85,6 +85,14 @@ impl Store {
         ))
     }
 
+    /// Those that approving the same definition would overturn.
+    pub async fn rejections(&self, server: &str) -> Result<Vec<Review>> {
+        let rows = query(
+            "SELECT to_jsonb(r) - '{definition,previous,replaced}'::text[] || '{\"reported_by\": []}' FROM reviews r WHERE server = $1 AND status = 'rejected' ORDER BY id",
+        );
+        documents(&self.pool, rows.bind(server)).await
+    }
+
     pub async fn review(&self, id: &str) -> Result<ReviewDetail> {
         let row = find(&self.pool, id).await?;
         let findings = match row.subject()? {
@@ -119,7 +127,9 @@ impl Store {
                 };
                 candidate.access = candidate.access_after(&self.detail(change.db(), server).await?.pins);
                 if candidate.is_flagged() {
-                    let advice = format!("see `picket review show {id}`; if it is honest, add --override and --reason");
+                    let advice = format!(
+                        "see review {id}; if it is honest, overrule the screen, with a reason (`--override`, in the CLI)"
+                    );
                     return Err(Error::Conflict(format!("the screen refuses this {kind}: {advice}")));
                 }
                 change.repin(server, &candidate, decision.keep_old).await?;

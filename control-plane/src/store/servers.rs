@@ -77,7 +77,7 @@ impl Store {
                            UNION ALL (SELECT to_json(h) FROM live_health h WHERE server = s.name AND fault IS NULL LIMIT 1)) AS reports
                  FROM (SELECT s.* FROM servers s JOIN parts ON server = name
                        WHERE name > $2 AND ($1::text IS NULL OR name = $1)
-                           AND ($4::text IS NULL OR strpos(lower(concat_ws(' ', name, publisher, spec ->> 'purpose', spec ->> 'url')), lower($4)) > 0)
+                           AND ($4::text[] IS NULL OR concat_ws(' ', name, publisher, spec ->> 'purpose', spec ->> 'url') ILIKE ALL ($4))
                            AND CASE $5::text
                                WHEN 'unapproved' THEN standing <> 'approved' OR lapses(excuses) <= now()
                                WHEN 'disconnected' THEN name IN (SELECT statement #>> '{target,server}' FROM disconnects WHERE reconnect IS NULL)
@@ -90,7 +90,9 @@ impl Store {
                        ORDER BY name LIMIT $3) s
                  JOIN publishers b ON b.name = s.publisher ORDER BY s.name) r",
         );
-        let rows = rows.bind(name).bind(paging.after()).bind(paging.rows()).bind(&search.text);
+        let pattern = |word: &str| format!("%{}%", word.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"));
+        let words: Option<Vec<_>> = search.text.as_ref().map(|text| text.split_whitespace().map(pattern).collect());
+        let rows = rows.bind(name).bind(paging.after()).bind(paging.rows()).bind(words);
         documents(db, rows.bind(search.only.map(ServerFilter::as_str)).bind(MAX_FAULTS))
             .await?
             .into_iter()

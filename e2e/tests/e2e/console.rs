@@ -16,7 +16,7 @@ fn a_server_is_submitted_and_taken_through_strict_intake() {
         .fill("Purpose", "Lookups")
         .fill("Publisher", "tests");
     browser.step(json!(["choose", "Profile to add it to", "default"]));
-    browser.click("Submit").sees("not a valid name");
+    browser.click("Submit").sees("Name: ");
     assert_eq!(browser.step(json!(["value", "Purpose"])), "Lookups");
     browser.fill("Name", "crm").click("Submit").sees("Submitted.").click("Sign out");
 
@@ -32,8 +32,10 @@ fn a_server_is_submitted_and_taken_through_strict_intake() {
         .fill("Why they are excused", "a pilot")
         .click("Grant the exception")
         .sees("not one clear time");
-    browser.fill("Until", &tomorrow()).click("Grant the exception").sees("on record");
     browser.step(json!(["choose", "Pin it as", "write"]));
+    browser.fill("Until", &tomorrow()).click("Grant the exception").sees("Excepted until");
+    // Enter approves nothing.
+    browser.fill("Reason", "half typed").step(json!(["type", "\n"]));
     // What is pinned is what was shown, and not this.
     server.tool("late", |_| text(""));
     browser.click("Approve and pin these 2").sees("pinned as you saw them").click("Intake evidence").sees("a pilot");
@@ -78,8 +80,17 @@ fn changed_tools_are_decided_one_or_many_and_never_from_a_stale_page() {
     assert_has!(browser.open("/servers/s?tab=history").text("main"), "approve-review", "a new release");
 
     browser.click("Intake").click("Read the server").sees("What it offers");
+    browser
+        .sees("Rejected by")
+        .click("Approve and pin these 3")
+        .sees("has been rejected")
+        .tick("Overturn the rejection");
     picket.cli("server approve s --yes --write echo");
     browser.click("Approve and pin these 3").sees("has changed since this page was shown");
+
+    browser.open("/submit?edit=s");
+    picket.cli("server deprecate s --sunset 2099-01-01");
+    browser.click("Apply").sees("somebody has changed s").open("/submit?edit=s").click("Apply").sees("Applied.");
 }
 
 #[test]

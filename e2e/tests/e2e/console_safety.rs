@@ -57,10 +57,7 @@ fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
         }
         assert_lacks!(browser.step(json!(["script", outside_fields])).as_str().unwrap(), "\u{202e}");
     };
-    let (review, query) = (
-        format!("/reviews/{}", open_review(&picket)),
-        format!("text={MARKUP}&done={MARKUP}"),
-    );
+    let (review, query) = (format!("/reviews/{}", open_review(&picket)), format!("text={MARKUP}&done={MARKUP}"));
     let tabs = ["", "?tab=tools", "?tab=evidence", "?tab=history"].map(|tab| format!("/servers/s{tab}"));
     let others = [
         "",
@@ -74,8 +71,15 @@ fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
         "/incident",
         "/incident/off",
     ];
-    let more =
-        ["/incident/s/radius", "/audit", "/audit/made-up", "/audit/no", "/lab/screen", &format!("/audit?caller={MARKUP}&since={MARKUP}")];
+    let more = [
+        "/incident/s/radius",
+        "/audit",
+        "/audit/made-up",
+        "/audit/no",
+        "/lab/screen",
+        &format!("/servers?{query}"),
+        &format!("/audit?caller={MARKUP}&since={MARKUP}"),
+    ];
     for path in tabs.iter().map(|it| &**it).chain(others).chain(more) {
         browser.open(path);
         until("its figures are there", || !browser.text("main").contains("Counting."));
@@ -88,7 +92,6 @@ fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
         "/lab",
         "/lab/cases",
         "/nowhere",
-        &format!("/servers?{query}"),
         &format!("/sign-in?next={MARKUP}"),
     ] {
         browser.open(path);
@@ -110,10 +113,15 @@ fn a_viewer_can_do_nothing_and_nor_can_a_form_from_elsewhere() {
     let seen = browser.open(&review).step(json!(["script", "document.querySelector('[name=seen]').value"]));
     let publisher = resource("Publisher", "new", &json!({"contact": "new@example.com"}));
     let digest = &picket.administrator().get("/v1/servers/s")["spec_digest"];
+    browser.open("/servers/s/intake").click("Read the server").sees("What it offers");
+    let stamp = browser.step(json!(["script", "document.querySelector('#reading [name=seen]').value"]));
     let actions = [
         ("/submit", json!({"action": "apply", "text": publisher})),
         ("/servers/s/intake", json!({"action": "read", "seen": digest})),
-        ("/servers/s/intake", json!({"action": "except", "check": "scan", "until": tomorrow(), "seen": digest})),
+        (
+            "/servers/s/intake",
+            json!({"action": "except", "check": "scan", "until": tomorrow(), "excuse": "why", "seen": stamp}),
+        ),
         (&review, json!({"action": "reject", "seen": seen})),
         ("/approvals", json!({"action": "approve", "id": approval})),
         ("/incident/off", json!({"action": "reconnect", "seen": picket.rows("incident list")[0]["id"]})),

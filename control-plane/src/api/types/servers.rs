@@ -210,7 +210,7 @@ words!(ServerFilter {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServerQuery {
-    /// Part of its name, publisher, purpose or address.
+    /// Words, each of which is in its name, publisher, purpose or address.
     pub text: Option<String>,
     pub only: Option<ServerFilter>,
 }

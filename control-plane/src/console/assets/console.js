@@ -3,16 +3,24 @@
 
 const FOCUSABLE = "a, button, input, select, summary, [tabindex]";
 
+// What was said of the last action must not be read as said of something new.
+const forget = () => document.getElementById("done")?.classList.add("spent");
+
 // Nothing moves under a finger: what is new goes last, and what has ended stays, out of use.
 function append(part, fresh) {
   const ids = new Set([...fresh.children].map((child) => child.id));
   for (const child of part.children) child.inert = !ids.has(child.id);
   for (const child of fresh.querySelectorAll(":scope > [id]")) {
-    if (!document.getElementById(child.id)) part.append(child);
+    if (document.getElementById(child.id)) continue;
+    part.append(child);
+    if (child.id !== "none") forget();
   }
 }
 
 function replace(part, fresh) {
+  // A part with a key holds forms, and stays as it is until that changes.
+  if (part.dataset.key && part.dataset.key === fresh.dataset.key) return;
+  if (part.dataset.key) forget();
   if (part.isEqualNode(fresh) || getSelection().containsNode(part, true) && !getSelection().isCollapsed) return;
   const focused = [...part.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
   const scrolled = [...part.querySelectorAll(".scroll")].map((box) => box.scrollLeft);

@@ -21,7 +21,7 @@ fn waiting(visit: &Visit, it: &CallApproval) -> Markup {
         (literal(it.arguments.as_deref()))
         @if visit.may(may::DECIDE) { (post(visit, "stack", html! {
             input type="hidden" name="id" value=(it.id);
-            button hidden disabled {}
+            (no_enter())
             (input(typed, "reason", "Reason, if you like", "", false))
             div.answer { button name="action" value="deny" { "Deny" } button.primary name="action" value="approve" { "Approve" } }
         })) }
@@ -45,10 +45,10 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
         @if all {
             section.card { (table("Approvals", ["Asked", "Caller", "Server", "Tool", "State", "Decided by"], page.items.iter().map(row), "No call has waited yet.")) }
         } @else { div #calls .stack.narrow data-live="1" data-append aria-live="polite" {
-            @for it in page.items.iter().rev() { (waiting(&visit, it)) }
+            @for it in &page.items { (waiting(&visit, it)) }
             @if page.items.is_empty() { section #none .card { (empty("No call is waiting. Under `approver: second-person`, each write appears here as it is made.")) } }
         } }
-        div #more data-follow { (pager(&visit, page.next_cursor)) }
+        div #more data-follow { @if !all && page.next_cursor.is_some() { p.muted { "Newer calls wait too." } } (pager(&visit, page.next_cursor)) }
     };
     let about = "An approval covers one call, with exactly these arguments.";
     Page::new("Approvals", body)

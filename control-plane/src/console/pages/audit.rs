@@ -6,7 +6,7 @@ use picket_proto::policy::Defence;
 use super::approvals::literal;
 use super::kit::*;
 use crate::actor::SEE_ARGUMENTS;
-use crate::api::{AuditQuery, AuditRow, time_or_ago};
+use crate::api::{AuditQuery, AuditRow};
 use crate::export::sheet::Sheet;
 
 const MAX_EXPORTED: usize = 10_000;
@@ -14,11 +14,28 @@ const MAX_EXPORTED: usize = 10_000;
 const LINKED: [&str; 8] = ["shadowed", "live", "after_calling", "user", "agent", "tenant", "group", "containing"];
 
 fn search_of(visit: &Visit) -> Result<AuditQuery> {
-    let when = |name| {
-        visit.query.get(name).map(time_or_ago).transpose().map_err(|why| Error::Invalid(format!("{name}: {why}")))
-    };
-    let query = visit.query.without(&["cursor", "live", "export", "since", "until"]).read()?;
-    Ok(AuditQuery { since: when("since")?, until: when("until")?, ..query })
+    let (fields, time) = (&visit.query, |name| {
+        visit.query.get(name).map(when).transpose().map_err(|why| Error::Invalid(format!("{name}: {why}")))
+    });
+    let query = fields.without(&["cursor", "live", "export", "since", "until"]).read()?;
+    let (mut server, mut tool): (Option<String>, Option<String>) = (fields.parsed("server")?, fields.parsed("tool")?);
+    // As agents name it.
+    if let Some((prefix, own)) = tool
+        .as_ref()
+        .and_then(|it| it.split_once("__"))
+        .filter(|it| server.as_ref().is_none_or(|server| server == it.0))
+    {
+        (server, tool) = (Some(prefix.into()), Some(own.into()));
+    }
+    Ok(AuditQuery {
+        since: time("since")?,
+        until: time("until")?,
+        server,
+        tool,
+        caller: fields.parsed("caller")?,
+        id: fields.parsed("id")?,
+        ..query
+    })
 }
 
 fn filters(visit: &Visit) -> Markup {

@@ -66,49 +66,48 @@ async fn acknowledgements(visit: &Visit) -> Result<Markup> {
     })
 }
 
+fn tool_of(it: &Disconnect) -> Option<&str> {
+    if let Target::Tool { tool, .. } = &it.target { Some(tool) } else { None }
+}
+
+fn reconnect(visit: &Visit, off: &Disconnect) -> Markup {
+    if matches!(off.target, Target::Server { publisher: Some(_), .. }) {
+        return html! { p.muted { (prose("It is off because its publisher is; see `picket reconnect --help`.")) } };
+    }
+    let form = html! {
+        input type="hidden" name="seen" value=(off.id);
+        (input(visit.typed(&["reconnect"]), "reason", "Why it is safe again", "", true))
+        button name="action" value="reconnect" { "Reconnect " (brief(tool_of(off).unwrap_or(&visit.name))) }
+    };
+    post(visit, "line", form)
+}
+
 pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
     let it = visit.store().server_in(&visit.store().pool, &visit.name).await?;
-    let (name, typed) = (it.name.as_str(), visit.typed(&["disconnect"]));
-    let is_cut = it.disconnect.is_some() || !it.disconnected_tools.is_empty();
-    let progress = if is_cut { acknowledgements(&visit).await? } else { Markup::default() };
-    let is_own = |off: &&Disconnect| matches!(off.target, Target::Server { publisher: None, .. });
-    let reconnect = |tool: Option<&String>| {
-        let typed = visit.typed(&["reconnect"]).filter(|it| it.get("tool") == tool.map(|it| &**it));
-        post(
-            &visit,
-            "line",
-            html! {
-                @if let Some(tool) = tool { input type="hidden" name="tool" value=(tool); }
-            @else if let Some(off) = &it.disconnect { input type="hidden" name="seen" value=(off.id); }
-                (input(typed, "reason", "Why it is safe again", "", true))
-                button name="action" value="reconnect" { "Reconnect " (brief(tool.map_or(name, |it| it))) }
-            },
-        )
+    let (name, typed, cuts) =
+        (it.name.as_str(), visit.typed(&["disconnect"]), visit.store().disconnects_of(&visit.name).await?);
+    let progress = if cuts.is_empty() { None } else { Some(acknowledgements(&visit).await?) };
+    let disconnect = html! {
+        label { "Reason" input name="reason" required autofocus autocomplete="off" value=[typed.and_then(|it| it.get("reason"))]; }
+        (input(typed, "tool", "Only this tool", "The whole server, if empty", false))
+        button.danger name="action" value="disconnect" { "Disconnect" }
     };
     let body = html! {
         div #state .stack data-live="1" {
-            @if let Some(off) = &it.disconnect { p.notice.bad { (cause(off)) } }
-            @else if is_cut { p.notice.warn { "Only these tools are cut off: " (list(&it.disconnected_tools)) } }
-            @else { p.notice.plain { "It is not disconnected." } }
-            @if is_cut { section.card { (progress) } }
+            @for off in &cuts { p.notice.bad { @if let Some(tool) = tool_of(off) { "Tool " (text(tool)) " alone. " } (cause(off)) } }
+            @match progress { Some(progress) => section.card { (progress) }, None => p.notice.plain { "It is not disconnected." } }
         }
-        @if it.disconnect.is_none() { (card("Disconnect it", html! {
-            p.muted { "Calls in flight end, and their results are withheld. It is in these profiles: " (list(&it.profiles)) "." }
-            @if visit.may(may::RESPOND) { (post(&visit, "line", html! {
-                label { "Reason" input name="reason" required autofocus autocomplete="off" value=[typed.and_then(|it| it.get("reason"))]; }
-                (input(typed, "tool", "Only this tool", "The whole server, if empty", false))
-                button.danger name="action" value="disconnect" { "Disconnect" }
-            })) } @else { (needs("responder", "disconnect it")) }
-        })) }
-        (card("What it touched", html! { div.spread {
-            p.muted { "Who called it, where they wrote afterwards, and which credentials to rotate." }
-            a.button.primary[is_cut] href={ "/console/incident/" (name) "/radius" } { "See the blast radius" }
-        } }))
-        @if is_cut && visit.may(may::DECIDE) { (card("When it is over", html! {
-            @if it.disconnect.as_ref().filter(is_own).is_some() { (reconnect(None)) }
-            @else if it.disconnect.is_some() { p.muted { (prose("It is off because its publisher is; see `picket reconnect --help`.")) } }
-            @for tool in &it.disconnected_tools { (reconnect(Some(tool))) }
-        })) }
+        div #steps .stack data-follow data-key={ "cuts" @for off in &cuts { " " (off.id) } } {
+            @if it.disconnect.is_none() { (card("Disconnect it", html! {
+                p.muted { "Calls in flight end, and their results are withheld. It is in these profiles: " (list(&it.profiles)) "." }
+                @if visit.may(may::RESPOND) { (post(&visit, "line", disconnect)) } @else { (needs("responder", "disconnect it")) }
+            })) }
+            (card("What it touched", html! { div.spread {
+                p.muted { "Who called it, where they wrote afterwards, and which credentials to rotate." }
+                a.button.primary[!cuts.is_empty()] href={ "/console/incident/" (name) "/radius" } { "See the blast radius" }
+            } }))
+            @if !cuts.is_empty() && visit.may(may::DECIDE) { (card("When it is over", html! { @for off in &cuts { (reconnect(&visit, off)) } })) }
+        }
     };
     Page::new(format!("Incident: {name}"), body)
         .about(html! { (server(Some(name))) ", of " (text(&it.publisher)) ": " (text(&it.contact)) })
@@ -116,17 +115,16 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
 }
 
 pub async fn act(visit: Arc<Visit>) -> Result<Reply> {
-    let (store, name, tool) = (visit.store(), &visit.name, WhichTool { tool: visit.form.get("tool").map(Into::into) });
+    let (store, name) = (visit.store(), &visit.name);
     if visit.action() == "reconnect" {
-        let (actor, standing) = (visit.acting(may::DECIDE)?, store.server_in(&store.pool, name).await?.disconnect);
-        if tool.tool.is_none() && standing.is_some_and(|off| visit.form.get("seen") != Some(&off.id)) {
-            return Err(Error::Conflict(format!(
-                "{name} has been disconnected anew since this page was shown; look at it again"
-            )));
-        }
-        store.reconnect(name, tool, &actor).await?;
+        let (actor, cuts) = (visit.acting(may::DECIDE)?, store.disconnects_of(name).await?);
+        let stale =
+            || Error::Conflict("that disconnect has been lifted since this page was shown; look at it again".into());
+        let off = cuts.iter().find(|off| visit.form.get("seen") == Some(&off.id)).ok_or_else(stale)?;
+        store.reconnect(name, WhichTool { tool: tool_of(off).map(Into::into) }, &actor).await?;
         return visit.again("reconnected");
     }
-    store.disconnect(name, tool, &visit.acting(may::RESPOND)?).await?;
+    let tool = visit.form.get("tool").map(|it| it.trim().trim_start_matches(&format!("{name}__")).into());
+    store.disconnect(name, WhichTool { tool }, &visit.acting(may::RESPOND)?).await?;
     Ok(Reply::Go(format!("/console/incident/{name}")))
 }

@@ -2,6 +2,7 @@
 
 pub mod approvals;
 pub mod audit;
+mod examination;
 pub mod fleet;
 pub mod incident;
 pub mod intake;

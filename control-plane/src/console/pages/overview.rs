@@ -63,7 +63,7 @@ fn measure(it: &Measure) -> Markup {
             Some((count, total)) => span { b { (number(count)) } span.muted { " of " (number(total)) } },
             None => span { b.muted { "–" } span.muted { " no data" } },
         }
-        small { (it.measure) @if it.unknown > 0 { "; " (it.unknown) " not known" } }
+        small { (it.measure) @if it.measure.starts_with("Collisions") { "; fewer is better" } @if it.unknown > 0 { "; " (it.unknown) " not known" } }
     } }
 }
 

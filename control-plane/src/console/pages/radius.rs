@@ -6,7 +6,7 @@ use picket_mcp::json::visible;
 
 use super::kit::*;
 use crate::actor::Actor;
-use crate::api::{Exposed, Incident, IncidentQuery, time_or_ago};
+use crate::api::{Exposed, Incident, IncidentQuery};
 use crate::export::incident::{self, why_missing};
 use crate::store::Store;
 
@@ -147,7 +147,7 @@ async fn download(visit: &Visit, query: IncidentQuery, format: &str) -> Result<R
 pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
     let (store, name, since) = (visit.store(), &visit.name, visit.query.get("since").unwrap_or("24h"));
     store.document(crate::registry::Kind::Server, name).await?;
-    let query = time_or_ago(since).map(|since| IncidentQuery { since, until: None });
+    let query = when(since).map(|since| IncidentQuery { since, until: None });
     let figures = match (query, visit.query.get("format")) {
         (Err(why), _) => html! { p.notice.bad role="alert" { (text(why)) } },
         (Ok(query), Some(format)) => return download(&visit, query, format).await,

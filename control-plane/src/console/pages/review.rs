@@ -15,7 +15,7 @@ fn show(visit: &Visit, detail: &ReviewDetail) -> Markup {
     let (is_proposal, field) = (matches!(it.kind, ReviewKind::Server | ReviewKind::Profile), format!("access-{id}"));
     html! { section.card {
         div.spread {
-            h2 { (id) ". " @if detail.previous.is_none() { "A new " } (it.kind) " " (text(&it.name)) @if it.server.is_some() { " of " (server(it.server.as_deref())) } " " (badge(it.status)) }
+            h2 { (id) ". " @if detail.previous.is_none() { "A new " } (it.kind) " " (text(&it.name)) @if it.server.is_some() && !is_proposal { " of " (server(it.server.as_deref())) } " " (badge(it.status)) }
             span.muted { (origin(it)) ", at " (time(it.opened_at)) }
         }
         @if let Some(by) = &it.decided_by { p { "Decided by " (text(by)) " at " (time(it.decided_at)) @if let Some(why) = &it.reason { ": " (text(why)) } } }
@@ -36,8 +36,11 @@ fn show(visit: &Visit, detail: &ReviewDetail) -> Markup {
 
 pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
     let ids: Vec<_> = if visit.name == "many" { visit.query.all("id").collect() } else { vec![&visit.name] };
-    if ids.is_empty() || ids.len() > ROWS as usize {
-        return Err(Error::Invalid(format!("tick from 1 to {ROWS} reviews to open together")));
+    if ids.is_empty() {
+        return Ok(Reply::Go("/console/reviews".into()));
+    }
+    if ids.len() > ROWS as usize {
+        return Err(Error::Invalid(format!("up to {ROWS} reviews can be opened together")));
     }
     let mut all = Vec::new();
     for id in ids {
@@ -51,8 +54,7 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
         html! {
             @for it in &all { (show(&visit, it)) }
             @if open == 0 { (visit.typed(ACTIONS).map(|it| it.salvage()).unwrap_or_default()) } @else { section.card { @if visit.may(may::REVIEW) { div.line {
-                // Enter in a field presses the first button, and must not approve.
-                button hidden disabled {}
+                (no_enter())
                 (input(visit.typed(ACTIONS), "reason", "Reason", "", true))
                 button name="action" value="reject" { "Reject" (which) }
                 button.primary name="action" value="approve" { "Approve" (which) }

@@ -4,7 +4,7 @@ use picket_proto::policy::{Phase, Window};
 use picket_proto::time::Time;
 
 use super::kit::*;
-use super::{incident, intake, servers};
+use super::{examination, incident, servers};
 use crate::api::{LogQuery, Logged, PinView, ServerDetail};
 use crate::console::definition;
 use crate::registry::State;
@@ -91,7 +91,7 @@ fn evidence(detail: &ServerDetail) -> Markup {
     let exceptions =
         detail.exceptions.iter().map(|it| [text(it.check), time(it.until), text(&it.granted_by), text(&it.reason)]);
     html! {
-        (card("The report that it was approved on", detail.report.as_ref().map_or(empty("It has not been approved. Take it through intake."), intake::report)))
+        (card("The report that it was approved on", detail.report.as_ref().map_or(empty("It has not been approved. Take it through intake."), examination::report)))
         (card("Exceptions", table("Exceptions", ["Check", "Until", "Granted by", "Reason"], exceptions, "None.")))
         (card("Dependency scan", html! { @match &detail.scan {
             None => (empty("None. Attach one with `picket server scan`.")),
@@ -133,7 +133,7 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
     );
     let body = html! {
         @if let Some(off) = &it.disconnect { p.notice.bad { (incident::cause(off)) " " a href={ "/console/incident/" (name) } { "Open the incident" } } }
-        @if is_waiting { p.notice.warn { "No agent can use it until a reviewer approves it. " a href=(intake) { "Take it through intake" } } }
+        @if is_waiting { p.notice.warn { "No agent can use it until a reviewer approves it. " @if visit.may(may::PREPARE) { a href=(intake) { "Take it through intake" } } } }
         @if it.open_reviews > 0 { p.notice.warn { "Changes to it wait for review. " a href=(url("/console/reviews", &[("server", name)])) { "See them" } } }
         div.spread {
             (choices(&visit, "tab", &[("", "Summary"), ("tools", "Tools and pins"), ("evidence", "Intake evidence"), ("history", "History")]))

@@ -11,16 +11,26 @@ use crate::registry::{File, Kind};
 pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
     visit.actor.require(may::SUBMIT)?;
     let (store, typed, edited) = (visit.store(), visit.typed(&["add"]), visit.query.get("edit"));
-    let stored = match edited {
-        Some(name) => export::yaml(&[store.document(Kind::Server, name).await?])
-            .map_err(|error| Error::Internal(error.to_string()))?,
-        None => String::new(),
+    let (detail, stored) = match edited {
+        Some(name) => {
+            let (detail, mut document) = (store.server(name).await?, store.document(Kind::Server, name).await?);
+            let spec = serde_json::from_str(&detail.candidate().to_json())?;
+            document.as_object_mut().map(|it| it.insert("spec".into(), spec));
+            (Some(detail), export::yaml(&[document]).map_err(|error| Error::Internal(error.to_string()))?)
+        }
+        None => (None, String::new()),
     };
     let source = visit.typed(&["apply"]).and_then(|it| it.get("text")).unwrap_or(&stored);
     let file = post(
         &visit,
         "stack",
         html! {
+            @if let Some(detail) = &detail {
+                input type="hidden" name="seen" value=(visit.typed(&["apply"]).and_then(|it| it.get("seen")).unwrap_or(&detail.spec_digest));
+                @if let Some(it) = &detail.proposal { p.notice.warn {
+                    "This starts from what " (text(&it.by)) " has proposed in " a href={ "/console/reviews/" (it.review) } { "review " (it.review) } ", and takes its place."
+                } }
+            }
             label { "YAML or JSON, as for picket apply" textarea name="text" rows=(if edited.is_some() { 22 } else { 8 }) required spellcheck="false" { "\n" (source) } }
             div.line { (input(visit.typed(&["apply"]), "reason", "Reason", "", false)) button.primary[edited.is_some()] name="action" value="apply" { "Apply" } }
         },
@@ -107,15 +117,45 @@ async fn documents(visit: &Visit) -> Result<Vec<Value>> {
     Ok(all)
 }
 
+/// Nobody who filled the form in saw a file, or its keys.
+fn by_label(error: Error) -> Error {
+    let Error::Invalid(message) = error else { return error };
+    let labels = [
+        ("McpServer:1: metadata.name", "Name"),
+        ("McpServer:1: spec.url", "Address"),
+        ("McpServer:1: spec.intake.", ""),
+        ("McpServer:1: spec.", ""),
+        ("Publisher:1: metadata.name", "publisher"),
+        ("Publisher:1: spec.", ""),
+    ];
+    let labelled = labels.iter().fold(message, |message, (key, label)| message.replace(key, label));
+    let mut lines: Vec<_> = labelled.lines().collect();
+    lines.dedup();
+    Error::Invalid(lines.join("\n"))
+}
+
 pub async fn act(visit: Arc<Visit>) -> Result<Reply> {
     let (actor, is_short) = (visit.acting(may::SUBMIT)?, visit.action() == "add");
+    if let Some(name) = visit.query.get("edit")
+        && visit.form.get("seen") != Some(&visit.store().server(name).await?.spec_digest)
+    {
+        return Err(Error::Conflict(format!(
+            "somebody has changed {name}, or proposed to, since this page was shown; copy your edit, and open it again"
+        )));
+    }
     let files = match is_short {
-        true => {
-            documents(&visit).await?.iter().map(|it| File { name: "the form".into(), text: it.to_string() }).collect()
-        }
+        true => documents(&visit)
+            .await?
+            .iter()
+            .map(|it| File {
+                name: it.get("kind").and_then(Value::as_str).unwrap_or_default().into(),
+                text: it.to_string(),
+            })
+            .collect(),
         false => vec![File { name: "the text".into(), text: visit.form.get("text").unwrap_or_default().into() }],
     };
-    let applied = visit.store().apply(Apply { files, dry_run: false }, &actor).await?.resources;
+    let applied = visit.store().apply(Apply { files, dry_run: false }, &actor).await;
+    let applied = applied.map_err(|error| if is_short { by_label(error) } else { error })?.resources;
     let server = applied.iter().find(|it| it.kind == Kind::Server);
     Ok(Reply::Go(match server {
         Some(it) if it.needs_approval && it.effect != Effect::Waiting => {

@@ -117,7 +117,7 @@ impl Report {
     pub(crate) fn obstacles(&self, is_revoked: bool, is_submitter: bool) -> Vec<String> {
         let (name, open) = (&self.server, self.with(Status::Open).map(|it| it.check.as_str()).collect::<Vec<_>>());
         let advice = format!(
-            "Answer them, or record an exception: `picket server except {name} CHECK --until DATE --reason TEXT`."
+            "Answer them, or grant an exception, in the console or by `picket server except {name} CHECK --until DATE --reason TEXT`."
         );
         let all = [
             (is_revoked, "Its publisher has been revoked.".into()),
