@@ -127,6 +127,13 @@ impl Api {
         bail!(problem.unwrap_or_else(|_| format!("the control plane answered {status} {text:.300}")))
     }
 
+    /// By the control plane's clock, to the second.
+    pub async fn time(&self) -> anyhow::Result<jiff::Timestamp> {
+        let response = self.request(Method::HEAD, &["openapi.json"]).send().await?;
+        let date = response.headers().get("date").context("the control plane gave no date")?;
+        Ok(jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date.as_bytes())?)
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> anyhow::Result<T> {
         self.send(self.request(Method::GET, path)).await
     }

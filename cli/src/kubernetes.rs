@@ -59,7 +59,8 @@ pub fn inject(options: Inject) -> anyhow::Result<()> {
             "Its namespace needs: kubectl create configmap {CA_CONFIG_MAP} --from-literal=digest={digest}"
         ));
     }
-    Ok(std::io::stdout().write_all(yaml(&all)?.as_bytes())?)
+    // Without the first line, kubectl would take the whole for JSON if its first document is.
+    Ok(write!(std::io::stdout(), "---\n{}", yaml(&all)?)?)
 }
 
 #[derive(clap::Subcommand)]

@@ -3,6 +3,7 @@
 mod api;
 mod clients;
 mod commands;
+mod doctor;
 mod home;
 mod input;
 mod kubernetes;
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::home::Home;
 
@@ -70,6 +71,10 @@ enum Command {
     Tour(lab::tour::Options),
     /// Run the OWASP MCP Top 10, each with its defence on and with all off; fails unless all hold
     Cases(lab::cases::Options),
+    /// Check Postgres, ports, sandboxes, the control plane and the clock, and say what to fix; fails if any is wrong
+    Doctor(doctor::Options),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// Run one of the example MCP servers
     Example(picket_examples::Options),
 }
@@ -97,6 +102,12 @@ fn main() -> ExitCode {
             Command::Screen(options) => screen::run(&options),
             Command::Tour(options) => block_on(lab::tour::run(options)),
             Command::Cases(options) => block_on(lab::cases::run(options)),
+            Command::Doctor(options) => block_on(doctor::run(&Home::at(dir)?, options)),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "picket", &mut script);
+                Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
+            }
             Command::Example(options) => block_on(picket_examples::serve(options)),
         }
     })

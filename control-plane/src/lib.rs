@@ -31,3 +31,4 @@ mod webhook;
 
 pub use options::{Governance, Options};
 pub use serve::{Addresses, serve};
+pub use store::database_version;

@@ -32,24 +32,30 @@ pub struct Options {
     /// A registry file to apply on every start; it approves nothing [default: the example servers, approved]
     #[arg(short, long = "file", value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Where agents connect; port 0 picks a free one
-    #[arg(long, default_value = "127.0.0.1:7410", value_name = "ADDR")]
-    listen: SocketAddr,
-    /// Where the REST API listens
-    #[arg(long, default_value = "127.0.0.1:7411", value_name = "ADDR")]
-    api: SocketAddr,
-    /// Where sidecars connect
-    #[arg(long, default_value = "127.0.0.1:7412", value_name = "ADDR")]
-    grpc: SocketAddr,
-    /// Use this Postgres database, in place of a private one
-    #[arg(long, env = "PICKET_DATABASE_URL", hide_env_values = true, value_name = "URL")]
-    database_url: Option<String>,
+    #[command(flatten)]
+    places: Places,
     /// Whether approval needs every intake answer and a second person, and loosening needs a review
     #[arg(long, env = "PICKET_INTAKE", default_value = "advisory", value_name = "strict|advisory")]
     intake: Intake,
     /// POST to this address when a call or a review waits, and as sunsets come
     #[arg(long, env = "PICKET_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
     webhook_url: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Places {
+    /// Where agents connect; port 0 picks a free one
+    #[arg(long, default_value = "127.0.0.1:7410", value_name = "ADDR")]
+    pub listen: SocketAddr,
+    /// Where the REST API and the console listen
+    #[arg(long, default_value = "127.0.0.1:7411", value_name = "ADDR")]
+    pub api: SocketAddr,
+    /// Where sidecars connect
+    #[arg(long, default_value = "127.0.0.1:7412", value_name = "ADDR")]
+    pub grpc: SocketAddr,
+    /// Use this Postgres database, in place of a private one
+    #[arg(long, env = "PICKET_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    pub database_url: Option<String>,
 }
 
 /// The contents of `up.json`.
@@ -67,7 +73,7 @@ pub struct Running {
 
 pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
     let stop = process::stop_signal()?;
-    for (flag, address) in [("--listen", options.listen), ("--api", options.api)] {
+    for (flag, address) in [("--listen", options.places.listen), ("--api", options.places.api)] {
         let advice = "to serve other machines, run `picket serve` and `picket sidecar` with TLS";
         ensure!(address.ip().is_loopback(), "{flag} {address} is routable, and `up` has no TLS; {advice}");
     }
@@ -96,7 +102,7 @@ pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
 /// Returns the API as its reader uses it.
 async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow::Result<Api> {
     let given = apply::read(&options.files)?;
-    let database = match options.database_url {
+    let database = match options.places.database_url {
         Some(url) => url.as_str().into(),
         None => postgres::start(home, children).await?,
     };
@@ -107,9 +113,9 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
     let mut serve = picket("serve")?;
     serve.env_remove("PICKET_TOKEN").args([
         "--api",
-        &options.api.to_string(),
+        &options.places.api.to_string(),
         "--grpc",
-        &options.grpc.to_string(),
+        &options.places.grpc.to_string(),
         "--admin-name",
         &operator,
     ]);
@@ -130,7 +136,7 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
     seed::join_token(home, &api).await?;
 
     let (mut sidecar, ready_file) = (sidecar()?, home.join("sidecar.json"));
-    sidecar.args(sidecar_flags(&api, &grpc_url)?).args(["--listen", &options.listen.to_string()]);
+    sidecar.args(sidecar_flags(&api, &grpc_url)?).args(["--listen", &options.places.listen.to_string()]);
     sidecar.arg("--join-token-file").arg(home.join(seed::JOIN_TOKEN)).arg("--state-dir").arg(home.join("sidecar"));
     sidecar.arg("--ready-file").arg(&ready_file);
     let (sidecar_pid, Ready { mcp_url }) = start_part(children, "sidecar", &mut sidecar, 4, &ready_file).await?;

@@ -33,8 +33,7 @@ struct Postgres {
 /// Starts it, and returns its URL.
 pub async fn start(home: &Home, children: &mut Children) -> anyhow::Result<Secret> {
     let (dir, log) = (home.join("postgres"), home.join("postgres.log"));
-    let version =
-        files::read(&dir.join("data/PG_VERSION"))?.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
+    let version = version(home)?;
     let bin = find(version.as_deref())?;
     files::private_dir(&dir)?;
     File::create(&log)?;
@@ -48,8 +47,14 @@ pub async fn start(home: &Home, children: &mut Children) -> anyhow::Result<Secre
     Ok(format!("postgres://picket:{}@127.0.0.1:{port}/postgres?sslmode=disable", password.expose()).as_str().into())
 }
 
+/// Of the data, if there is any.
+pub fn version(home: &Home) -> anyhow::Result<Option<String>> {
+    Ok(files::read(&home.join("postgres/data/PG_VERSION"))?
+        .map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()))
+}
+
 /// The folder with `initdb`: that of the version which made the data, then any on PATH, then the newest.
-fn find(version: Option<&str>) -> anyhow::Result<PathBuf> {
+pub fn find(version: Option<&str>) -> anyhow::Result<PathBuf> {
     let debian = Path::new("/usr/lib/postgresql");
     let installed = fs::read_dir(debian).into_iter().flatten().flatten();
     let newest = installed.filter(|it| it.path().join("bin/initdb").exists());

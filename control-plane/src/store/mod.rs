@@ -102,6 +102,22 @@ async fn connect(options: &PgConnectOptions, patience: Duration) -> anyhow::Resu
     }
 }
 
+async fn first_connection(url: &str, patience: Duration) -> anyhow::Result<(PgConnectOptions, PgConnection)> {
+    let options: PgConnectOptions = url.parse().context("--database-url is not a Postgres URL")?;
+    let options = options.disable_statement_logging();
+    let place = format!("{}:{}", options.get_host(), options.get_port());
+    let connection = connect(&options, patience).await.with_context(|| {
+        format!("cannot connect to Postgres at {place}; check that it is running and that --database-url is right")
+    })?;
+    Ok((options, connection))
+}
+
+/// Its version, as in `17.2`. Nothing is changed.
+pub async fn database_version(url: &str) -> anyhow::Result<String> {
+    let (_, mut db) = first_connection(url, Duration::ZERO).await?;
+    Ok(sqlx::query_scalar("SHOW server_version").fetch_one(&mut db).await?)
+}
+
 impl Store {
     /// Connects, migrates under sqlx's lock, and makes the keys if this is a new database.
     pub async fn open(
@@ -110,12 +126,7 @@ impl Store {
         wrapping: Wrapping,
         governance: Governance,
     ) -> anyhow::Result<Self> {
-        let options: PgConnectOptions = url.parse().context("--database-url is not a Postgres URL")?;
-        let options = options.disable_statement_logging();
-        let place = format!("{}:{}", options.get_host(), options.get_port());
-        let mut first = connect(&options, patience).await.with_context(|| {
-            format!("cannot connect to Postgres at {place}; check that it is running and that --database-url is right")
-        })?;
+        let (options, mut first) = first_connection(url, patience).await?;
         sqlx::migrate!("../migrations").run(&mut first).await.context("cannot migrate the database")?;
         let (authority, sealer) = wrapping.unwrap_keys(&mut first).await?;
         Ok(Self {

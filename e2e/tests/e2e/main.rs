@@ -25,6 +25,7 @@ mod credentials;
 mod data;
 mod deprecation;
 mod disconnects;
+mod doctor;
 mod egress;
 mod faults;
 mod fleet;
