@@ -13,8 +13,7 @@ CREATE INDEX reviews_open ON reviews (id) WHERE status = 'open';
 CREATE INDEX reviews_by_server ON reviews (server, id);
 CREATE INDEX approvals_by_time ON approvals (opened_at, id);
 
--- What was reported before a disconnect or a change of entry says nothing about now.
+-- The reports of connected sidecars whose profiles have the server.
 CREATE VIEW live_health AS
-SELECT h.server, sidecar, fault, warning FROM server_health h JOIN parts USING (server, entry_fingerprint)
-WHERE NOT EXISTS (SELECT FROM disconnects d WHERE d.server = h.server AND reconnect IS NULL)
-    AND (SELECT connected AND h.server = ANY (servers) FROM fleet JOIN policies USING (profile) WHERE id = sidecar);
+SELECT * FROM server_health h
+WHERE (SELECT connected AND h.server = ANY (servers) FROM fleet JOIN policies USING (profile) WHERE id = sidecar);

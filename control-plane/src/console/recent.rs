@@ -12,7 +12,7 @@ use picket_proto::time::Time;
 use super::parts::{empty, prose, time};
 use crate::error::Result;
 
-const QUICK: Duration = Duration::from_millis(100);
+const QUICK: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_millis(500);
 /// So that watching a page takes at most this share of one connection.
 const REST: u32 = 10;

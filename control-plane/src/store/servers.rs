@@ -61,6 +61,7 @@ impl Store {
         search: &ServerQuery,
         paging: &Paging,
     ) -> Result<Vec<Server>> {
+        // What was reported before a disconnect or a change of entry says nothing about now.
         let rows = query(
             "SELECT to_json(r) FROM (
                  SELECT s.name, s.spec, approved_entry, approved_by, approved_at, submitted_by, lapses(excuses),
@@ -72,10 +73,12 @@ impl Store {
                      (SELECT statement FROM disconnects WHERE server = s.name AND reconnect IS NULL LIMIT 1) AS disconnect,
                      ARRAY(SELECT DISTINCT statement #>> '{target,tool}' FROM disconnects
                            WHERE reconnect IS NULL AND server IS NULL AND statement #>> '{target,server}' = s.name) AS disconnected_tools,
-                     ARRAY((SELECT to_json(h) FROM live_health h WHERE server = s.name AND (fault IS NOT NULL OR warning IS NOT NULL)
-                            ORDER BY sidecar LIMIT $6)
-                           UNION ALL (SELECT to_json(h) FROM live_health h WHERE server = s.name AND fault IS NULL LIMIT 1)) AS reports
-                 FROM (SELECT s.* FROM servers s JOIN parts ON server = name
+                     CASE WHEN EXISTS (SELECT FROM disconnects WHERE server = s.name AND reconnect IS NULL) THEN '{}' ELSE ARRAY(
+                         (SELECT to_json(h) FROM live_health h WHERE (server, entry_fingerprint) = (s.name, s.entry_fingerprint)
+                              AND (fault IS NOT NULL OR warning IS NOT NULL) ORDER BY sidecar LIMIT $6)
+                         UNION ALL (SELECT to_json(h) FROM live_health h WHERE (server, entry_fingerprint) = (s.name, s.entry_fingerprint)
+                              AND fault IS NULL ORDER BY sidecar LIMIT 1)) END AS reports
+                 FROM (SELECT s.*, entry_fingerprint FROM servers s JOIN parts p ON server = name
                        WHERE name > $2 AND ($1::text IS NULL OR name = $1)
                            AND ($4::text[] IS NULL OR concat_ws(' ', name, publisher, spec ->> 'purpose', spec ->> 'url') ILIKE ALL ($4))
                            AND CASE $5::text
@@ -83,7 +86,9 @@ impl Store {
                                WHEN 'disconnected' THEN name IN (SELECT statement #>> '{target,server}' FROM disconnects WHERE reconnect IS NULL)
                                WHEN 'reviews' THEN name IN (SELECT server FROM reviews WHERE status = 'open')
                                WHEN 'deprecated' THEN spec -> 'deprecation' <> 'null' OR spec -> 'toolDeprecations' <> '{}'
-                               WHEN 'faulty' THEN EXISTS (SELECT FROM live_health WHERE server = name AND (fault IS NOT NULL OR warning IS NOT NULL))
+                               WHEN 'faulty' THEN EXISTS (SELECT FROM live_health h WHERE (h.server, h.entry_fingerprint) = (name, p.entry_fingerprint)
+                                   AND (fault IS NOT NULL OR warning IS NOT NULL))
+                                   AND NOT EXISTS (SELECT FROM disconnects d WHERE d.server = name AND reconnect IS NULL)
                                WHEN 'excepted' THEN excuses <> '{}'
                                WHEN 'untrusted' THEN untrusted
                                ELSE true END
