@@ -93,3 +93,16 @@ fn a_profiles_loosening_is_named_and_its_reverse_is_not() {
         ]),
     );
 }
+
+#[test]
+fn more_pods_more_hosts_for_agents_and_less_waiting_for_records_are_loosenings() {
+    assert_ordered(
+        Kind::Profile,
+        json!([
+            ["serviceAccounts", {}, {"serviceAccounts": ["a/b"]}],
+            ["serviceAccounts", {"serviceAccounts": ["a/b"]}, {"serviceAccounts": ["a/*"]}],
+            ["agentHosts", {}, {"agentHosts": ["a.example:443"]}],
+            ["audit.central", {"audit": {"central": true}}, {}],
+        ]),
+    );
+}

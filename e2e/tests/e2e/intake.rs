@@ -177,3 +177,16 @@ fn look_alikes_and_floating_versions_are_findings_and_a_scan_goes_stale() {
     picket.apply(|registry| registry.entry("tickets", fetching("@acme/tickets@1.0.1")));
     assert_has!(checked(&picket, "tickets", "scan"), "stale: it was of another release");
 }
+
+#[test]
+fn the_reader_runs_an_unapproved_command_only_for_a_reviewer_who_did_not_submit_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let marker = dir.path().join("ran");
+    let picket = Registry::default().strict().entry("s", json!({"command": ["touch", marker]})).up();
+    let words = "server review s --reader --yes";
+    assert_has!(picket.operator("sam", "submitter").run(words).failure(), "needs the role reviewer");
+    assert_has!(picket.run(words).failure(), "somebody else must ask");
+    assert!(!marker.exists());
+    picket.operator("rita", "reviewer").run(words).failure();
+    assert!(marker.exists());
+}
