@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use picket_control_plane::api::{AuditQuery, AuditRow, CallerToken, CallerTraits};
-use picket_control_plane::registry::File;
+use picket_control_plane::registry::{File, Kind};
 use picket_examples::{Issuer, Mode, Name, RESPONDERS};
 use picket_proto::policy::Defence;
 use picket_proto::token::Secret;
@@ -62,7 +62,7 @@ impl<'a> Scene<'a> {
         let (on, children) = (on.iter().copied().collect(), Children::after_the_last(&home).await?);
         let (servers, logs, listed, url) = Default::default();
         let mut scene = Self { lab, on, own_mode, home, children, servers, logs, listed, url, prelude: "", _dir: dir };
-        scene.apply("Publisher", "lab", json!({"contact": "lab@example.com"})).await?;
+        scene.apply(Kind::Publisher, "lab", json!({"contact": "lab@example.com"})).await?;
         let result = work(&mut scene).await;
         scene.start_over().await?;
         result
@@ -78,15 +78,14 @@ impl<'a> Scene<'a> {
         Ok(())
     }
 
-    async fn apply(&self, kind: &str, name: &str, spec: Value) -> anyhow::Result<()> {
-        let text =
-            json!({"apiVersion": "picket.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string();
+    async fn apply(&self, kind: Kind, name: &str, spec: Value) -> anyhow::Result<()> {
+        let text = kind.document(name, &spec).to_string();
         let applied = apply::send(&self.lab.api, vec![File { name: "(lab)".into(), text }]).await?;
         rollout::settle(&self.lab.api, applied.revision).await
     }
 
     async fn register(&self, name: &str, spec: Value) -> anyhow::Result<()> {
-        self.apply("McpServer", name, merged(json!({"publisher": "lab", "purpose": "An example"}), spec)).await
+        self.apply(Kind::Server, name, merged(json!({"publisher": "lab", "purpose": "An example"}), spec)).await
     }
 
     /// Starts an example and points an entry at it, with no approval and no place in the profile.
@@ -134,7 +133,7 @@ impl<'a> Scene<'a> {
     pub async fn open(&mut self, more: Value) -> anyhow::Result<()> {
         let switches: Value = Defence::SWITCHED.iter().map(|it| (it.as_str(), self.on.contains(it))).collect();
         self.apply(
-            "Profile",
+            Kind::Profile,
             "default",
             merged(json!({"servers": self.listed, "defences": switches, "recheck": "1s"}), more),
         )

@@ -10,7 +10,7 @@ mod types;
 use axum::http::{StatusCode, Uri};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-pub(crate) use table::from_query;
+pub(crate) use table::{MAX_STRANGERS_BYTES, from_query};
 pub use types::*;
 
 use crate::metrics::Metrics;

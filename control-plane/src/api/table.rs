@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::store::Store;
 
 const MAX_BODY_BYTES: usize = 64 << 20;
-const MAX_STRANGERS_BYTES: usize = 64 << 10;
+pub(crate) const MAX_STRANGERS_BYTES: usize = 64 << 10;
 
 /// A request that has been let in.
 pub struct Call<Input> {
@@ -132,9 +132,7 @@ async fn authenticate(store: &Store, route: &Route, head: &Parts) -> Result<Acto
     let header = head.headers.get(header::AUTHORIZATION).and_then(|header| header.to_str().ok());
     let missing = || Error::Denied("this API needs an operator's token, as `Authorization: Bearer TOKEN`".into());
     let actor = store.operator(header.and_then(token::bearer).ok_or_else(missing)?).await?;
-    if store.is_break_glass(&actor) {
-        store.note_broken_glass(&actor, &format!("{} {}", head.method, head.uri.path())).await?;
-    }
+    store.note_broken_glass(&actor, head.method.as_str(), head.uri.path()).await?;
     actor.require(roles).map(|()| actor)
 }
 

@@ -115,12 +115,16 @@ fn form(view: impl Handler, act: impl Handler) -> MethodRouter<Arc<Console>> {
             Ok(visit) => Arc::new(visit),
             Err(turned_away) => return *turned_away,
         };
-        let acted =
-            if is_post { Some(async { visit.check_form().and(Ok(act(visit.clone())))?.await }.await) } else { None };
-        let (reply, failure) = match acted {
-            Some(Ok(reply)) => (Ok(reply), None),
-            Some(Err(failure)) => (view(visit.clone()).await, Some(failure)),
-            None => (view(visit.clone()).await, None),
+        let acting = async {
+            visit.check_form()?;
+            act(visit.clone()).await
+        };
+        let (reply, failure) = match is_post {
+            false => (view(visit.clone()).await, None),
+            true => match acting.await {
+                Ok(reply) => (Ok(reply), None),
+                Err(failure) => (view(visit.clone()).await, Some(failure)),
+            },
         };
         respond(&visit, reply, failure).await
     };

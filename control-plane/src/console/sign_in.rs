@@ -188,7 +188,11 @@ async fn sign_out(State(console): Shared, request: Request) -> Response {
         Ok(visit) => visit,
         Err(turned_away) => return *turned_away,
     };
-    match async { visit.check_form().and(Ok(visit.store().close_session(&visit.session)))?.await }.await {
+    let closing = async {
+        visit.check_form()?;
+        visit.store().close_session(&visit.session).await
+    };
+    match closing.await {
         Ok(()) => go("/console/sign-in", &[]),
         Err(error) => super::respond(&visit, Err(error), None).await,
     }

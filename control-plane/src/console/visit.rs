@@ -21,7 +21,6 @@ use crate::store::Store;
 
 /// A registry file at its limit, with every byte escaped.
 const MAX_FORM_BYTES: usize = 13 << 20;
-const MAX_STRANGERS_BYTES: usize = 64 << 10;
 pub const ROWS: u32 = 25;
 
 /// Of a query or a form. An empty one counts as not given.
@@ -41,7 +40,7 @@ impl Fields {
     }
 
     pub async fn of_body(body: Body, is_known: bool) -> Result<Self> {
-        let limit = if is_known { MAX_FORM_BYTES } else { MAX_STRANGERS_BYTES };
+        let limit = if is_known { MAX_FORM_BYTES } else { api::MAX_STRANGERS_BYTES };
         let too_large =
             |_| Error::Invalid(format!("the form was cut short, or is over the limit of {} KiB", limit >> 10));
         Ok(Self::parse(&axum::body::to_bytes(body, limit).await.map_err(too_large)?))
@@ -121,9 +120,7 @@ impl Visit {
         let params = RawPathParams::from_request_parts(&mut head, &()).await;
         let noted = async {
             let actor = actor?;
-            if store.is_break_glass(&actor) {
-                store.note_broken_glass(&actor, &format!("{} {}", head.method, head.uri.path())).await?;
-            }
+            store.note_broken_glass(&actor, head.method.as_str(), head.uri.path()).await?;
             Ok(actor)
         };
         let (actor, form) = match (noted.await, form) {

@@ -80,9 +80,7 @@ pub struct Document {
 impl Document {
     /// Of an object that Kubernetes holds. Each problem with it starts with `KIND NAME:`.
     pub fn of_object(kind: Kind, name: &str, spec: &Value) -> Result<Self, String> {
-        let whole =
-            serde_json::json!({"apiVersion": "picket.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-        Source { file: format!("{kind} {name}"), tree: None }.document(&whole)
+        Source { file: format!("{kind} {name}"), tree: None }.document(&kind.document(name, spec))
     }
 }
 

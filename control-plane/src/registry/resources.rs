@@ -68,6 +68,13 @@ impl Resource {
     }
 }
 
+impl Kind {
+    /// What a registry file would hold, for a spec that has not been checked.
+    pub fn document(self, name: &str, spec: &Value) -> Value {
+        json!({"apiVersion": "picket.dev/v1", "kind": self, "metadata": {"name": name}, "spec": spec})
+    }
+}
+
 pub(super) fn brief<T: Serialize + DeserializeOwned + PartialEq>(spec: &T) -> Value {
     let mut value = json!(spec);
     prune(&mut value, "", &|value| T::deserialize(value).is_ok_and(|read| read == *spec));

@@ -71,7 +71,7 @@ impl Store {
     }
 
     /// Where people sign in, the token that the control plane was started with is for emergencies too.
-    pub fn is_break_glass(&self, actor: &Actor) -> bool {
+    pub(super) fn is_break_glass(&self, actor: &Actor) -> bool {
         actor.roles.contains(&Role::BreakGlass) || actor.token == STARTUP && self.provider_keys.is_some()
     }
 

@@ -57,9 +57,12 @@ impl Store {
         self.revoke_operator_tokens(&actor.token, actor).await.map(|_| Nothing {})
     }
 
-    /// Each different request is logged once a minute, and the webhook is told once in ten.
-    pub async fn note_broken_glass(&self, actor: &Actor, request: &str) -> Result<()> {
-        let after = json!({"token": actor.token, "request": super::tidy(request)}).to_string();
+    /// Only for a break-glass token. Each different request is logged once a minute, and the webhook is told once in ten.
+    pub async fn note_broken_glass(&self, actor: &Actor, method: &str, path: &str) -> Result<()> {
+        if !self.is_break_glass(actor) {
+            return Ok(());
+        }
+        let after = json!({"token": actor.token, "request": super::tidy(&format!("{method} {path}"))}).to_string();
         let is_logged = "SELECT EXISTS (SELECT FROM changes WHERE name = $1 AND action = 'break-glass' AND after = $2 AND at > now() - interval '1 minute')";
         if query_scalar(is_logged).bind(&actor.name).bind(&after).fetch_one(&self.pool).await? {
             return Ok(());

@@ -75,10 +75,6 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
         .show()
 }
 
-fn document(kind: Kind, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "picket.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
 fn given(form: &Fields, keys: &[&str]) -> serde_json::Map<String, Value> {
     keys.iter().filter_map(|key| Some(((*key).into(), form.get(key)?.trim().into()))).collect()
 }
@@ -99,12 +95,12 @@ async fn documents(visit: &Visit) -> Result<Vec<Value>> {
     );
     intake.extend(form.get("calledBy").map(|who| ("calledBy".into(), json!([who]))));
     spec.insert("intake".into(), intake.into());
-    let mut all = vec![document(Kind::Server, name, spec.into())];
+    let mut all = vec![Kind::Server.document(name, &spec.into())];
     if !exists(Kind::Publisher, publisher).await? {
         let contact = form
             .get("contact")
             .ok_or_else(|| Error::Invalid(format!("the publisher {publisher} is new, so give its contact")))?;
-        all.push(document(Kind::Publisher, publisher, json!({"contact": contact.trim()})));
+        all.push(Kind::Publisher.document(publisher, &json!({"contact": contact.trim()})));
     }
     if let Some(profile) = form.get("profile") {
         let mut profile = store.document(Kind::Profile, profile).await?;
