@@ -2,19 +2,41 @@
 CREATE TABLE registry (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     revision bigint NOT NULL DEFAULT 0,
-    ca_certificate text NOT NULL,
-    ca_key text NOT NULL,
-    signing_seed bytea NOT NULL
+    -- Where IDEs reach their sidecar, for the registry API.
+    sidecar_url text,
+    -- Every private key, encrypted under the wrapping key.
+    keyring bytea,
+    -- Changes whenever the keys do, which tells a replica to read them again.
+    keyring_id text NOT NULL DEFAULT ''
 );
 
-CREATE TABLE operators (
-    name text PRIMARY KEY,
-    token_digest text NOT NULL UNIQUE
+CREATE TABLE changes (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    at timestamptz NOT NULL DEFAULT now(),
+    operator text NOT NULL,
+    action text NOT NULL,
+    kind text NOT NULL,
+    name text NOT NULL,
+    reason text,
+    -- JSON text.
+    before text,
+    after text
 );
+CREATE INDEX changes_by_name ON changes (name, id);
+
+CREATE FUNCTION refuse_rewrite() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION '% is append-only', TG_TABLE_NAME;
+END $$;
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON changes
+    FOR EACH STATEMENT EXECUTE FUNCTION refuse_rewrite();
 
 CREATE TABLE publishers (
     name text PRIMARY KEY,
-    spec jsonb NOT NULL
+    spec jsonb NOT NULL,
+    version bigint NOT NULL DEFAULT 1,
+    attested jsonb,
+    revoked jsonb
 );
 
 CREATE TABLE servers (
@@ -24,8 +46,35 @@ CREATE TABLE servers (
     -- The pinned parts of the spec, as they were when approved.
     approved_entry jsonb,
     approved_by text,
-    approved_at timestamptz
+    approved_at timestamptz,
+    version bigint NOT NULL DEFAULT 1,
+    updated_at timestamptz NOT NULL DEFAULT now(),
+    -- Everyone who had a hand in what was last put up for approval.
+    submitted_by text[] NOT NULL DEFAULT '{}',
+    -- The intake report that it was approved on, as JSON.
+    report text,
+    probes jsonb,
+    -- The checks that its approval was excused from, each with the time at which that ends.
+    excuses jsonb NOT NULL DEFAULT '{}',
+    -- Its Kubernetes object has been deleted, and nothing has applied it since.
+    is_deleted boolean NOT NULL DEFAULT false
 );
+
+CREATE FUNCTION lapses(excuses jsonb) RETURNS timestamptz LANGUAGE sql STABLE
+    RETURN (SELECT min(value::timestamptz) FROM jsonb_each_text(excuses));
+
+CREATE TABLE profiles (
+    name text PRIMARY KEY,
+    spec jsonb NOT NULL,
+    egress_reset_at timestamptz,
+    egress_reset_by text,
+    version bigint NOT NULL DEFAULT 1
+);
+
+CREATE VIEW resources AS
+SELECT '1' AS place, 'Publisher' AS kind, name, spec, version, true AS is_in_force FROM publishers
+UNION ALL SELECT '2', 'McpServer', name, spec, version, approved_entry IS NOT NULL FROM servers
+UNION ALL SELECT '3', 'Profile', name, spec, version, true FROM profiles;
 
 -- Definitions are text, not jsonb, which would respell numbers and cannot hold \u0000.
 CREATE TABLE pins (
@@ -37,12 +86,18 @@ CREATE TABLE pins (
     access text NOT NULL,
     approved_by text NOT NULL,
     approved_at timestamptz NOT NULL DEFAULT now(),
+    -- What the screen made of it when it was pinned.
+    verdict text NOT NULL,
+    findings text NOT NULL,
+    override_by text,
+    override_reason text,
     PRIMARY KEY (server, fingerprint)
 );
 
+-- Of a held definition or, where the kind is `server` or `profile`, of a proposed spec.
 CREATE TABLE reviews (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    server text NOT NULL REFERENCES servers,
+    server text REFERENCES servers,
     kind text NOT NULL,
     name text NOT NULL,
     fingerprint text NOT NULL,
@@ -54,44 +109,36 @@ CREATE TABLE reviews (
     opened_at timestamptz NOT NULL DEFAULT now(),
     decided_by text,
     decided_at timestamptz,
-    reason text
+    reason text,
+    proposed_by text,
+    loosened text[] NOT NULL DEFAULT '{}',
+    -- The rows of `pins` that its approval replaced, for rolling it back. A migration of `pins` must migrate these too.
+    replaced json
 );
 CREATE UNIQUE INDEX reviews_standing ON reviews (server, fingerprint) WHERE status IN ('open', 'rejected');
+CREATE UNIQUE INDEX reviews_proposed ON reviews (kind, name) WHERE status = 'open' AND proposed_by IS NOT NULL;
+CREATE INDEX reviews_open ON reviews (id) WHERE status = 'open';
+CREATE INDEX reviews_by_server ON reviews (server, id);
 
-CREATE TABLE profiles (
-    name text PRIMARY KEY,
-    spec jsonb NOT NULL,
-    egress_reset_at timestamptz,
-    egress_reset_by text
+-- For the webhook. A row that has been sent is kept, so that its key is not announced twice.
+CREATE TABLE announcements (
+    key text PRIMARY KEY,
+    -- Set if it is planned from a server's windows or exceptions, and so can be called off.
+    server text,
+    body jsonb NOT NULL,
+    due_at timestamptz NOT NULL,
+    -- Null once it has been sent.
+    try_at timestamptz
 );
+CREATE INDEX announcements_unsent ON announcements (try_at) WHERE try_at IS NOT NULL;
 
-CREATE TABLE callers (
-    profile text NOT NULL REFERENCES profiles,
+-- The resources that Kubernetes holds, each as it was last applied.
+CREATE TABLE managed (
+    kind text NOT NULL,
     name text NOT NULL,
-    token_digest text NOT NULL UNIQUE,
-    created_by text NOT NULL,
-    created_at timestamptz NOT NULL DEFAULT now(),
-    PRIMARY KEY (profile, name)
-);
-
--- No foreign key: after a restore, a sidecar can present one for a server that the backup never knew.
-CREATE TABLE disconnects (
-    id text PRIMARY KEY,
-    server text NOT NULL,
-    signed jsonb NOT NULL,
-    reconnect jsonb
-);
-CREATE INDEX disconnects_standing ON disconnects (server) WHERE reconnect IS NULL;
-
--- Each profile's newest signed policy.
-CREATE TABLE policies (
-    profile text PRIMARY KEY REFERENCES profiles,
-    number bigint NOT NULL,
-    -- Of the policy without its number, to tell whether a change altered it.
+    -- The uid of its CustomResourceDefinition. In another cluster, a missing object has not been deleted.
+    origin text NOT NULL,
     digest text NOT NULL,
-    statement text NOT NULL,
-    signature bytea NOT NULL,
-    lease_seconds integer NOT NULL,
-    servers text[] NOT NULL,
-    disconnects text[] NOT NULL
+    review bigint REFERENCES reviews,
+    PRIMARY KEY (kind, name)
 );

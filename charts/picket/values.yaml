@@ -43,9 +43,9 @@ postgres:
 # Secrets of your own. Any that you do not name is made once, and outlasts the release.
 secrets:
   # Its key `wrapping.key` encrypts the keys in Postgres: 32 random bytes or more.
-  key: ""
+  wrappingKey: ""
   # The same, with the key before that. Name it for one upgrade to change the key.
-  previousKey: ""
+  previousWrappingKey: ""
   # Their key `token`: 32 characters or more.
   admin: ""
   reader: ""

@@ -11,7 +11,7 @@ pub const ADDRESSES: &str = "control-plane.json";
 pub const ADMIN_TOKEN: &str = "admin.token";
 /// Where `up` says what it runs.
 pub const RUNNING: &str = "up.json";
-/// What encrypts the keys in Postgres, unless `--key-file` names another.
+/// What encrypts the keys in Postgres, unless `--wrapping-key-file` names another.
 pub const WRAPPING_KEY: &str = "wrapping.key";
 pub const SECRETS: &str = "secrets";
 pub const SESSION: &str = "session.json";
@@ -51,8 +51,7 @@ impl Home {
 
     pub fn keep_secret(&self, name: &str, secret: &Secret) -> anyhow::Result<()> {
         let path = self.join(name);
-        files::replace(&path, secret.expose().as_bytes())
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        files::write(&path, secret.expose())?;
         Ok(())
     }
 

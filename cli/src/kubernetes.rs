@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use picket_control_plane::export::yaml;
 use picket_control_plane::kubernetes::inject::{self, CA_CONFIG_MAP, Config};
 use picket_control_plane::kubernetes::{crds, prepare};
@@ -77,9 +77,7 @@ impl Command {
             Self::Crds => Ok(std::io::stdout().write_all(yaml(&crds::all())?.as_bytes())?),
             Self::Prepare(options) => prepare::run(&options).await?.iter().try_for_each(|(name, text)| {
                 let path = options.out.join(name);
-                files::replace(&path, text.as_bytes())
-                    .map(drop)
-                    .with_context(|| format!("cannot write {}", path.display()))
+                files::write(&path, text)
             }),
         }
     }

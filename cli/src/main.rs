@@ -11,6 +11,8 @@ mod lab;
 mod login;
 mod output;
 mod reader;
+#[cfg(test)]
+mod reference;
 mod rollout;
 mod screen;
 mod serve;
@@ -24,9 +26,14 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::home::Home;
 
+const VARIABLES: &str = "To use a control plane on another machine:
+  PICKET_API_URL  Its REST API
+  PICKET_TOKEN    Your token, unless you have run `picket login`
+  PICKET_API_CA   A PEM file of the certificates to trust, for a private CA";
+
 /// Run MCP servers that you do not fully trust
 #[derive(Parser)]
-#[command(version, name = "picket")]
+#[command(version, name = "picket", after_help = VARIABLES)]
 struct Cli {
     /// Where `up` and `serve` keep their files, and other commands find them [default: ~/.picket]
     #[arg(long, global = true, env = "PICKET_DIR", value_name = "DIR", display_order = 900)]

@@ -22,8 +22,8 @@ pub async fn run(home: &Home, mut options: Options) -> anyhow::Result<()> {
     );
     let is_long = options.governance.reader_token.as_ref().is_none_or(|token| token.trim().len() >= MIN_TOKEN_BYTES);
     ensure!(is_long, "the reader's token needs {MIN_TOKEN_BYTES} characters or more");
-    if options.key_file.is_none() {
-        options.key_file = Some(home.lasting_secret(WRAPPING_KEY, "key").map(|_| home.join(WRAPPING_KEY))?);
+    if options.wrapping_key_file.is_none() {
+        options.wrapping_key_file = Some(home.lasting_secret(WRAPPING_KEY, "key").map(|_| home.join(WRAPPING_KEY))?);
     }
     options.local =
         std::env::var(CONSOLE_KEY).ok().map(|key| Local { key: key.as_str().into(), cases: lab::cases::top_ten() });

@@ -6,7 +6,7 @@ use std::time::Duration;
 use picket_proto::grpc::{SERVER_NAME, Signed};
 use picket_proto::names::ProfileName;
 use picket_proto::signing::{PublicKey, SigningKey};
-use picket_proto::time::Time;
+use picket_proto::time::{Seconds, Time};
 use picket_proto::token;
 use rcgen::{
     CertificateSigningRequestParams, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair, PublicKeyData,
@@ -19,7 +19,6 @@ use rustls::{RootCertStore, ServerConfig};
 
 use crate::error::{Error, Result};
 use crate::keyring::{Generation, Keyring, named};
-use crate::registry::Seconds;
 use crate::token_keys::TokenKeys;
 
 #[derive(Debug, Clone)]

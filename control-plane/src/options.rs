@@ -2,9 +2,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use ipnet::IpNet;
+use picket_proto::time::Seconds;
 
 use crate::api::Intake;
-use crate::registry::Seconds;
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -30,11 +30,11 @@ pub struct Options {
     #[arg(long, env = "PICKET_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
     pub webhook_url: Option<String>,
     /// 32 random bytes or more, the same on every replica, that encrypt the keys in Postgres [default: DIR/wrapping.key]
-    #[arg(long, env = "PICKET_KEY_FILE", value_name = "FILE")]
-    pub key_file: Option<PathBuf>,
-    /// What --key-file held before; the keys are encrypted again under the new one
+    #[arg(long, env = "PICKET_WRAPPING_KEY_FILE", value_name = "FILE")]
+    pub wrapping_key_file: Option<PathBuf>,
+    /// What --wrapping-key-file held before; the keys are encrypted again under the new one
     #[arg(long, value_name = "FILE")]
-    pub previous_key_file: Option<PathBuf>,
+    pub previous_wrapping_key_file: Option<PathBuf>,
     /// The `authorization` header for --siem-endpoint
     #[arg(long, env = "PICKET_SIEM_AUTHORIZATION", hide_env_values = true, value_name = "VALUE")]
     pub siem_authorization: Option<String>,

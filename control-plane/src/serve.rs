@@ -81,7 +81,10 @@ pub async fn serve(
     let mut telemetry = Telemetry::start("picket-control-plane", &options.telemetry).await?;
     // Each sidecar takes one.
     _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
-    let wrapping = Wrapping::read(&options.key_file.context("give --key-file")?, options.previous_key_file.as_deref())?;
+    let wrapping = Wrapping::read(
+        &options.wrapping_key_file.context("give --wrapping-key-file")?,
+        options.previous_wrapping_key_file.as_deref(),
+    )?;
     let patience = Duration::from_secs(options.wait_for_database.map_or(0, |time| time.0.into()));
     let opening = Store::open(&options.database_url, patience, wrapping, options.governance);
     let Some(store) = stop.run_until_cancelled(opening).await.transpose()? else { return Ok(()) };

@@ -5,10 +5,10 @@ use std::str::FromStr;
 
 use picket_oauth::Claims;
 use picket_proto::policy::Millis;
+use picket_proto::time::Seconds;
 use picket_proto::token::Secret;
 
 use crate::api::Role;
-use crate::registry::Seconds;
 
 /// How long after it was issued an ID token can be traded.
 const FRESH: Millis = 300_000;

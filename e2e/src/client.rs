@@ -17,7 +17,7 @@ pub struct Client {
     token: Option<String>,
     capabilities: Value,
     answerer: Option<Answerer>,
-    session: OnceLock<String>,
+    session: OnceLock<Option<String>>,
     next_id: AtomicU64,
     /// The notifications and requests that came during calls.
     heard: Mutex<Vec<Value>>,
@@ -192,13 +192,19 @@ impl Client {
         )
     }
 
+    fn given_session(&self) -> Option<&str> {
+        let open = || Some(self.greet().response.headers().get("mcp-session-id")?.to_str().unwrap().to_owned());
+        self.session.get_or_init(open).as_deref()
+    }
+
     pub fn session(&self) -> &str {
-        self.session.get_or_init(|| self.greet().response.headers()["mcp-session-id"].to_str().unwrap().to_owned())
+        self.given_session().expect("it opened no session")
     }
 
     pub fn http(&self, method: Method) -> RequestBuilder {
         let request = self.bare(method).header("mcp-protocol-version", &self.revision);
-        if self.is_stateless() { request } else { request.header("mcp-session-id", self.session()) }
+        let session = (!self.is_stateless()).then(|| self.given_session()).flatten();
+        session.into_iter().fold(request, |request, session| request.header("mcp-session-id", session))
     }
 
     /// A request's headers, and its body for the caller to send.

@@ -21,6 +21,7 @@ mod pod;
 pub mod process;
 mod provider;
 pub mod records;
+mod registry;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -32,9 +33,10 @@ pub use cluster::Cluster;
 pub use domain::Domain;
 pub use fixture::{Answer, Call, Fixture, Pki, Received, claims, text};
 pub use operator::{Hook, Operator};
-pub use picket::{Picket, Ran, Registry, Replica, Sidecar, program, resource};
+pub use picket::{Picket, Ran, Replica, Sidecar, program};
 pub use pod::{Pod, Release};
 pub use provider::{CLIENT_SECRET, Provider, browse, browse_until, signing_in};
+pub use registry::{Registry, resource};
 pub use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -95,6 +97,6 @@ macro_rules! assert_lacks {
 }
 
 /// Numbers that serde_json cannot hold are checked in the raw text instead.
-fn parse(text: &str) -> Value {
+pub fn parse(text: &str) -> Value {
     serde_json::from_str(&text.replace("1e400", "0")).unwrap_or_else(|error| panic!("{error}: {text:.500}"))
 }

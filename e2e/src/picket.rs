@@ -7,85 +7,13 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 use crate::process::{self, Running, Signal};
-use crate::{Client, Fixture, Value, json, merged, wait_for};
+use crate::{Client, Registry, Value, json, wait_for};
 
 /// One of the workspace's binaries, built with the same profile as this program.
 pub fn program(name: &str) -> PathBuf {
     let own = std::env::current_exe().unwrap();
     let found = own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("{name} has not been built; run the tests with --workspace"))
-}
-
-pub fn resource(kind: &str, name: &str, spec: &Value) -> String {
-    json!({"apiVersion": "picket.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string()
-}
-
-/// A registry file with one publisher and the profile `default`.
-#[derive(Default, Clone)]
-pub struct Registry {
-    servers: Vec<(String, Value)>,
-    profile: serde_json::Map<String, Value>,
-    env: Vec<(String, String)>,
-}
-
-impl Registry {
-    pub fn entry(mut self, name: &str, spec: Value) -> Self {
-        self.servers.retain(|(other, _)| other != name);
-        self.servers.push((name.into(), merged(json!({"publisher": "tests", "purpose": "a test"}), spec)));
-        self
-    }
-
-    pub fn untrusted(self, name: &str, server: &Fixture) -> Self {
-        self.entry(name, server.spec())
-    }
-
-    pub fn trusted(self, name: &str, server: &Fixture) -> Self {
-        self.entry(name, merged(server.spec(), json!({"trust": "trusted"})))
-    }
-
-    /// An untrusted server that may make every kind of request of the client.
-    pub fn asking(self, name: &str, server: &Fixture) -> Self {
-        self.entry(name, merged(server.spec(), json!({"requests": ["sampling", "roots", "elicitation"]})))
-    }
-
-    pub fn profile(mut self, spec: Value) -> Self {
-        self.profile.extend(spec.as_object().unwrap().clone());
-        self
-    }
-
-    /// A variable for `picket up`, which its control plane inherits.
-    pub fn env(mut self, name: &str, value: impl ToString) -> Self {
-        self.env.push((name.into(), value.to_string()));
-        self
-    }
-
-    pub fn strict(self) -> Self {
-        self.env("PICKET_INTAKE", "strict")
-    }
-
-    pub fn text(&self) -> String {
-        let names: Vec<_> = self.servers.iter().map(|(name, _)| name).collect();
-        let mut documents = vec![resource("Publisher", "tests", &json!({"contact": "tests@example.com"}))];
-        documents.extend(self.servers.iter().map(|(name, spec)| resource("McpServer", name, spec)));
-        documents.push(resource("Profile", "default", &merged(json!({"servers": names}), self.profile.clone().into())));
-        documents.join("\n---\n")
-    }
-
-    /// Starts Picket with nothing approved.
-    pub fn up(self) -> Picket {
-        let dir = TempDir::new().unwrap();
-        fs::write(dir.path().join("registry.yaml"), self.text()).unwrap();
-        let mut picket = Picket::start(dir, |command| _ = command.args(["-f", "registry.yaml"]).envs(self.env.clone()));
-        picket.registry = self;
-        picket
-    }
-
-    /// Starts Picket and approves every server.
-    pub fn approved(self) -> Picket {
-        let picket = self.up();
-        picket.registry.servers.iter().for_each(|(name, _)| picket.approve(name));
-        picket
-    }
 }
 
 /// How a command came out.
@@ -262,7 +190,7 @@ impl Picket {
     /// Starts another control plane beside it.
     pub fn replica(&self, name: &str, arguments: &[&str]) -> Replica {
         let (api, grpc, key) = (crate::free_address(), crate::free_address(), self.path("home/wrapping.key"));
-        let arguments = [&["--dir", name, "--key-file", key.to_str().unwrap()], arguments].concat();
+        let arguments = [&["--dir", name, "--wrapping-key-file", key.to_str().unwrap()], arguments].concat();
         self.write(&format!("{name}/admin.token"), self.read("home/admin.token"));
         let process = self.serve_at(name, [&api, &grpc], &arguments);
         Replica { process, api_url: format!("http://{api}"), grpc_url: format!("https://{grpc}") }

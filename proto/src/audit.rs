@@ -10,7 +10,7 @@ use crate::names::Identity;
 use crate::policy::{Access, Millis};
 use crate::words;
 
-words!(Verdict { Allowed = "allowed", Refused = "refused" });
+words!(#[schemars(rename = "Decision")] Verdict { Allowed = "allowed", Refused = "refused" });
 words!(
     /// How an allowed call ended.
     Ending {

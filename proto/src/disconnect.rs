@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{PublisherName, ServerName};
-use crate::time::Millis;
+use crate::time::Time;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
@@ -52,21 +52,19 @@ impl fmt::Display for Target {
     }
 }
 
-/// A sidecar keeps it until a [`Reconnect`] names its id.
+/// A sidecar keeps it until a [`Reconnect`] names its id. Members that a later version adds must not stop that.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Disconnect {
     pub id: String,
     pub target: Target,
     pub reason: String,
     pub by: String,
-    pub at: Millis,
+    pub at: Time,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Reconnect {
     pub disconnect: String,
     pub by: String,
-    pub at: Millis,
+    pub at: Time,
 }

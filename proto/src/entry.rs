@@ -10,7 +10,7 @@ use crate::fingerprint::Fingerprint;
 use crate::identity::{SecretRef, ServerAuth};
 use crate::policy::{ServerRequest, Trust};
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -100,7 +100,9 @@ impl std::fmt::Display for Destination {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Credentials {
+    #[serde(skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, SecretRef>,
+    #[serde(skip_serializing_if = "is_default")]
     pub headers: BTreeMap<String, SecretRef>,
     /// Each takes the place of `${NAME}` in a command's arguments, or in a URL's path and query.
     #[serde(skip_serializing_if = "is_default")]

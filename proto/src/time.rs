@@ -1,4 +1,4 @@
-//! Instants, as people write them and as Picket prints them.
+//! Instants and lengths of time, as people write them and as Picket prints them.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -84,6 +84,53 @@ impl JsonSchema for Time {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": "string", "description": "An RFC 3339 time, or a date", "examples": ["2027-03-01T09:00:00Z"]})
+    }
+}
+
+/// A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(rename = "Duration", example = &"1h")]
+pub struct Seconds(pub u32);
+
+impl FromStr for Seconds {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let days_are_24_hours = jiff::SpanRelativeTo::days_are_24_hours();
+        let time = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days_are_24_hours));
+        match time.map(|time| u32::try_from(time.as_secs())) {
+            Ok(Ok(seconds @ 1..=31_622_400)) => Ok(Self(seconds)),
+            _ => Err(format!("{text:?} is not a time from 1s to 366d, such as 90s, 15m or 1h")),
+        }
+    }
+}
+
+impl TryFrom<String> for Seconds {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Seconds> for String {
+    fn from(time: Seconds) -> Self {
+        time.to_string()
+    }
+}
+
+impl fmt::Display for Seconds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let whole = [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|(size, _)| self.0.is_multiple_of(*size));
+        let (size, unit) = whole.unwrap_or((1, 's'));
+        write!(f, "{}{unit}", self.0 / size)
+    }
+}
+
+impl From<Seconds> for std::time::Duration {
+    fn from(time: Seconds) -> Self {
+        Self::from_secs(time.0.into())
     }
 }
 

@@ -41,8 +41,12 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    replace(path, bytes.as_ref()).map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
 pub fn save(path: &Path, value: &impl Serialize) -> anyhow::Result<()> {
-    replace(path, &serde_json::to_vec(value)?).map(drop).with_context(|| format!("cannot write {}", path.display()))
+    write(path, serde_json::to_vec(value)?)
 }
 
 /// `None` if there is no such file.

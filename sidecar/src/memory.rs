@@ -71,7 +71,7 @@ impl Memories {
             rewrite(&path, everyone.as_ref(), &callers).with_context(|| format!("cannot write {}", path.display()))?;
         let secret = key.unwrap_or_else(rand::random);
         if key.is_none() {
-            files::replace(&key_path, &secret).with_context(|| format!("cannot write {}", key_path.display()))?;
+            files::write(&key_path, secret)?;
         }
         Ok(Self { keys: Keys::new(&secret), path, callers: callers.into(), everyone, journal: journal.into() })
     }
@@ -114,6 +114,13 @@ impl Memories {
             let callers = self.callers.lock().clone();
             // The path may already name the new file, which the old handle would miss.
             *journal = rewrite(&self.path, self.everyone.as_ref(), &callers).inspect_err(|_| journal.broken = true)?;
+            drop(callers);
+            // A caller with nothing of its own left would be given the same memory afresh.
+            self.callers.lock().retain(|_, memory| {
+                Arc::get_mut(memory)
+                    .map(RwLock::get_mut)
+                    .is_none_or(|memory| !memory.is_empty() || memory.history().as_slice() != self.everyone.as_slice())
+            });
         } else if std::mem::take(&mut journal.unsynced) {
             let file = journal.file.try_clone()?;
             drop(journal);

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use picket_proto::account::ServiceAccount;
 use picket_proto::names::ProfileName;
+use picket_proto::time::Seconds;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "sidecar")]
@@ -60,8 +61,8 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub ready_file: Option<PathBuf>,
     /// On stopping, wait this long for the control plane to take every audit record, even while it cannot be reached
-    #[arg(long, value_name = "SECONDS")]
-    pub drain: Option<u32>,
+    #[arg(long, value_name = "TIME")]
+    pub drain: Option<Seconds>,
     /// Let agents reach the profile's `agentHosts` through an HTTP CONNECT proxy on this loopback address
     #[arg(long, value_name = "ADDR")]
     pub proxy_listen: Option<SocketAddr>,

@@ -9,6 +9,10 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+/// The C library's keeps large freed blocks in each thread that has used one, which the limits on memory cannot count.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs a program's body with logging to standard error, and prints the error that ends it.
 pub fn run(name: &str, body: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
     let ours = Targets::new().with_default(LevelFilter::ERROR).with_target("picket", LevelFilter::INFO);

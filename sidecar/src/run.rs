@@ -1,5 +1,6 @@
 //! Puts the sidecar's parts together, and takes them apart in order.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +21,9 @@ use crate::{Options, files, gauges, process};
 
 /// How long clients wait for the first word from the control plane before they are refused.
 const FIRST_POLICY: Duration = Duration::from_secs(10);
+
+/// Of everything in the state folder, and of how remembered values are hashed.
+const FORMAT: u32 = 1;
 
 /// The contents of `--ready-file`.
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
@@ -46,6 +50,7 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let dir = &options.state_dir;
     files::private_dir(dir)?;
     let _lock = files::lock(&dir.join("lock"), "another sidecar; give each its own --state-dir")?;
+    claim_format(dir)?;
     let spool = Spool::open(&dir.join("spool"), u64::from(options.spool_limit) << 20)?;
     let memories = Memories::open(dir, sync::has_enrolled(dir))?;
     let mut reach = reach(&options, listener.as_ref()).await;
@@ -84,6 +89,21 @@ async fn run(options: Options) -> anyhow::Result<()> {
     });
     telemetry.stop().await;
     result.and(synced)
+}
+
+/// A later version's folder could be misread with no error, and its disconnects or remembered values passed over.
+fn claim_format(dir: &Path) -> anyhow::Result<()> {
+    let path = dir.join("format");
+    match files::load::<u32>(&path)? {
+        None => files::save(&path, &FORMAT),
+        Some(FORMAT) => Ok(()),
+        Some(other) => {
+            bail!(
+                "{} has format {other}, and this sidecar knows {FORMAT}; upgrade it, or give it a new --state-dir",
+                dir.display()
+            )
+        }
+    }
 }
 
 async fn reach(options: &Options, listener: Option<&Listener>) -> Reach {

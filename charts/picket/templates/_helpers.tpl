@@ -101,7 +101,7 @@ securityContext:
 {{- /* The Secrets that `picket kube prepare` makes, by its flag, as JSON. */}}
 {{- define "picket.made" -}}
 {{- $made := dict -}}
-{{- $given := dict "key" .Values.secrets.key "admin" .Values.secrets.admin "reader" (or .Values.secrets.reader (not .Values.reader.enabled)) "postgres" .Values.postgres.existingSecret "ca" .Values.tls.certManager.enabled -}}
+{{- $given := dict "key" .Values.secrets.wrappingKey "admin" .Values.secrets.admin "reader" (or .Values.secrets.reader (not .Values.reader.enabled)) "postgres" .Values.postgres.existingSecret "ca" .Values.tls.certManager.enabled -}}
 {{- range $flag, $is := $given -}}
 {{- if not $is }}{{ $_ := set $made $flag (print (include "picket.name" $) "-" $flag) }}{{ end -}}
 {{- end -}}

@@ -66,17 +66,17 @@ spec:
             - --metrics-listen={{ $any }}:7419
             - --tls-cert={{ $tls }}/tls.crt
             - --tls-key={{ $tls }}/tls.key
-            - --key-file=/run/picket/{{ ternary "made" "key" (hasKey $made "key") }}/wrapping.key
+            - --wrapping-key-file=/run/picket/{{ ternary "made" "key" (hasKey $made "key") }}/wrapping.key
             - --wait-for-database=5m
             - --intake={{ .Values.intake }}
-            - --token-audience={{ .Values.injector.audience }}
+            - --service-account-audience={{ .Values.injector.audience }}
             - --injector-config=/run/picket/injector/injector.yaml
-            {{- if .Values.secrets.previousKey }}
-            - --previous-key-file=/run/picket/previous-key/wrapping.key
+            {{- if .Values.secrets.previousWrappingKey }}
+            - --previous-wrapping-key-file=/run/picket/previous-key/wrapping.key
             {{- end }}
             {{- if $made.ca }}
-            - --webhook-configuration={{ include "picket.host" . }}
-            - --webhook-ca=/run/picket/made/ca.crt
+            - --admission-configuration={{ include "picket.host" . }}
+            - --admission-ca=/run/picket/made/ca.crt
             {{- end }}
             {{- if .Values.reconcile }}
             - --reconcile
@@ -120,7 +120,7 @@ spec:
             - {name: home, mountPath: /run/picket/home}
             - {name: made, mountPath: /run/picket/made, readOnly: true}
             - {name: injector, mountPath: /run/picket/injector, readOnly: true}
-            {{- $secrets := dict "key" .Values.secrets.key "previous-key" .Values.secrets.previousKey "tls" (ternary (print $name "-tls") "" .Values.tls.certManager.enabled) }}
+            {{- $secrets := dict "key" .Values.secrets.wrappingKey "previous-key" .Values.secrets.previousWrappingKey "tls" (ternary (print $name "-tls") "" .Values.tls.certManager.enabled) }}
             {{- range $volume, $secret := $secrets }}{{ if $secret }}
             - {name: {{ $volume }}, mountPath: /run/picket/{{ $volume }}, readOnly: true}
             {{- end }}{{ end }}

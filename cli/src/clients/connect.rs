@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use picket_control_plane::api::{NewJoinToken, Profile, Server, Settings, Token};
-use picket_control_plane::registry::Seconds;
 use picket_proto::policy::Auth;
+use picket_proto::time::Seconds;
 use picket_proto::token::Secret;
 use picket_sidecar::files;
 use serde_json::{Value, json};
@@ -28,8 +28,8 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
     /// The sidecar's MCP address [default: what `up` or the control plane gives]
-    #[arg(long)]
-    url: Option<url::Url>,
+    #[arg(long, env = "PICKET_SIDECAR_URL", value_name = "URL")]
+    sidecar_url: Option<url::Url>,
     /// A file that holds a token from `picket caller token` [default: the one that `up` made]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -70,7 +70,7 @@ async fn shared_sidecar(home: &Home, running: Option<Running>, options: &Options
     ensure!(options.sidecar.is_empty(), "only claude-desktop takes a sidecar's flags");
     let given = options.token_file.as_ref().map(|path| crate::input::read(path, 1 << 20)).transpose()?;
     let given = given.map(|(_, text)| Secret::from(&*text));
-    let (url, token) = match (&options.url, running) {
+    let (url, token) = match (&options.sidecar_url, running) {
         // The token of `up` goes to no other address.
         (Some(url), _) => (url.to_string(), given),
         (None, Some(running)) => (running.mcp_url, given.or(running.mcp_token)),
@@ -99,7 +99,7 @@ async fn shared_sidecar(home: &Home, running: Option<Running>, options: &Options
 async fn served<'a>(home: &Home, profile: &str, all: &[&'a Configured]) -> anyhow::Result<Vec<&'a Configured>> {
     let servers: Vec<Server> = Api::find(home)?.list(&["servers"]).await?;
     let is_served = |it: &Server| {
-        it.state() == picket_control_plane::registry::State::Approved && it.profiles.iter().any(|name| name == profile)
+        it.state == picket_control_plane::registry::State::Approved && it.profiles.iter().any(|name| name == profile)
     };
     let has_place = |it: &&Configured| {
         it.draft(&slug(&it.name))
@@ -110,9 +110,7 @@ async fn served<'a>(home: &Home, profile: &str, all: &[&'a Configured]) -> anyho
 
 /// No backup is ever replaced. Both files can hold tokens, so only their owner can read them.
 fn save(path: &Path, old: Option<&str>, new: &str) -> anyhow::Result<()> {
-    let write = |path: &Path, text: &str| {
-        files::replace(path, text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
-    };
+    let write = |path: &Path, text: &str| files::write(path, text);
     if let Some(old) = old {
         let mut places = (1..).map(|number| path.with_added_extension(format!("before-picket-{number}")));
         let backup = places.find(|place| !place.exists()).unwrap_or_default();

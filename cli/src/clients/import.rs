@@ -77,7 +77,7 @@ fn unapproved<'a>(it: &'a Configured, registry: &Registry) -> Option<Unapproved<
     let draft = it.draft(&slug(&it.name)).ok();
     let found = draft.as_ref().and_then(|draft| draft.find(&registry.servers));
     let differs = draft.as_ref().zip(found).is_some_and(|(draft, found)| !draft.is_run_by(&found.spec));
-    let state = if differs { "different" } else { found.map_or("unregistered", |it| it.state().as_str()) };
+    let state = if differs { "different" } else { found.map_or("unregistered", |it| it.state.as_str()) };
     let destination = draft.map(|it| it.spec.entry().destination.to_string());
     (state != "approved").then(|| Unapproved {
         name: &it.name,
@@ -111,7 +111,7 @@ fn drafts<'a>(all: &'a [Configured], registry: &Registry) -> Vec<(&'a Configured
         {
             Err(error) => note(format!("{} is not imported: {error:#}.", it.name)),
             Ok((Some(found), _)) => {
-                note(format!("{} is in the registry as {} ({}).", it.name, found.name, found.state()))
+                note(format!("{} is in the registry as {} ({}).", it.name, found.name, found.state))
             }
             Ok((None, draft)) => {
                 taken.insert(draft.name.clone());
@@ -158,7 +158,7 @@ fn keep_secrets(draft: &Draft, dir: &Path) -> anyhow::Result<()> {
             }
             None => {
                 files::private_dir(dir)?;
-                files::replace(&path, value.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+                files::write(&path, value)?;
                 "its secret is now in"
             }
         };

@@ -60,7 +60,11 @@ impl Command {
                         note("No calls match. --argument takes whole words; for part of one, use --containing.");
                         Ok(())
                     }
-                    _ => list(&rows, format, query.shadowed),
+                    _ => list(&rows, format, query.shadowed).inspect(|()| {
+                        if rows.len() == limit && !format.json {
+                            note(format!("These are the newest {limit}; there may be more. See --limit."));
+                        }
+                    }),
                 }
             }
             Self::Count { query, by, format } => count(api.ask(&["audit", "counts"], &query).await?, by, format),

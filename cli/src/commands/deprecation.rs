@@ -50,6 +50,9 @@ pub enum Command {
 }
 
 pub fn describe(Window { notice, sunset, replacement }: &Window) -> String {
+    if *sunset <= Time::now() {
+        return format!("refused since {sunset}; replacement: {}", or_dash(replacement.as_ref()));
+    }
     let notice = notice.map_or("at once".into(), |notice| format!("from {notice}"));
     format!("warnings {notice}, refusals from {sunset}; replacement: {}", or_dash(replacement.as_ref()))
 }
@@ -58,11 +61,17 @@ fn show(Deprecation { server, tool, window, phase, callers }: &Deprecation) -> i
     let tool = tool.as_ref().map(|tool| format!("/{tool}")).unwrap_or_default();
     output::line(format!("{server}{tool} ({phase}): {}", describe(window)))?;
     let row = |it: &Usage| {
-        [it.caller.clone(), it.profile.clone(), it.calls.to_string(), it.refused.to_string(), it.last_call.to_string()]
+        [
+            it.caller.clone(),
+            it.profile.clone(),
+            it.calls.to_string(),
+            it.after_sunset.to_string(),
+            it.last_call.to_string(),
+        ]
     };
     match callers.as_slice() {
         [] => output::line("Nobody has called it in 30 days."),
-        _ => output::table(["CALLER", "PROFILE", "CALLS", "REFUSED", "LAST CALL"], callers.iter().map(row)),
+        _ => output::table(["CALLER", "PROFILE", "CALLS", "AFTER SUNSET", "LAST CALL"], callers.iter().map(row)),
     }?;
     output::line("")
 }

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use picket_control_plane::api::{Disconnected, Nothing, WhichTool};
-use picket_control_plane::registry::Seconds;
 use picket_proto::policy::Disconnect;
+use picket_proto::time::Seconds;
 use serde_json::json;
 
 use crate::api::{Api, Because, Why};
@@ -45,6 +45,16 @@ pub struct Options {
 }
 
 impl Subject {
+    /// The words that name it again.
+    fn words(&self) -> String {
+        let parts =
+            [("", &self.name), ("--tool ", &self.tool), ("--publisher ", &self.publisher), ("--caller ", &self.caller)];
+        let given = parts
+            .into_iter()
+            .filter_map(|(flag, name)| Some(format!(" {flag}{}", shlex::try_quote(name.as_ref()?).ok()?)));
+        given.collect()
+    }
+
     /// Takes the step, and returns what to call the subject.
     async fn send(self, api: &Api, step: &str, why: &Why) -> anyhow::Result<(String, Disconnected)> {
         let (what, done): (_, Disconnected) = match self {
@@ -67,13 +77,14 @@ impl Subject {
 
 pub async fn disconnect(api: &Api, Options { subject, because, wait, timeout, format }: Options) -> anyhow::Result<()> {
     let (started, is_caller, is_publisher) = (Instant::now(), subject.caller.is_some(), subject.publisher.is_some());
+    let words = subject.words();
     let say = |text: String| if format.json { Ok(()) } else { output::line(text) };
     let (what, Disconnected { revision, disconnects, .. }) = subject.send(api, "disconnect", &because.into()).await?;
     let servers =
         is_publisher.then(|| format!(": {}", output::joined(disconnects.iter().filter_map(|it| it.target.server()))));
-    say(format!("Disconnected {what}{}. `picket reconnect` lifts this.", servers.unwrap_or_default()))?;
+    say(format!("Disconnected {what}{}. `picket reconnect{words}` lifts this.", servers.unwrap_or_default()))?;
     let (end, lagging) = match wait {
-        true => rollout::wait(api, revision, Duration::from_secs(timeout.0.into()), |it| it.behind, usize::MAX).await?,
+        true => rollout::wait(api, revision, Duration::from(timeout), |it| it.behind, usize::MAX).await?,
         false => rollout::wait(api, revision, rollout::PATIENCE, |it| it.connected_behind, rollout::NAMED).await?,
     };
     let (took, verb) = (started.elapsed().as_millis(), if is_caller { "serve" } else { "reach" });
@@ -83,7 +94,7 @@ pub async fn disconnect(api: &Api, Options { subject, because, wait, timeout, fo
         disconnects.iter().all(|it| standing.contains(it)),
         "{what} has been reconnected meanwhile; `picket log` says by whom"
     );
-    format.one(&json!({"disconnects": disconnects, "sidecars": end.sidecars, "behind": end.behind, "lagging": lagging, "ms": took}), |_| Ok(()))?;
+    format.one(&json!({"disconnects": disconnects, "sidecars": end.sidecars, "behind": end.behind, "lagging": lagging, "duration_ms": took}), |_| Ok(()))?;
     if wait {
         ensure!(
             end.behind == 0,

@@ -15,17 +15,17 @@ use crate::output;
 pub struct Options {
     /// Write one file for each resource in this folder [default: all to standard output]
     #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+    out_dir: Option<PathBuf>,
     /// Leave out each resource's version, so that applying it overwrites whatever has changed since
     #[arg(long)]
     plain: bool,
 }
 
-pub async fn run(api: &Api, Options { out, plain }: Options) -> anyhow::Result<()> {
+pub async fn run(api: &Api, Options { out_dir, plain }: Options) -> anyhow::Result<()> {
     let (all, mut documents): (Vec<Exported>, _) = (api.list(&["resources"]).await?, Vec::new());
     for Exported { kind, name, version, spec } in all {
         let document = Resource::new(kind, &name, spec)?.document((!plain).then_some(version));
-        if let Some(dir) = &out {
+        if let Some(dir) = &out_dir {
             let path = dir.join(format!("{}-{name}.yaml", kind.as_str().to_lowercase()));
             let text = yaml(std::slice::from_ref(&document))?;
             std::fs::create_dir_all(dir)
@@ -34,7 +34,7 @@ pub async fn run(api: &Api, Options { out, plain }: Options) -> anyhow::Result<(
         }
         documents.push(document);
     }
-    match out {
+    match out_dir {
         Some(dir) => output::note(format!("Wrote {} files in {}.", documents.len(), dir.display())),
         None => std::io::stdout().write_all(yaml(&documents)?.as_bytes())?,
     }

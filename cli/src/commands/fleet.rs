@@ -1,7 +1,7 @@
 //! `picket fleet`.
 
 use picket_control_plane::api::{NewJoinToken, Nothing, SidecarView, Token};
-use picket_control_plane::registry::Seconds;
+use picket_proto::time::Seconds;
 
 use crate::api::{Api, Because, Why};
 use crate::output::{self, Format, or_dash};

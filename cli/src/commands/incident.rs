@@ -3,7 +3,6 @@
 use anyhow::ensure;
 use picket_control_plane::api::{Drill, NewDrill};
 use picket_proto::policy::Disconnect;
-use picket_proto::time::Time;
 
 use super::incident_report;
 use crate::api::{Api, Why};
@@ -26,7 +25,7 @@ pub enum Command {
         format: Format,
     },
     /// Show past drills, newest first
-    Drills(Format),
+    History(Format),
 }
 
 impl Command {
@@ -34,9 +33,9 @@ impl Command {
         match self {
             Self::List(format) => {
                 let mut all: Vec<Disconnect> = api.list(&["disconnects"]).await?;
-                all.sort_by_key(|it| -it.at);
+                all.sort_by_key(|it| std::cmp::Reverse(it.at));
                 format.list(&all, "Nothing is disconnected.", ["SINCE", "WHAT", "BY", "REASON"], |it| {
-                    [Time::from_millis(it.at).to_string(), it.target.to_string(), it.by.clone(), it.reason.clone()]
+                    [it.at.to_string(), it.target.to_string(), it.by.clone(), it.reason.clone()]
                 })
             }
             Self::Report(options) => incident_report::run(api, options).await,
@@ -48,7 +47,7 @@ impl Command {
                 ensure!(drill.passed, "the drill missed its target");
                 Ok(())
             }
-            Self::Drills(format) => {
+            Self::History(format) => {
                 let header = ["TIME", "BY", "SERVER", "SIDECARS", "99%", "ALL", "RESULT"];
                 format.list(
                     &api.list(&["drills"]).await?,
@@ -60,7 +59,7 @@ impl Command {
                             it.by.clone(),
                             or_dash(it.server.as_ref()),
                             it.sidecars.to_string(),
-                            took(it.most_ms),
+                            took(it.p99_ms),
                             took(it.all_ms),
                             result(it).into(),
                         ]
@@ -81,7 +80,7 @@ fn result(drill: &Drill) -> &'static str {
 
 fn show(it: &Drill) -> std::io::Result<()> {
     field("Sidecars", it.sidecars)?;
-    field("99% off in", format!("{} (target {} ms)", took(it.most_ms), Drill::MOST_MS))?;
+    field("99% off in", format!("{} (target {} ms)", took(it.p99_ms), Drill::P99_MS))?;
     field("All off in", format!("{} (target {} ms)", took(it.all_ms), Drill::ALL_MS))?;
     it.server.iter().try_for_each(|_| field("Its callers", output::joined(&it.callers)))?;
     field("Result", result(it))?;

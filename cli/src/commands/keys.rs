@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use picket_control_plane::api::{FinishRotation, Nothing, Rotation};
-use picket_control_plane::registry::Seconds;
+use picket_proto::time::Seconds;
 
 use crate::api::{Api, Why};
 use crate::output::{self, Format, field, note, or_dash};

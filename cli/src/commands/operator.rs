@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use picket_control_plane::api::{GivenToken, NewOperatorToken, Nothing, OperatorToken, Role, Settings};
-use picket_control_plane::registry::Seconds;
-use picket_proto::time::Time;
+use picket_proto::time::{Seconds, Time};
 
 use crate::api::{Api, Why};
 use crate::output::{self, Format, field, joined, or_dash};
@@ -51,15 +50,16 @@ impl Command {
         match self {
             Self::Token { name: operator, roles, lifetime, why, format } => {
                 let wanted = NewOperatorToken { operator, roles: BTreeSet::from_iter(roles), lifetime };
-                let given: GivenToken = api.change(&["tokens"], &wanted, &why).await?;
+                let given: GivenToken = api.change(&["operator-tokens"], &wanted, &why).await?;
                 format.one(&given, |given| output::line(given.token.expose()))
             }
             Self::List(format) => {
                 let header = ["ID", "OPERATOR", "ROLES", "STATE", "EXPIRES", "GIVEN BY"];
-                format.list(&api.list(&["tokens"]).await?, "There are no tokens.", header, row)
+                format.list(&api.list(&["operator-tokens"]).await?, "There are no tokens.", header, row)
             }
             Self::Revoke { which, why } => {
-                let revoked: Vec<OperatorToken> = api.change(&["tokens", &which, "revoke"], &Nothing {}, &why).await?;
+                let revoked: Vec<OperatorToken> =
+                    api.change(&["operator-tokens", &which, "revoke"], &Nothing {}, &why).await?;
                 Ok(revoked
                     .iter()
                     .try_for_each(|it| output::line(format!("Revoked token {} of {}.", it.id, it.operator)))?)

@@ -130,7 +130,7 @@ fn list(servers: &[Server], format: Format) -> anyhow::Result<()> {
             (format!("{}{}", it.tools, off.unwrap_or_default()), (it.open_reviews + it.flagged).to_string());
         [
             it.name.to_string(),
-            it.state().to_string(),
+            it.state.to_string(),
             health,
             trust,
             tools,
@@ -148,7 +148,7 @@ fn list(servers: &[Server], format: Format) -> anyhow::Result<()> {
 /// Everything that an approval covers, other than definitions.
 pub fn show_entry(server: &Server, spec: &ServerSpec) -> io::Result<()> {
     let entry = &spec.entry();
-    field("Server", format!("{} ({})", server.name, server.state()))?;
+    field("Server", format!("{} ({})", server.name, server.state))?;
     if spec.publisher == server.spec.publisher {
         let proof = server.proof.map_or("none", |proof| proof.as_str());
         field("Publisher", format!("{} <{}> (proof: {proof})", server.publisher, server.contact))?;
@@ -191,7 +191,7 @@ pub fn show_entry(server: &Server, spec: &ServerSpec) -> io::Result<()> {
         field("Tools off", output::joined(&server.disconnected_tools))?;
     }
     if let Some(it) = &server.disconnect {
-        field("Disconnected", format!("by {} at {}: {}", it.by, Time::from_millis(it.at), it.reason))?;
+        field("Disconnected", format!("by {} at {}: {}", it.by, it.at, it.reason))?;
     }
     for (tool, window) in spec.windows() {
         field(

@@ -20,7 +20,7 @@ pub struct Options {
     server: Option<String>,
     /// The sidecar's address [default: that of `picket up`]
     #[arg(long, env = "PICKET_SIDECAR_URL", value_name = "URL")]
-    url: Option<String>,
+    sidecar_url: Option<String>,
     /// A file with the token that the sidecar knows you by, or - for standard input [default: that of `picket up`]
     #[arg(long, requires = "server", value_name = "FILE")]
     token_file: Option<PathBuf>,

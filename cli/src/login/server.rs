@@ -52,12 +52,12 @@ async fn at_provider(client: &Client, sidecar: &Url, options: &Options) -> anyho
 
 impl<'a> Account<'a> {
     pub async fn find(home: &Home, server: &'a str, options: &Options) -> anyhow::Result<Self> {
-        let (url, own) = match &options.url {
+        let (url, own) = match &options.sidecar_url {
             Some(url) => (url.clone(), None),
             None => {
                 let running = files::load(&home.join(RUNNING))?;
                 let Running { mcp_url, mcp_token, .. } =
-                    running.context("`picket up` is not running here; give the sidecar's --url")?;
+                    running.context("`picket up` is not running here; give --sidecar-url")?;
                 (mcp_url, mcp_token)
             }
         };

@@ -5,9 +5,10 @@ use std::os::unix::fs::symlink;
 use picket_control_plane::api::{
     CallerToken, CallerTraits, CallerView, Intake, NewJoinToken, Profile, Server, Settings, Token,
 };
-use picket_control_plane::registry::{File, Seconds};
+use picket_control_plane::registry::File;
 use picket_mcp::json::quote;
 use picket_proto::policy::{Auth, Destination, Standing};
+use picket_proto::time::Seconds;
 use picket_proto::token::Secret;
 use picket_sidecar::files;
 

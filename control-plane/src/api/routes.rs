@@ -288,14 +288,14 @@ fn operators(table: &mut Table) {
     table.post("/v1/settings", ADMINISTER, "Say where agents reach their sidecar", async |c: Call<NewSettings>| {
         c.store.set_sidecar_url(&c.input.sidecar_url, c.actor).await
     });
-    table.list("/v1/tokens", ADMINISTER, "List operators' tokens", async |c: Call<Nothing>| {
+    table.list("/v1/operator-tokens", ADMINISTER, "List operators' tokens", async |c: Call<Nothing>| {
         c.store.operator_tokens(&c.paging).await
     });
-    table.post("/v1/tokens", ADMINISTER, "Give an operator a token", async |c: Call<NewOperatorToken>| {
+    table.post("/v1/operator-tokens", ADMINISTER, "Give an operator a token", async |c: Call<NewOperatorToken>| {
         c.store.new_operator_token(c.input, &c.actor).await
     });
     table.post(
-        "/v1/tokens/{id}/revoke",
+        "/v1/operator-tokens/{id}/revoke",
         ADMINISTER,
         "Revoke a token by its id, or all of an operator's by their name",
         async |c: Call<Nothing>| c.store.revoke_operator_tokens(&c.name, &c.actor).await,

@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use picket_proto::policy::Access;
-use picket_proto::time::Time;
 use serde::Serialize;
 
 use super::markdown::{table, text};
@@ -80,7 +79,7 @@ pub fn markdown(Report { incident: it, calls, later_writes }: &Report) -> Result
             "- Disconnected: {}, by {} at {}: {}",
             text(&off.target),
             text(&off.by),
-            Time::from_millis(off.at),
+            off.at,
             text(&off.reason)
         )?;
     }
@@ -103,7 +102,7 @@ pub fn markdown(Report { incident: it, calls, later_writes }: &Report) -> Result
         it.credentials.iter().map(|it| [it.clone()]),
     )?;
     let caller = |it: &Exposed| {
-        let [calls, writes, refused] = [it.calls, it.writes, it.refused].map(|count| count.to_string());
+        let [calls, writes, refused] = [it.allowed, it.writes, it.refused].map(|count| count.to_string());
         [
             it.caller.clone(),
             it.profile.clone(),
@@ -111,8 +110,8 @@ pub fn markdown(Report { incident: it, calls, later_writes }: &Report) -> Result
             writes,
             refused,
             joined(&it.tools),
-            it.first.to_string(),
-            it.last.to_string(),
+            it.first_call.to_string(),
+            it.last_call.to_string(),
         ]
     };
     section(
@@ -176,13 +175,7 @@ pub fn csv(Report { incident: it, calls, later_writes }: &Report) -> anyhow::Res
     );
     row(&["about", &it.at.exact(), "", "", &about])?;
     for off in &it.disconnects {
-        row(&[
-            "disconnect",
-            &Time::from_millis(off.at).exact(),
-            "",
-            "",
-            &format!("{} by {}: {}", off.target, off.by, off.reason),
-        ])?;
+        row(&["disconnect", &off.at.exact(), "", "", &format!("{} by {}: {}", off.target, off.by, off.reason)])?;
     }
     it.caveats.iter().try_for_each(|caveat| row(&["caveat", "", "", "", caveat]))?;
     it.missing.iter().try_for_each(|it| {
@@ -190,7 +183,7 @@ pub fn csv(Report { incident: it, calls, later_writes }: &Report) -> anyhow::Res
     })?;
     it.credentials.iter().try_for_each(|credential| row(&["credential", "", "", "", credential]))?;
     it.changes.iter().try_for_each(|it| row(&["change", &it.at.exact(), "", "", &it.what]))?;
-    for Exposed { caller, profile, calls, writes, refused, first, .. } in &it.callers {
+    for Exposed { caller, profile, allowed: calls, writes, refused, first_call: first, .. } in &it.callers {
         row(&[
             "caller",
             &first.exact(),

@@ -116,7 +116,9 @@ impl Fleet for Service {
             ("", _) => (self.store.join_token_profile(&request.secret).await?, request.hostname),
             (token, Some(accounts)) => accounts.admit(&self.store, token, &request.profile).await?,
             (_, None) => {
-                return Err(Status::invalid_argument("this control plane was not started with --token-audience"));
+                return Err(Status::invalid_argument(
+                    "this control plane was not started with --service-account-audience",
+                ));
             }
         };
         if !request.registry.is_empty()

@@ -143,7 +143,7 @@ impl Stream {
                 if !matches!(timeout(patience, updates.send(Ok(update))).await, Ok(Ok(()))) {
                     return Ok(());
                 }
-                let certificate = Duration::from_secs(parts.store.governance.certificate_lifetime.0.into()) / 6;
+                let certificate = Duration::from(parts.store.governance.certificate_lifetime) / 6;
                 due = now + offer.renewal().min(certificate).mul_f64(rand::random_range(0.7..1.0));
             }
             let next = self.answer_by.lock().map_or(due, |time| time.min(due));

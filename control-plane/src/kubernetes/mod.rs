@@ -30,7 +30,7 @@ use crate::store::Store;
 pub struct Options {
     /// Enrol sidecars whose service account's token has this audience
     #[arg(long, value_name = "AUDIENCE")]
-    pub token_audience: Option<String>,
+    pub service_account_audience: Option<String>,
     /// Apply the cluster's Publishers, McpServers and Profiles
     #[arg(long)]
     pub reconcile: bool,
@@ -40,12 +40,12 @@ pub struct Options {
     /// How sidecars are injected, in YAML or JSON
     #[arg(long, requires = "admission", value_name = "FILE")]
     pub injector_config: Option<PathBuf>,
-    /// Keep --webhook-ca in the mutating and validating webhook configurations of this name
-    #[arg(long, requires = "webhook_ca", value_name = "NAME")]
-    pub webhook_configuration: Option<String>,
+    /// Keep --admission-ca in the mutating and validating webhook configurations of this name
+    #[arg(long, requires = "admission_ca", value_name = "NAME")]
+    pub admission_configuration: Option<String>,
     /// The CA of --tls-cert, in PEM
-    #[arg(long, requires = "webhook_configuration", value_name = "FILE")]
-    pub webhook_ca: Option<PathBuf>,
+    #[arg(long, requires = "admission_configuration", value_name = "FILE")]
+    pub admission_ca: Option<PathBuf>,
 }
 
 pub(crate) struct Cluster {
@@ -63,11 +63,11 @@ pub(crate) async fn start(options: Options, store: &Store) -> anyhow::Result<Clu
     if options.reconcile {
         tokio::spawn(reconcile::run(client().await?, store.apart("reconciling", 1)));
     }
-    if let Some((name, file)) = options.webhook_configuration.zip(options.webhook_ca) {
-        let ca = std::fs::read(&file).with_context(|| format!("cannot read --webhook-ca {}", file.display()))?;
+    if let Some((name, file)) = options.admission_configuration.zip(options.admission_ca) {
+        let ca = std::fs::read(&file).with_context(|| format!("cannot read --admission-ca {}", file.display()))?;
         tokio::spawn(trust::keep(client().await?, name, ca));
     }
-    let accounts = match options.token_audience {
+    let accounts = match options.service_account_audience {
         Some(audience) => Some(Accounts::new(client().await?, audience)),
         None => None,
     };

@@ -27,7 +27,7 @@ pub(crate) use file::{Document, read};
 pub use file::{File, MAX_FILE_BYTES, manifests};
 pub(crate) use loosening::loosened;
 pub use profile::ProfileSpec;
-pub use resources::{Kind, PublisherSpec, Resource, Seconds, UNKNOWN_CONTACT};
+pub use resources::{Kind, PublisherSpec, Resource, UNKNOWN_CONTACT};
 pub use server::{ServerSpec, State};
 
 #[cfg(test)]

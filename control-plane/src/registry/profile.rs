@@ -7,10 +7,11 @@ use picket_proto::names::ServerName;
 use picket_proto::policy::{
     Approvals, Approver, Auth, Defence, EgressAction, Millis, Oidc, Quota, Redaction, Settings,
 };
+use picket_proto::time::Seconds;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Seconds};
+use super::Budget;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]

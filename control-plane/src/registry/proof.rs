@@ -78,9 +78,9 @@ pub enum PrivateKey {
 }
 
 impl PrivateKey {
-    /// A new Ed25519 key, in PEM.
-    pub fn generate() -> Result<String, rcgen::Error> {
-        Ok(rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519)?.serialize_pem())
+    /// A new Ed25519 key, in PEM. OpenSSL 3.0 reads only the first version of PKCS #8.
+    pub fn generate() -> anyhow::Result<String> {
+        Ok(rcgen::KeyPair::try_from(Ed25519KeyPair::generate()?.to_pkcs8v1()?.as_ref())?.serialize_pem())
     }
 
     pub fn from_pem(pem: &str) -> Option<Self> {

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use picket_proto::time::Time;
+use picket_proto::time::{Seconds, Time};
 use picket_proto::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use super::Seconds;
 
 pub const MAX_BYTES: usize = 32 << 20;
 const MAX_KEPT: usize = 50;

@@ -7,12 +7,10 @@ use picket_proto::policy::{
     Credentials, Destination, Entry, Flow, Package, Pin, Sandbox, ServerAuth, ServerPolicy, ServerRequest, Standing,
     Tls, Trust, VersionChange, WHOLE_SERVER, Window, Windows,
 };
-use picket_proto::time::Time;
+use picket_proto::time::{Seconds, Time};
 use picket_proto::{to_json, token, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::Seconds;
 
 words!(
     /// A server as agents find it.

@@ -47,7 +47,7 @@ impl Store {
                 let callers = query(
                     "SELECT to_json(u) FROM (
                          SELECT caller, profile, count(DISTINCT call_id) AS calls, max(at) AS last_call,
-                             count(DISTINCT call_id) FILTER (WHERE defence = 'deprecation') AS refused
+                             count(DISTINCT call_id) FILTER (WHERE defence = 'deprecation') AS after_sunset
                          FROM audit_records r JOIN audit_chains c ON c.id = r.chain
                          WHERE server = $1 AND at > now() - interval '30 days' AND decision IS NOT NULL
                              AND ($2::text IS NULL OR tool = $2)

@@ -65,7 +65,7 @@ impl Change<'_> {
     pub(super) async fn add_disconnect(&mut self, target: Target, Act { by, at, reason }: Act) -> Result<Disconnect> {
         self.reach(target.server().map_or(Reach::EveryProfile, |server| Reach::UsersOf(server.to_string())));
         self.log(logged("disconnect", &target)).await?;
-        let disconnect = Disconnect { id: token::random_id::<16>(), target, reason, by, at: at.millis() };
+        let disconnect = Disconnect { id: token::random_id::<16>(), target, reason, by, at };
         record(self.db(), &disconnect).await.map(|_| disconnect)
     }
 
@@ -86,7 +86,7 @@ impl Change<'_> {
     pub(super) async fn lift(&mut self, which: impl Fn(&Disconnect) -> bool) -> Result<Vec<Disconnect>> {
         let lifted: Vec<_> = standing(self.db()).await?.into_iter().filter(which).collect();
         for Disconnect { id, target, .. } in &lifted {
-            let reconnect = Reconnect { disconnect: id.clone(), by: self.actor.name.clone(), at: Time::now().millis() };
+            let reconnect = Reconnect { disconnect: id.clone(), by: self.actor.name.clone(), at: Time::now() };
             query("UPDATE disconnects SET reconnect = $2 WHERE id = $1")
                 .bind(id)
                 .bind(Json(reconnect))

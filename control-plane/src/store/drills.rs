@@ -49,10 +49,12 @@ impl Store {
     pub async fn end_lost_drills(&self) -> Result<()> {
         let lost = query_scalar(
             "SELECT id FROM disconnects WHERE reconnect IS NULL AND (is_drill OR statement #>> '{target,kind}' = 'canary')
-                 AND (statement ->> 'at')::bigint < $1",
+                 AND (statement ->> 'at')::timestamptz < $1::timestamptz",
         );
-        let lost: Vec<String> =
-            lost.bind(Time::now().millis() - 2 * PATIENCE.as_millis() as i64).fetch_all(&self.pool).await?;
+        let lost: Vec<String> = lost
+            .bind(Time::now().plus_seconds(-2 * PATIENCE.as_secs().cast_signed()).exact())
+            .fetch_all(&self.pool)
+            .await?;
         if !lost.is_empty() {
             let actor = Actor::system("its drill was cut short");
             let mut change = self.change(&actor).await?;
@@ -67,12 +69,11 @@ impl Store {
             tokio::time::sleep(POLL.0.max(POLL.1 * drill.behind).max(started.elapsed() / 40)).await;
             let (now, ms) = (self.rollout(revision).await?, Some(started.elapsed().as_millis() as u32));
             (drill.sidecars, drill.behind) = (now.sidecars, now.behind);
-            drill.most_ms = drill.most_ms.or(ms.filter(|_| now.behind <= now.sidecars / 100));
+            drill.p99_ms = drill.p99_ms.or(ms.filter(|_| now.behind <= now.sidecars / 100));
             drill.all_ms = ms.filter(|_| now.behind == 0);
         }
         let within = |ms: Option<u32>, target: u32| ms.is_some_and(|ms| ms <= target);
-        drill.passed =
-            drill.sidecars > 0 && within(drill.most_ms, Drill::MOST_MS) && within(drill.all_ms, Drill::ALL_MS);
+        drill.passed = drill.sidecars > 0 && within(drill.p99_ms, Drill::P99_MS) && within(drill.all_ms, Drill::ALL_MS);
         let behind = crate::api::SidecarQuery { behind: Some(revision.revision), ..Default::default() };
         drill.lagging = self.sidecars(&behind, &Paging { cursor: None, limit: NAMED }).await?.items;
         let callers = query_scalar(

@@ -78,6 +78,12 @@ impl Store {
                 actor.name
             )));
         }
+        let is_held = |check| detail.exceptions.iter().any(|it| it.check == check);
+        if let Some(check) = checks.iter().find(|check| until.is_none() && !is_held(**check)) {
+            return Err(Error::Conflict(format!(
+                "{name} has no exception from {check}; see `picket server show {name}`"
+            )));
+        }
         for check in &checks {
             query(
                 r#"WITH renewed AS (UPDATE servers SET excuses = jsonb_set(excuses, ARRAY[$3], to_jsonb($6::text), false) WHERE name = $1 AND $7)

@@ -48,15 +48,15 @@ impl Store {
             .ok_or_else(|| resources::missing(Kind::Server, name))?;
         let callers = within(
             "SELECT to_json(r) FROM (
-                 SELECT caller, profile, count(*) FILTER (WHERE went) AS calls, count(*) FILTER (WHERE NOT went) AS refused,
+                 SELECT caller, profile, count(*) FILTER (WHERE went) AS allowed, count(*) FILTER (WHERE NOT went) AS refused,
                      count(*) FILTER (WHERE went AND writes) AS writes, count(*) FILTER (WHERE went AND has_secret) AS calls_with_secrets,
-                     coalesce(array_agg(DISTINCT tool) FILTER (WHERE went AND tool IS NOT NULL), '{}') AS tools, min(at) AS first, max(at) AS last
+                     coalesce(array_agg(DISTINCT tool) FILTER (WHERE went AND tool IS NOT NULL), '{}') AS tools, min(at) AS first_call, max(at) AS last_call
                  FROM (SELECT chain, caller, min(tool) FILTER (WHERE access IS NOT NULL) AS tool, min(at) AS at,
                            bool_or(decision = 'allowed') AS went, bool_or(access = 'write') AS writes,
                            bool_or(strpos(body, '[REDACTED:') > 0) AS has_secret
                        FROM audit_records WHERE server = $1 AND decision IS NOT NULL AND at >= $2::timestamptz AND at < $3::timestamptz
                        GROUP BY chain, caller, call_id) calls JOIN audit_chains c ON c.id = calls.chain
-                 GROUP BY caller, profile ORDER BY calls DESC, caller LIMIT $4) r",
+                 GROUP BY caller, profile ORDER BY allowed DESC, caller LIMIT $4) r",
         );
         let callers: Vec<Exposed> = documents(&self.reading, callers).await?;
         let changes = within(

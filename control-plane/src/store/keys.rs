@@ -36,8 +36,8 @@ impl Wrapping {
         let read = |flag: &str, file: &Path| {
             Sealer::new(file, "picket.v1 keyring").with_context(|| format!("cannot use {flag} {}", file.display()))
         };
-        let previous = previous.map(|file| read("--previous-key-file", file)).transpose()?;
-        Ok(Self { sealer: read("--key-file", file)?, previous, name: file.display().to_string() })
+        let previous = previous.map(|file| read("--previous-wrapping-key-file", file)).transpose()?;
+        Ok(Self { sealer: read("--wrapping-key-file", file)?, previous, name: file.display().to_string() })
     }
 
     pub(super) async fn unwrap_keys(self, db: &mut PgConnection) -> anyhow::Result<(Authority, Sealer)> {
@@ -49,7 +49,7 @@ impl Wrapping {
             Some(sealed) => {
                 let keyring =
                     [&self.sealer].into_iter().chain(&self.previous).find_map(|it| it.open(PLACE, sealed.clone()));
-                let advice = "give --key-file the file that it was first started with, which every replica shares. Under Helm, restore the key's Secret";
+                let advice = "give --wrapping-key-file the file that it was first started with, which every replica shares. Under Helm, restore the key's Secret";
                 Authority::new(
                     id,
                     keyring.with_context(|| format!("the key in {} is not this database's; {advice}", self.name))?,
@@ -81,7 +81,7 @@ impl Store {
         }
         let wrong = || {
             Error::Internal(
-                "this replica's --key-file no longer opens the registry's keys; restart it with the one that does"
+                "this replica's --wrapping-key-file no longer opens the registry's keys; restart it with the one that does"
                     .into(),
             )
         };

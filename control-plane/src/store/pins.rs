@@ -36,13 +36,16 @@ pub(super) fn screen(all: Vec<SeenDefinition>) -> Result<Vec<Candidate>> {
     })
 }
 
-/// Screens one definition beside those that the server has pinned or held.
+/// Screens a review's definition in the catalog that the server now offers: one for each name, a held one before
+/// a pinned. A word that two definitions share counts as the server's subject, so none may be there twice.
 pub(super) async fn screen_one(db: impl PgExecutor<'_>, server: &str, definition: &str) -> Result<Vec<Finding>> {
-    let others = "SELECT definition FROM pins WHERE server = $1
-                  UNION ALL SELECT definition FROM reviews WHERE server = $1 AND status = 'open'";
-    let others: Vec<String> = query_scalar(others).bind(server).fetch_all(db).await?;
-    let all = others.iter().map(String::as_str).chain([definition]);
-    Ok(tokio::task::block_in_place(|| screening::of_server(all).findings(definition)))
+    let catalog = "SELECT DISTINCT ON (kind, name) definition FROM (
+                       SELECT kind, name, definition, 0 AS id FROM pins WHERE server = $1
+                       UNION ALL SELECT kind, name, definition, id FROM reviews
+                       WHERE server = $1 AND proposed_by IS NULL AND (status = 'open' OR definition = $2)) known
+                   ORDER BY kind, name, definition = $2 DESC, id DESC";
+    let catalog: Vec<String> = query_scalar(catalog).bind(server).bind(definition).fetch_all(db).await?;
+    Ok(tokio::task::block_in_place(|| screening::of_server(catalog.iter().map(String::as_str)).findings(definition)))
 }
 
 impl Candidate {

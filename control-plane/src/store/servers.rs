@@ -120,6 +120,7 @@ impl Store {
                 _ => Health::Degraded,
             },
             faults,
+            state: row.spec.state(row.approved_entry.as_ref(), disconnect.is_some(), row.lapses, Time::now()),
             standing: row.spec.standing(row.approved_entry.as_ref()),
             name: row.name,
             publisher: row.spec.publisher.to_string(),

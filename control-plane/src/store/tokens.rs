@@ -1,6 +1,7 @@
 //! The tokens of sidecars and callers. Each kind has its own table, so none works in another's place.
 
 use picket_proto::names::ProfileName;
+use picket_proto::time::Seconds;
 use picket_proto::token::{self, JoinToken, Secret};
 use serde_json::json;
 use sqlx::query;
@@ -10,7 +11,7 @@ use super::{Store, documents, log, resources};
 use crate::actor::Actor;
 use crate::api::{CallerToken, CallerTraits, CallerView, Page, Paging, Revision, Token};
 use crate::error::{Error, Result};
-use crate::registry::{Kind, Seconds};
+use crate::registry::Kind;
 
 pub(super) fn is_name(name: &str) -> bool {
     (1..=128).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte))
@@ -23,11 +24,10 @@ impl Store {
         let secret = Secret::generate("join");
         query(
             "WITH expired AS (DELETE FROM join_tokens WHERE expires_at < now())
-             INSERT INTO join_tokens VALUES ($1, $2, $3, now() + make_interval(secs => $4))",
+             INSERT INTO join_tokens VALUES ($1, $2, now() + make_interval(secs => $3))",
         )
         .bind(secret.digest())
         .bind(profile)
-        .bind(&actor.name)
         .bind(f64::from(lifetime.0))
         .execute(change.db())
         .await?;

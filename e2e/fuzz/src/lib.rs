@@ -82,7 +82,7 @@ pub fn message(bytes: &[u8]) {
             bridge::result_for_client(body, Edits::NONE, None, "resources/read", revision),
             bridge::error_for_client(body, Edits::NONE, revision),
         ] {
-            Message::parse(reply.to_message("1").into_bytes()).unwrap();
+            Message::parse(reply.into_message("1").into_bytes()).unwrap();
         }
     }
 }

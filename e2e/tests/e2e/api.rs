@@ -50,9 +50,9 @@ const ROLES: &str = "
     POST /v1/sign-in *
     POST /v1/sign-out vsrdg
     POST /v1/settings -
-    GET /v1/tokens -
-    POST /v1/tokens -
-    POST /v1/tokens/{id}/revoke -";
+    GET /v1/operator-tokens -
+    POST /v1/operator-tokens -
+    POST /v1/operator-tokens/{id}/revoke -";
 
 #[test]
 fn every_route_admits_exactly_its_roles() {

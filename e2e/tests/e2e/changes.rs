@@ -97,7 +97,7 @@ fn an_export_applies_unchanged_a_dry_run_changes_nothing_and_a_stale_edit_confli
         )
         .approved();
     assert_lacks!(picket.cli("export"), "\u{1b}", "\u{202e}");
-    picket.cli("export --out files");
+    picket.cli("export --out-dir files");
     let effects =
         |words: &str| picket.rows(words).iter().map(|it| it["effect"].as_str().unwrap().to_owned()).collect::<Vec<_>>();
     assert_eq!(effects("apply -f files"), ["unchanged"; 4]);

@@ -43,7 +43,7 @@ fn a_tool_is_warned_of_from_its_notice_and_refused_from_its_sunset_while_its_nex
     picket.audit("--defence deprecation", 2);
     let callers = picket.rows("deprecation list")[0]["callers"].clone();
     let laggard = callers.as_array().unwrap().iter().find(|it| it["caller"] == "laggard").unwrap();
-    assert_eq!([&laggard["calls"], &laggard["refused"]], [2, 1]);
+    assert_eq!([&laggard["calls"], &laggard["after_sunset"]], [2, 1]);
 
     picket.apply(|registry| registry);
     call(&clients[0]).refused_by("deprecation");
@@ -71,4 +71,14 @@ fn another_running_version_opens_a_review_and_holds_the_server_if_its_entry_says
     assert_eq!(server.calls().len(), 1);
     picket.cli(&format!("review approve {id}"));
     client.call("s__echo", json!({})).result();
+}
+
+#[test]
+fn a_request_that_leaves_the_window_out_lifts_nothing() {
+    let picket = Registry::default().untrusted("s", &Fixture::http(STATELESS)).approved();
+    picket.cli("server deprecate s --sunset 2020-01-01");
+    let body = json!({"reason": "a slip"});
+    let answer = picket.administrator().request(reqwest::Method::POST, "/v1/servers/s/deprecate", Some(&body));
+    assert_has!(answer.last().unwrap(), "missing field `window`");
+    picket.client(STATELESS).call("s__echo", json!({})).refused_by("deprecation");
 }

@@ -34,7 +34,7 @@ fn a_report_says_who_called_what_came_back_what_they_wrote_next_and_what_is_miss
     let [report] = picket.rows("incident report vendor --since 1h").try_into().unwrap();
     let [caller] = report["callers"].as_array().unwrap().clone().try_into().unwrap();
     assert_eq!(
-        [&caller["caller"], &caller["calls"], &caller["refused"], &caller["tools"]],
+        [&caller["caller"], &caller["allowed"], &caller["refused"], &caller["tools"]],
         [&json!("@ana"), &json!(1), &json!(1), &json!(["look"])]
     );
     assert_has!(report["calls"][0], "a;=1+1", "MARKER", "redaction: ", r#""result_bytes":"#);
@@ -75,7 +75,7 @@ fn a_drill_times_the_fleet_lets_its_canary_back_and_counts_in_the_posture() {
     assert_eq!(score(), "fail");
     // A loaded machine may miss the target, which is no fault of the drill's.
     until("a drill passes", || picket.run("incident drill --server canary").ok);
-    assert_has!(picket.rows("incident drills")[0], r#""callers":["agent"]"#, r#""sidecars":1"#);
+    assert_has!(picket.rows("incident history")[0], r#""callers":["agent"]"#, r#""sidecars":1"#);
     assert_eq!(score(), "pass");
     client.call("canary__echo", json!({})).result();
 

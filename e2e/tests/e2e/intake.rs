@@ -32,7 +32,7 @@ fn an_approval_on_exceptions_needs_a_second_person_and_ends_with_them_by_the_sid
     let (server, hook) = (Fixture::http(STATELESS), Hook::start());
     let picket = Registry::default().strict().env("PICKET_WEBHOOK_URL", &hook.url).untrusted("s", &server).up();
     let (rita, client) = (picket.operator("rita", "reviewer"), picket.client(STATELESS));
-    assert_has!(rita.run("server approve s --yes").failure(), "open: publisher, audience, reach, version, response");
+    assert_has!(rita.run("server approve s --yes").failure(), "open: publisher, audience, reach, version, on-call");
     assert_has!(
         picket.run(&format!("server except s reach --until {} --reason mine", tomorrow())).failure(),
         "somebody else"
@@ -189,4 +189,18 @@ fn the_reader_runs_an_unapproved_command_only_for_a_reviewer_who_did_not_submit_
     assert!(!marker.exists());
     picket.operator("rita", "reviewer").run(words).failure();
     assert!(marker.exists());
+}
+
+#[test]
+fn a_remote_server_is_asked_who_else_calls_it() {
+    let server = Fixture::http(STATELESS);
+    let mut picket = Registry::default().untrusted("s", &server).up();
+    let reach = |picket: &Picket| {
+        let report = picket.rows("server review s").pop().unwrap();
+        report["answers"].as_array().unwrap().iter().find(|answer| answer["check"] == "reach").unwrap().clone()
+    };
+    assert_has!(reach(&picket), "intake.calledBy");
+    picket.apply(|all| all.entry("s", merged(server.spec(), json!({"intake": {"calledBy": ["the build farm"]}}))));
+    assert_has!(reach(&picket), "the build farm");
+    assert_lacks!(reach(&picket), "intake.calledBy");
 }

@@ -11,7 +11,7 @@ use crate::*;
 fn a_stopping_sidecar_waits_for_a_control_plane_that_is_away_only_if_it_is_to_drain() {
     let server = Fixture::http(STATELESS);
     let picket = Registry::default().untrusted("s", &server).approved();
-    let mut sidecars = [picket.sidecar("plain", "", &[]), picket.sidecar("pod", "", &["--drain", "55"])];
+    let mut sidecars = [picket.sidecar("plain", "", &[]), picket.sidecar("pod", "", &["--drain", "55s"])];
     picket.kill_control_plane();
     for (sidecar, name) in sidecars.iter().zip(["plain", "pod"]) {
         sidecar.client(STATELESS).call("s__echo", json!({"from": name})).result();

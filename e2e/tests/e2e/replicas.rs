@@ -53,7 +53,7 @@ fn keys_are_encrypted_in_postgres_and_a_wrong_key_stops_a_replica() {
             "127.0.0.1:0",
             "--grpc",
             "127.0.0.1:0",
-            "--key-file",
+            "--wrapping-key-file",
             "other.key",
         ]);
         Ran::of(command.env("PICKET_DATABASE_URL", picket.read("home/database.url"))).failure()
@@ -65,7 +65,7 @@ fn keys_are_encrypted_in_postgres_and_a_wrong_key_stops_a_replica() {
     picket.write("old.key", format!("\u{feff}{old}\r\n"));
     picket.write("home/wrapping.key", "another made-up key, long enough to do");
     picket.kill_control_plane();
-    let _serving = picket.serve(&["--previous-key-file", "old.key"]);
+    let _serving = picket.serve(&["--previous-wrapping-key-file", "old.key"]);
     assert_has!(serve(&old), "is not this database's");
     until("the sidecar is back", || {
         picket.psql("SELECT count(*) FROM sidecars s JOIN replicas r ON r.id = replica WHERE beat > 0 AND r.seen_at = (SELECT max(seen_at) FROM replicas)").success() == "1\n"

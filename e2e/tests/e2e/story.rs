@@ -34,7 +34,7 @@ fn a_server_is_imported_taken_through_strict_intake_changed_deprecated_and_refus
     assert_has!(
         rita.cli("server review time --yes"),
         "get_current_time",
-        "Open: publisher, version, response, package, scan, sandbox."
+        "Open: publisher, version, on-call, package, scan, sandbox."
     );
     assert_has!(rita.run("server approve time --yes").failure(), "These checks are open");
 

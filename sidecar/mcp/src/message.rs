@@ -73,13 +73,16 @@ pub enum Reply {
 }
 
 impl Reply {
-    /// The whole response. `id` is JSON text.
-    pub fn to_message(&self, id: &str) -> String {
-        let (member, body) = match self {
+    /// The whole response, in the body's own buffer. `id` is JSON text.
+    pub fn into_message(self, id: &str) -> String {
+        let (member, mut body) = match self {
             Self::Result(body) => (",\"result\":", body),
             Self::Error { body, .. } => (",\"error\":", body),
         };
-        [r#"{"jsonrpc":"2.0","id":"#, id, member, body, "}"].concat()
+        let head = [r#"{"jsonrpc":"2.0","id":"#, id, member].concat();
+        body.reserve_exact(head.len() + 1);
+        body.insert_str(0, &head);
+        body + "}"
     }
 }
 
@@ -125,7 +128,7 @@ impl From<JsonError> for Malformed {
 
 impl Malformed {
     pub fn to_message(&self) -> String {
-        Reply::from(self.error.clone()).to_message(self.id.as_deref().unwrap_or("null"))
+        Reply::from(self.error.clone()).into_message(self.id.as_deref().unwrap_or("null"))
     }
 }
 

@@ -8,7 +8,10 @@ const LINE_OVERHEAD: usize = 16;
 
 /// One JSON message as an event.
 pub fn frame(message: String) -> String {
-    ["event: message\ndata: ", &one_line(message), "\n\n"].concat()
+    let (head, mut message) = ("event: message\ndata: ", one_line(message));
+    message.reserve_exact(head.len() + 2);
+    message.insert_str(0, head);
+    message + "\n\n"
 }
 
 #[derive(Debug, Default, Clone, PartialEq, Eq)]

@@ -30,18 +30,12 @@ fn base64(run: &str) -> Option<Vec<u8>> {
 
 fn hex(run: &str) -> Option<Vec<u8>> {
     let digits = run.trim_start_matches("0x").replace("\\x", "").replace("\\u00", "");
-    digits.as_bytes().chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect()
+    // A stray last digit hides nothing before it.
+    hex::decode(digits.get(..digits.len() & !1)?).ok()
 }
 
 fn percent(run: &str) -> Option<Vec<u8>> {
-    let (head, rest) = run.split_once('%')?;
-    let mut out = head.as_bytes().to_vec();
-    for piece in rest.split('%') {
-        let (digits, tail) = piece.split_at_checked(2)?;
-        out.push(u8::from_str_radix(digits, 16).ok()?);
-        out.extend(tail.bytes());
-    }
-    Some(out)
+    run.contains('%').then(|| percent_encoding::percent_decode_str(run).collect())
 }
 
 fn entities(run: &str) -> Option<Vec<u8>> {

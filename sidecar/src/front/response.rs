@@ -54,7 +54,7 @@ pub fn json(status: StatusCode, message: impl Into<Bytes>) -> Response {
 
 /// `id` is JSON text.
 pub fn error(status: StatusCode, id: &str, error: RpcError) -> Response {
-    json(status, Reply::from(error).to_message(id))
+    json(status, Reply::from(error).into_message(id))
 }
 
 pub fn too_many_connections() -> Response {

@@ -74,7 +74,7 @@ impl Pipe {
             let refusal = match super::parse(&self.gateway, &self.caller, bytes) {
                 Ok(message) => {
                     let id = message.raw_id().to_owned();
-                    self.take(message).err().map(|error| Reply::from(error).to_message(&id))
+                    self.take(message).err().map(|error| Reply::from(error).into_message(&id))
                 }
                 Err(bad) => Some(bad.to_message()),
             };

@@ -20,6 +20,7 @@ use super::stop::{Stop, stopped};
 use super::watched::Operation;
 use super::{Peer, routing, sign_in};
 use crate::audit::Entry;
+use crate::limits;
 use crate::upstream::{Fault, Turn};
 
 pub enum Subject<'a> {
@@ -89,7 +90,9 @@ impl Answered {
         let own_meta = self.warning.map(|warning| {
             warn(&warning, body.get("content").filter(|_| target.method == "tools/call"), &mut self.edits)
         });
-        bridge::result_for_client(body, &self.edits, own_meta, &target.method, revision)
+        limits::by_size(self.message.size(), || {
+            bridge::result_for_client(body, &self.edits, own_meta, &target.method, revision)
+        })
     }
 }
 

@@ -9,6 +9,7 @@
 //!                                                                 └─▶ Passage (every text and answer)
 //! ```
 
+mod callers;
 mod client;
 mod cut;
 mod decide;
@@ -17,9 +18,11 @@ mod dispatch;
 mod follow;
 mod forward;
 mod handles;
+mod held;
 mod lists;
 mod notices;
 mod passage;
+mod record;
 mod relay;
 mod resources;
 mod routing;
@@ -33,32 +36,31 @@ mod subscriptions;
 mod tasks;
 mod watched;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use picket_guard::catalog::{Catalog, Item, Usable};
-use picket_guard::redaction::Redactor;
 use picket_guard::{Cuts, Refusal, deprecation};
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::message::{RpcError, code};
 use picket_proto::account::ServiceAccount;
 use picket_proto::names::{Caller, Identity, ServerName};
 use picket_proto::policy::{Auth, Defence, Millis, Policy, ServerPolicy, Settings};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 pub use client::{CallerToken, Client, Visitor};
 pub use desk::Desk;
+pub use held::Held;
 pub use run::{Cancellations, Frame, Run};
 pub use session::Session;
 pub use watched::Watcher;
 
 use crate::Reach;
-use crate::audit::{Entry, Spool};
+use crate::audit::Spool;
 use crate::clock::Moment;
 use crate::limits::{self, Rate};
 use crate::memory::Memories;
@@ -85,7 +87,7 @@ pub struct Gateway {
     memories: Memories,
     meters: Mutex<picket_guard::quotas::Meters>,
     pub desk: Desk,
-    callers: Mutex<HashMap<Caller, Arc<CallerState>>>,
+    callers: callers::Callers,
     held_bytes: Arc<Semaphore>,
     unasked: Rate,
     in_flight: TaskTracker,
@@ -94,15 +96,6 @@ pub struct Gateway {
     cursors: Handles<resources::Cursor>,
     tasks: Handles<tasks::Owned>,
 }
-
-struct CallerState {
-    open_calls: Arc<Semaphore>,
-    /// Which server first gave each web address, since those are passed on unmarked.
-    web_links: Mutex<HashMap<String, ServerName>>,
-}
-
-/// A share of [`limits::HELD_BYTES`].
-pub struct Held(OwnedSemaphorePermit);
 
 fn busy(what: impl std::fmt::Display) -> RpcError {
     RpcError::new(code::BUSY, format!("Picket has reached its limit of {what}; try again shortly"))
@@ -139,7 +132,7 @@ impl Gateway {
             memories,
             meters: Mutex::default(),
             desk: Desk::default(),
-            callers: Mutex::default(),
+            callers: callers::Callers::default(),
             held_bytes: Arc::new(Semaphore::new(limits::HELD_BYTES)),
             unasked: Rate::default(),
             in_flight: TaskTracker::new(),
@@ -258,69 +251,9 @@ impl Gateway {
         &self.shared.reports
     }
 
-    fn caller(&self, caller: &Caller) -> Arc<CallerState> {
-        let open_calls = || Arc::new(Semaphore::new(limits::OPEN_CALLS_PER_CALLER));
-        let fresh = || Arc::new(CallerState { open_calls: open_calls(), web_links: Mutex::default() });
-        self.callers.lock().entry(caller.clone()).or_insert_with(fresh).clone()
-    }
-
-    pub fn hold(&self, bytes: usize) -> Result<Held, RpcError> {
-        let permit =
-            u32::try_from(bytes).ok().and_then(|bytes| self.held_bytes.clone().try_acquire_many_owned(bytes).ok());
-        permit
-            .map(Held)
-            .ok_or_else(|| busy(format_args!("{} MiB of open requests and unread results", limits::HELD_BYTES >> 20)))
-    }
-
-    /// Room for a reply until its client has read it. The smallest fit in a socket's buffer, and need none.
-    fn hold_reply(&self, bytes: usize) -> Result<Option<Held>, RpcError> {
-        (bytes > limits::BYTES_PER_CALL).then(|| self.hold(bytes)).transpose()
-    }
-
-    /// Makes `held` cover at least `bytes`.
-    pub fn hold_more(&self, held: &mut Held, bytes: usize) -> Result<(), RpcError> {
-        if bytes > held.0.num_permits() {
-            held.0.merge(self.hold(bytes - held.0.num_permits())?.0);
-        }
-        Ok(())
-    }
-
-    fn entry(&self, caller: &Caller, method: &str) -> Entry<'_> {
-        let is_plain = method.len() <= 64 && method.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'/');
-        let method = if is_plain { method.to_owned() } else { self.label(method) };
-        Entry::new(&self.spool, self.rules.load().as_ref().map(|rules| &*rules.policy), caller, method)
-    }
-
-    fn label(&self, text: &str) -> String {
-        self.redacting(None, |redactor| picket_guard::audit::label(redactor, text))
-    }
-
-    /// Runs `work` with what the policy in force knows to redact, and this server's credentials.
-    fn redacting<T>(&self, server: Option<&ServerName>, work: impl FnOnce(&Redactor<'_>) -> T) -> T {
-        let rules = self.rules.load();
-        let pool =
-            rules.as_ref().zip(server).and_then(|(rules, server)| rules.slot(server.as_str())?.pool.as_ref().ok());
-        let extras = rules.as_ref().and_then(|rules| rules.prepared.extras.as_ref().ok());
-        work(&Redactor {
-            keys: &self.memories.keys,
-            extras,
-            credentials: pool.map(|pool| pool.credentials()).as_deref().unwrap_or_default(),
-        })
-    }
-
     fn charge(&self, settings: &Settings, who: &Identity, is_going: bool) -> Result<(), Refusal> {
         let sidecars = self.term.load().as_ref().map_or(1, |term| term.sidecars);
         self.meters.lock().charge(settings, sidecars, who, crate::clock::uptime(), is_going)
-    }
-
-    /// Records a request that was turned away before it reached a handler. Anyone can cause these,
-    /// so past a rate they go unrecorded rather than fill the spool.
-    pub fn record_turned_away(&self, caller: Option<&Caller>, method: &str, defence: Defence, reason: &str) {
-        self.watcher.iter().for_each(|watcher| watcher.refused(defence, None));
-        if self.unasked.allows(limits::UNASKED_PER_SECOND) {
-            let caller = caller.cloned().unwrap_or_else(|| Caller::new("(unknown)"));
-            _ = self.entry(&caller, method).refuse(&Refusal::new(defence, self.label(reason)));
-        }
     }
 
     async fn keep_house(self: Arc<Self>) {
@@ -332,6 +265,7 @@ impl Gateway {
                 self.sessions.expire();
                 self.cursors.expire();
                 self.tasks.expire();
+                self.callers.expire();
                 self.rules
                     .load()
                     .iter()

@@ -236,6 +236,6 @@ impl<'a> Passage<'a> {
             }
             Err(_) => RpcError::new(code::METHOD_NOT_FOUND, "the client has not offered this").into(),
         };
-        Some(reply.to_message(request.raw_id()))
+        Some(reply.into_message(request.raw_id()))
     }
 }

@@ -45,7 +45,7 @@ async fn server_of_uri(peer: &Peer, text: &str) -> Option<(ServerName, String)> 
     if let Some((server, own)) = uri::unqualify(text) {
         return Some((rules.slot(server)?.server.name.clone(), own));
     }
-    if let Some(server) = peer.gateway.caller(&peer.client.caller).web_links.lock().get(&digest(text)) {
+    if let Some(server) = peer.gateway.callers.of(&peer.client.caller).web_links.lock().get(&digest(text)) {
         return Some((server.clone(), text.to_owned()));
     }
     // An unmarked URI, taken from some text, is followed only if one server alone could mean it.
@@ -114,7 +114,7 @@ pub fn mark_uris(peer: &Peer, server: &ServerName, body: Value<'_>, asked: Optio
 
 /// Whether this server was the first to give the caller this web address.
 fn claims(peer: &Peer, server: &ServerName, text: &str) -> bool {
-    let caller = peer.gateway.caller(&peer.client.caller);
+    let caller = peer.gateway.callers.of(&peer.client.caller);
     let mut links = caller.web_links.lock();
     if links.len() >= limits::HANDLES_PER_CALLER {
         links.clear();

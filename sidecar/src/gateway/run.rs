@@ -16,14 +16,6 @@ use super::client::{Answer, Out, Question};
 use super::{Client, Gateway, Held, Peer, Session, dispatch, notices, tasks};
 use crate::limits;
 
-impl Gateway {
-    /// A reply with its room, or the error that there is none.
-    pub(super) fn keep_reply(&self, reply: Reply) -> (Reply, Option<Held>) {
-        let (Reply::Result(body) | Reply::Error { body, .. }) = &reply;
-        self.hold_reply(body.len()).map_or_else(|busy| (busy.into(), None), |held| (reply, held))
-    }
-}
-
 pub enum Step {
     Out(Out),
     Done(Reply),
@@ -47,7 +39,7 @@ impl Work {
     where
         F: Future<Output = Reply> + Send + 'static,
     {
-        let open = gateway.caller(&client.caller).open_calls.clone().try_acquire_owned();
+        let open = gateway.callers.of(&client.caller).open_calls.clone().try_acquire_owned();
         let open =
             open.map_err(|_| super::busy(format_args!("{} open calls for one caller", limits::OPEN_CALLS_PER_CALLER)))?;
         let (sender, out) = mpsc::channel(8);
@@ -237,7 +229,8 @@ impl Run {
         let Some(request) = &self.request else { return };
         let (reply, held) = self.gateway.keep_reply(reply);
         let error_code = if let Reply::Error { code, .. } = reply { Some(code) } else { None };
-        self.ready.push_back(Frame::Last { message: reply.to_message(request.raw_id()), error_code, held });
+        let message = limits::by_size(held.as_ref().map_or(0, Held::bytes), || reply.into_message(request.raw_id()));
+        self.ready.push_back(Frame::Last { message, error_code, held });
     }
 
     fn pass_on(&mut self, out: Out) {

@@ -16,8 +16,13 @@ fn ledger() -> Ledger {
 
 fn update(key: &SigningKey, profile: &str, number: u64, disconnects: &[u8], reconnects: &[u8]) -> Update {
     let profile: ProfileName = profile.parse().unwrap();
-    let disconnect =
-        |id: &u8| Disconnect { id: id.to_string(), target: Target::Canary, reason: "r".into(), by: "b".into(), at: 0 };
+    let disconnect = |id: &u8| Disconnect {
+        id: id.to_string(),
+        target: Target::Canary,
+        reason: "r".into(),
+        by: "b".into(),
+        at: Default::default(),
+    };
     let policy = Manifest {
         profile: profile.clone(),
         number,
@@ -38,7 +43,7 @@ fn update(key: &SigningKey, profile: &str, number: u64, disconnects: &[u8], reco
         })),
         reconnects: reconnects
             .iter()
-            .map(|id| key.sign(&Reconnect { disconnect: id.to_string(), by: "b".into(), at: 0 }))
+            .map(|id| key.sign(&Reconnect { disconnect: id.to_string(), by: "b".into(), at: Default::default() }))
             .collect(),
         ..Update::default()
     }

@@ -65,7 +65,7 @@ impl Keeper {
             join_token: options.join_token_file.clone(),
             pod: options.pod.clone(),
         };
-        let drain = options.drain.map(|seconds| Duration::from_secs(seconds.into()));
+        let drain = options.drain.map(Duration::from);
         Ok(Self {
             dir: options.state_dir.clone(),
             route: Route::new(&options.control_plane)?,

@@ -50,8 +50,7 @@ impl Parts {
             let (mut live, mut parts): (HashSet<_>, _) = (live.collect(), self.read()?);
             parts.retain(|part| live.remove(token::digest(part).as_str()));
             let text = parts.join("\n");
-            files::replace(&self.path, text.as_bytes())
-                .with_context(|| format!("cannot write {}", self.path.display()))?;
+            files::write(&self.path, &text)?;
             self.room = Some(text.len() + SLACK);
         }
         Ok(())

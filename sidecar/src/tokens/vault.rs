@@ -49,8 +49,7 @@ impl Vault {
     pub fn open(dir: &Path, key_file: Option<&Path>) -> anyhow::Result<Self> {
         let own = dir.join("tokens.key");
         if key_file.is_none() && !own.exists() {
-            files::replace(&own, Secret::generate("key").expose().as_bytes())
-                .with_context(|| format!("cannot write {}", own.display()))?;
+            files::write(&own, Secret::generate("key").expose())?;
         }
         let path = key_file.unwrap_or(&own);
         let key = Sealer::new(path, "picket.v1 tokens").with_context(|| format!("cannot use {}", path.display()))?;
@@ -68,7 +67,7 @@ impl Vault {
         let write = || {
             let Some(value) = value else { return files::remove(&path) };
             files::private_dir(path.parent().unwrap_or(&self.dir))?;
-            Ok(files::replace(&path, &self.key.seal(&slot.place(), value)?).map(drop)?)
+            files::write(&path, self.key.seal(&slot.place(), value)?)
         };
         if let Err(error) = write() {
             tracing::warn!("cannot keep a token in {}: {error:#}", self.dir.display());

@@ -1,6 +1,5 @@
 //! All the links to one server: one for each caller, unless the server keeps no state.
 
-use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -10,7 +9,6 @@ use picket_guard::catalog::Catalog;
 use picket_guard::{Refusal, requests};
 use picket_mcp::capabilities::Capabilities;
 use picket_mcp::message::Message;
-use picket_proto::grpc::{Held, Report};
 use picket_proto::names::{Caller, ServerName};
 use picket_proto::policy::{Defence, Destination, Entry, Flow, ServerPolicy, Settings};
 use tokio::sync::{mpsc, watch};
@@ -21,6 +19,7 @@ use tokio_util::task::TaskTracker;
 use super::connection::Dial;
 use super::link::{Link, State};
 use super::listing::Listing;
+use super::report::{self, Reports};
 use super::wire::Announced;
 use super::{Connection, Fault, Lane, Reach, Up, Wire};
 use crate::gateway::Visitor;
@@ -30,9 +29,6 @@ use crate::{clock, limits};
 
 /// Whom the sidecar reads a server as before any caller has come. No caller's name has a space in this place.
 pub(super) const OWN_CALLER: &str = "(picket sidecar)";
-
-/// How each server looks from here, for the control plane.
-pub type Reports = watch::Sender<HashMap<ServerName, Arc<Report>>>;
 
 /// A message that a server sent outside any call.
 pub struct Stray {
@@ -333,57 +329,17 @@ impl Pool {
         self.report();
     }
 
-    /// The server counts as up if any link is. What any link holds is reported.
     fn report(&self) {
         self.shared.changes.send_replace(());
         let states: Vec<State> = self.links().iter().map(|link| link.state.borrow().clone()).collect();
-        let ups: Vec<_> =
-            states.iter().filter_map(|state| if let State::Up(up) = state { Some(up) } else { None }).collect();
-        let fault = states.iter().find_map(|state| if let State::Down(fault, _) = state { Some(fault) } else { None });
-        if self.closed.is_cancelled() || ups.is_empty() && fault.is_none() {
-            return;
+        if !self.closed.is_cancelled() {
+            report::publish(&self.shared.reports, &self.name, &self.entry, &states);
         }
-        let held: std::collections::BTreeMap<_, _> =
-            ups.iter().flat_map(|up| &up.catalog.held).map(|held| (&held.fingerprint, held)).collect();
-        let mut room = limits::DEFINITION_BYTES_PER_SERVER;
-        let held =
-            held.into_values().take_while(|held| room.checked_sub(held.text.len()).map(|left| room = left).is_some());
-        let report = Report {
-            server: self.name.to_string(),
-            entry_fingerprint: self.entry.fingerprint().to_string(),
-            fault: fault.filter(|_| ups.is_empty()).map(Fault::to_string).unwrap_or_default(),
-            held: held.map(|held| Held { kind: held.kind.to_string(), definition: held.text.to_string() }).collect(),
-            warning: ups.iter().find_map(|up| up.listing.warnings.first().cloned()).unwrap_or_default(),
-        };
-        self.shared.reports.send_if_modified(|reports| {
-            let is_news = reports.get(&self.name).is_none_or(|last| **last != report);
-            if is_news {
-                log(&report);
-                reports.insert(self.name.clone(), Arc::new(report));
-            }
-            is_news
-        });
     }
 }
 
 fn is_same<T: PartialEq>(one: &Arc<T>, other: &Arc<T>) -> bool {
     Arc::ptr_eq(one, other) || one == other
-}
-
-fn log(report: &Report) {
-    let Report { server, fault, held, warning, .. } = report;
-    if !fault.is_empty() {
-        tracing::warn!("server {server} is unavailable: {fault}");
-    }
-    if !warning.is_empty() {
-        tracing::warn!("server {server}: {warning}");
-    }
-    if !held.is_empty() {
-        tracing::warn!(
-            "server {server} has {} new or changed definitions, which are held; see `picket review list`",
-            held.len()
-        );
-    }
 }
 
 /// Held only by the pool and by its own task.

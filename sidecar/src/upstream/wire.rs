@@ -131,7 +131,7 @@ impl Wire {
     /// Answers a server's request with an error. Anything else is dropped.
     pub fn decline(self: &Arc<Self>, message: &Message, why: &str) {
         if message.shape() == Shape::Request {
-            self.send_later(Reply::from(RpcError::new(code::REFUSED, why)).to_message(message.raw_id()));
+            self.send_later(Reply::from(RpcError::new(code::REFUSED, why)).into_message(message.raw_id()));
         }
     }
 
@@ -153,7 +153,7 @@ impl Wire {
                     _ = self.updates.send(Arc::new(message.clone()));
                 }
             }
-            ("ping", Shape::Request) => self.send_later(Reply::Result("{}".into()).to_message(message.raw_id())),
+            ("ping", Shape::Request) => self.send_later(Reply::Result("{}".into()).into_message(message.raw_id())),
             _ => return Some(message),
         }
         None

@@ -1,13 +1,11 @@
 use picket_proto::audit::Verdict;
 use picket_proto::names::Identity;
 use picket_proto::policy::{Access, Defence};
-use picket_proto::time::Time;
+use picket_proto::time::{Seconds, Time};
 use picket_proto::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-
-use crate::registry::Seconds;
 
 /// For a flag: a time, or how long ago.
 pub fn time_or_ago(text: &str) -> Result<Time, String> {

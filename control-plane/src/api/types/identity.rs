@@ -1,10 +1,8 @@
-use picket_proto::time::Time;
+use picket_proto::time::{Seconds, Time};
 use picket_proto::token::Secret;
 use picket_proto::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::registry::Seconds;
 
 /// A JSON Web Key.
 #[derive(Debug, Serialize, JsonSchema)]

@@ -53,14 +53,13 @@ pub struct Incident {
 pub struct Exposed {
     pub caller: String,
     pub profile: String,
-    /// Those that were allowed.
-    pub calls: u64,
+    pub allowed: u64,
     pub refused: u64,
     pub writes: u64,
     pub calls_with_secrets: u64,
     pub tools: Vec<String>,
-    pub first: Time,
-    pub last: Time,
+    pub first_call: Time,
+    pub last_call: Time,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -100,7 +99,7 @@ pub struct Drill {
     /// Those that held a lease.
     pub sidecars: u32,
     /// Until 99% of them had acknowledged; none if that took more than ten seconds.
-    pub most_ms: Option<u32>,
+    pub p99_ms: Option<u32>,
     pub all_ms: Option<u32>,
     pub passed: bool,
     pub behind: u32,
@@ -111,6 +110,6 @@ pub struct Drill {
 }
 
 impl Drill {
-    pub const MOST_MS: u32 = 1000;
+    pub const P99_MS: u32 = 1000;
     pub const ALL_MS: u32 = 2000;
 }

@@ -1,12 +1,10 @@
 use std::collections::BTreeSet;
 
-use picket_proto::time::Time;
+use picket_proto::time::{Seconds, Time};
 use picket_proto::token::Secret;
 use picket_proto::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::registry::Seconds;
 
 words!(
     /// Every role but `reader` can view, and an administrator has them all. `break-glass` can only cut things off, and

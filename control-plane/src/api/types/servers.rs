@@ -31,6 +31,9 @@ pub struct Server {
     pub purpose: String,
     pub spec: ServerSpec,
     pub submitted_by: Vec<String>,
+    /// Whether it can be used, as `picket server list` shows it.
+    pub state: State,
+    /// Of its approval alone, whatever disconnects or sunsets stand.
     pub standing: Standing,
     pub entry: Entry,
     pub entry_fingerprint: Fingerprint,
@@ -49,12 +52,6 @@ pub struct Server {
     pub health: Health,
     /// What is wrong with it, for the first 20 sidecars that say so.
     pub faults: BTreeMap<String, String>,
-}
-
-impl Server {
-    pub fn state(&self) -> State {
-        self.spec.state(self.approved_entry.as_ref(), self.disconnect.is_some(), self.lapses, Time::now())
-    }
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -161,18 +158,22 @@ pub struct NewScan {
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["checks", "until"]))]
 pub struct NewException {
     pub checks: Vec<Check>,
-    /// None withdraws the exceptions.
+    /// Null withdraws the exceptions. It cannot be left out.
+    #[serde(deserialize_with = "Option::deserialize")]
     pub until: Option<Time>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["window"]))]
 pub struct Deprecate {
     /// None for the whole server.
     pub tool: Option<String>,
-    /// None lifts the deprecation.
+    /// Null lifts the deprecation. It cannot be left out.
+    #[serde(deserialize_with = "Option::deserialize")]
     pub window: Option<Window>,
 }
 
@@ -192,8 +193,7 @@ pub struct Usage {
     pub caller: String,
     pub profile: String,
     pub calls: u64,
-    /// How many of them came after the sunset.
-    pub refused: u64,
+    pub after_sunset: u64,
     pub last_call: Time,
 }
 

@@ -1,14 +1,13 @@
 //! Cuts a server off, and shows the fleet's acknowledgements as they come.
 
 use picket_proto::policy::{Disconnect, Target};
-use picket_proto::time::Time;
 
 use super::fleet;
 use super::kit::*;
 use crate::api::{Revision, Rollout, ServerQuery, SidecarQuery, WhichTool};
 
 pub fn cause(it: &Disconnect) -> Markup {
-    html! { "Disconnected by " (text(&it.by)) " at " (time(Time::from_millis(it.at))) ": " (text(&it.reason)) "." }
+    html! { "Disconnected by " (text(&it.by)) " at " (time(it.at)) ": " (text(&it.reason)) "." }
 }
 
 pub async fn start(visit: Arc<Visit>) -> Result<Reply> {
@@ -17,12 +16,12 @@ pub async fn start(visit: Arc<Visit>) -> Result<Reply> {
     let (page, servers) = (store.disconnects(&visit.paging()).await?, store.servers(&query, &first).await?);
     let off = |it: &Disconnect| {
         let what = html! { @match it.target.server() { Some(name) => a href={ "/console/incident/" (name) } { (text(&it.target)) }, None => (text(&it.target)) } };
-        [what, time(Time::from_millis(it.at)), text(&it.by), text(&it.reason)]
+        [what, time(it.at), text(&it.by), text(&it.reason)]
     };
     let found = servers.items.iter().map(|it| {
         [
             html! { a.name href={ "/console/incident/" (it.name) } { strong { (it.name) } } },
-            badge(it.state()),
+            badge(it.state),
             text(&it.publisher),
             brief(&it.purpose),
         ]

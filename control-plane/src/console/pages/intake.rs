@@ -55,7 +55,7 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
             @match &examination { Some(it) => (examination::show(&visit, &detail, it, &rejected)), None => (visit.typed(ACTIONS).map(|it| it.salvage()).unwrap_or_default()) }
         }
     };
-    let about = html! { (badge(detail.server.state())) " " (server(Some(&visit.name))) ", submitted by " (list(detail.submitters())) };
+    let about = html! { (badge(detail.server.state)) " " (server(Some(&visit.name))) ", submitted by " (list(detail.submitters())) };
     Page::new(format!("Intake of {}", visit.name), body).about(about).show()
 }
 

@@ -47,7 +47,7 @@ fn column<'a>(counts: impl Iterator<Item = (&'a str, u64)>) -> Vec<(&'a str, u64
 }
 
 fn picture(Radius { incident, writes }: &Radius) -> Markup {
-    let callers = column(incident.callers.iter().map(|it| (&*it.caller, it.calls)));
+    let callers = column(incident.callers.iter().map(|it| (&*it.caller, it.allowed)));
     let servers = column(writes.iter().map(|((_, server), count)| (&**server, *count)));
     if callers.is_empty() {
         return empty("No call reached it in this time. Try a longer one.");
@@ -90,7 +90,7 @@ fn show(visit: &Visit, radius: &Radius) -> Markup {
     let (callers, more) = paged(visit, &it.callers);
     let caller = |who: &Exposed| {
         let link = url("/console/audit", &[("caller", &who.caller), ("since", &since)]);
-        let [calls, writes, refused] = [who.calls, who.writes, who.refused].map(|count| text(number(count)));
+        let [calls, writes, refused] = [who.allowed, who.writes, who.refused].map(|count| text(number(count)));
         [
             html! { a href=(link) { (brief(&who.caller)) } },
             text(&who.profile),
@@ -98,7 +98,7 @@ fn show(visit: &Visit, radius: &Radius) -> Markup {
             writes,
             refused,
             brief(crate::export::joined(&who.tools)),
-            time(who.last),
+            time(who.last_call),
         ]
     };
     let missing =

@@ -129,7 +129,7 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
     };
     let (intake, is_waiting) = (
         format!("/console/servers/{name}/intake"),
-        matches!(it.state(), State::Unapproved | State::Changed | State::Lapsed),
+        matches!(it.state, State::Unapproved | State::Changed | State::Lapsed),
     );
     let body = html! {
         @if let Some(off) = &it.disconnect { p.notice.bad { (incident::cause(off)) " " a href={ "/console/incident/" (name) } { "Open the incident" } } }
@@ -150,7 +150,7 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
         input name="reason" aria-label="Reason" placeholder="Reason" required autocomplete="off" value=[visit.typed(&["disconnect"]).and_then(|it| it.get("reason"))];
         button.danger name="action" value="disconnect" { "Disconnect" }
     })) } };
-    Page::new(name, body).about(html! { (badge(it.state())) " " (text(&it.purpose)) }).controls(off).show()
+    Page::new(name, body).about(html! { (badge(it.state)) " " (text(&it.purpose)) }).controls(off).show()
 }
 
 pub use incident::act;

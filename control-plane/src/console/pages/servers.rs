@@ -23,7 +23,7 @@ fn row(it: &Server) -> [Markup; 8] {
     let reviews = url("/console/reviews", &[("server", it.name.as_str())]);
     [
         html! { strong { (server(Some(it.name.as_str()))) } small { (brief(&it.purpose)) } },
-        badge(it.state()),
+        badge(it.state),
         badge(it.health),
         html! { (text(&it.publisher)) " " (proof(it)) },
         text(it.spec.trust),

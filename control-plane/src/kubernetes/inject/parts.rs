@@ -60,7 +60,7 @@ pub fn sidecar(config: &Config, asked: &Asked, ca_digest: Option<&str>, grace: u
         "--secrets-dir=/run/picket/secrets".into(),
         "--listen=127.0.0.1:7410".into(),
         format!("--metrics-listen={}", SocketAddr::new(config.listen_address, PROBE_PORT)),
-        format!("--drain={}", grace.saturating_sub(STOPPING_SECONDS).clamp(1, 3600)),
+        format!("--drain={}s", grace.saturating_sub(STOPPING_SECONDS).clamp(1, 3600)),
     ];
     args.extend(asked.profile.iter().map(|profile| format!("--profile={profile}")));
     args.extend(asked.lock.then(|| "--proxy-listen=127.0.0.1:7409".into()));

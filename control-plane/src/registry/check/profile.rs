@@ -55,6 +55,9 @@ impl Checker<'_> {
 
     fn switches(&mut self, spec: &ProfileSpec) {
         let names = Defence::SWITCHED.map(Defence::as_str);
+        let both = spec.fencing.zip(spec.defences.get(Defence::Fencing.as_str()));
+        let agree = both.is_none_or(|(is_on, switch)| is_on == (*switch == Switch::On));
+        self.require(agree, &["spec", "fencing"], "contradicts `defences.fencing`; keep one of them");
         for (name, switch) in &spec.defences {
             let at = &["spec", "defences", name];
             self.require(

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use picket_proto::names::{ProfileName, ServerName};
 use picket_proto::probe::Probes;
-use picket_proto::time::Time;
+use picket_proto::time::{Seconds, Time};
 use picket_proto::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ pub use supply::Neighbour;
 pub use tools::{Novelty, Seen};
 
 use super::scan::Scan;
-use super::{Footprint, ProfileSpec, Seconds, ServerSpec};
+use super::{Footprint, ProfileSpec, ServerSpec};
 use crate::api::{Publisher, Signature};
 
 words!(Check {
@@ -26,11 +26,11 @@ words!(Check {
     Audience = "audience",
     Catalog = "catalog",
     Pins = "pins",
-    Prompt = "prompt",
+    Approvals = "approvals",
     Reach = "reach",
     Audit = "audit",
     Version = "version",
-    Response = "response",
+    OnCall = "on-call",
     Names = "names",
     Package = "package",
     Scan = "scan",
@@ -47,11 +47,11 @@ const CHECKS: [(Check, &str, Examine); 15] = [
     (Check::Audience, "Does it refuse another server's token?", questions::audience),
     (Check::Catalog, "Does it collide with the catalog?", questions::catalog),
     (Check::Pins, "Can it change unnoticed?", questions::pins),
-    (Check::Prompt, "What does its most destructive call show?", tools::prompt),
+    (Check::Approvals, "What does its most destructive call show?", tools::approvals),
     (Check::Reach, "Where is it reachable?", questions::reach),
     (Check::Audit, "Are its calls logged?", tools::audit),
     (Check::Version, "How does it change version?", questions::version),
-    (Check::Response, "What is the blast radius, and who responds?", questions::response),
+    (Check::OnCall, "What is the blast radius, and who responds?", questions::on_call),
     (Check::Names, "Could it be taken for another?", supply::names),
     (Check::Package, "Is its code pinned?", supply::package),
     (Check::Scan, "Are its dependencies scanned?", supply::scan),

@@ -194,7 +194,7 @@ pub fn version(Facts { spec, definitions, .. }: &Facts<'_>, out: &mut Evidence) 
     out.answer("Notice before a version ends", spec.intake.notice, "intake.notice");
 }
 
-pub fn response(Facts { spec, impacts, .. }: &Facts<'_>, out: &mut Evidence) {
+pub fn on_call(Facts { spec, impacts, .. }: &Facts<'_>, out: &mut Evidence) {
     let entry = spec.entry();
     out.note(format!("Profiles: {}", joined(impacts.iter().map(|it| &it.profile))));
     out.note(format!("Scopes: {}", joined(spec.scopes.iter().flat_map(|scopes| scopes.keys()))));

@@ -104,7 +104,7 @@ impl Facts<'_> {
     }
 }
 
-pub fn prompt(facts: &Facts<'_>, out: &mut Evidence) {
+pub fn approvals(facts: &Facts<'_>, out: &mut Evidence) {
     let tool = facts.most_destructive();
     let concern = approvals::needed(&Settings::default(), tool.map(|tool| tool.access)).err();
     let Some((tool, concern)) = tool.zip(concern) else {

@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 use picket_proto::names::{ProfileName, ServerName};
 use picket_proto::policy::{Defence, Entry, Standing};
 use picket_proto::probe::{AddressClass, Probes, Reaction};
-use picket_proto::time::Time;
+use picket_proto::time::{Seconds, Time};
 use picket_proto::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::proof::Proof;
 use super::scan::Scan;
-use super::{ProfileSpec, Seconds, ServerSpec};
+use super::{ProfileSpec, ServerSpec};
 
 words!(Owner { Server = "server", Identity = "identity", Host = "host", Gateway = "gateway" });
 words!(

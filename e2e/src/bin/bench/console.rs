@@ -7,7 +7,8 @@ use picket_e2e::{Client, Picket, RUNTIME, STATELESS, json, until};
 
 use crate::changes;
 use crate::fleet::Fleet;
-use crate::trail::{WRITERS, flood, median, seconds};
+use crate::rig::median;
+use crate::trail::{WRITERS, flood, seconds};
 
 const SIDECARS: usize = 10_000;
 const ROUNDS: usize = 21;

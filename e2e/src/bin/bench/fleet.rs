@@ -85,7 +85,7 @@ impl Fleet {
             times.sort_unstable();
             format!("{} ms ({})", times[DRILLS / 2], times[DRILLS - 1])
         };
-        format!("{} | {}", cell("most_ms"), cell("all_ms"))
+        format!("{} | {}", cell("p99_ms"), cell("all_ms"))
     }
 
     /// What one disconnect costs the replicas, Postgres and the sidecars, in seconds of CPU.

@@ -7,6 +7,7 @@ use picket_e2e::records::{DAY, Scribe, call, now};
 use picket_e2e::{Client, Fixture, Picket, RUNTIME, Registry, STATELESS, Value, json};
 
 use crate::fleet::Fleet;
+use crate::rig::median;
 
 pub const WRITERS: usize = 8;
 /// Two records each, which makes about the 512 KiB that a sidecar with a backlog sends.
@@ -59,11 +60,6 @@ pub fn flood(picket: &Picket, first: usize, time: impl Fn(usize) -> Option<i64> 
         writers.into_iter().map(|writer| writer.join().unwrap()).sum()
     });
     (records, started.elapsed().as_secs_f64())
-}
-
-pub fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
 }
 
 pub fn seconds(work: impl FnOnce()) -> f64 {

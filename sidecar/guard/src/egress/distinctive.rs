@@ -1,41 +1,36 @@
 //! Tells a value, which only one source could have given, from what anyone might write.
 
 use super::fields::name_words;
+use super::makeup::{ALPHANUMERIC, AT, COLON, DOT, Makeup, SPACE, is};
 use super::words::{is_common, is_public_site};
 
 pub const MIN_CHARS: usize = 6;
+/// Few real words are this long.
+const RANDOM_BYTES: usize = 16;
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+    text.split(|c| !is(c, ALPHANUMERIC)).filter(|word| !word.is_empty())
 }
 
 /// Whether finding this text in another call's arguments would mean that it was copied there.
 pub fn is_distinctive(text: &str) -> bool {
-    let (mut chars, mut digits, mut count) = (0, 0, 0);
-    let mut in_word = false;
-    for c in text.chars() {
-        let was_in_word = std::mem::replace(&mut in_word, c.is_alphanumeric());
-        count += usize::from(in_word && !was_in_word);
-        chars += usize::from(in_word);
-        digits += usize::from(c.is_ascii_digit());
-    }
+    let makeup @ Makeup { chars, digits, words: count, .. } = Makeup::of(text);
     if chars < MIN_CHARS {
         return text
             .parse::<std::net::Ipv4Addr>()
             .is_ok_and(|address| !address.is_loopback() && !address.is_unspecified());
     }
     // Most text has none of the marks that these shapes need.
-    let marks = text.bytes().filter(|byte| *byte < 64).fold(0_u64, |all, byte| all | 1 << byte);
-    let has = |mark: u8| marks & 1 << mark != 0;
-    if has(b':') && is_network_address(text) {
+    let has = |mark: u8| makeup.has(mark);
+    if has(COLON) && is_network_address(text) {
         return true;
     }
     let is_public = is_date_or_time(text)
-        || has(b'.')
+        || has(DOT)
             && (text.starts_with("127.0.0.")
                 || digits > 1 && count <= 7 && is_version(text)
-                || !has(b' ') && is_public_site(text))
-        || !has(b' ') && (is_region(text) || is_standard_name(text));
+                || !has(SPACE) && is_public_site(text))
+        || !has(SPACE) && (is_region(text) || is_standard_name(text));
     if is_public {
         return false;
     }
@@ -43,7 +38,7 @@ pub fn is_distinctive(text: &str) -> bool {
         let is_round = count == 1 && text.trim_end_matches('0').len() <= 2;
         return !is_round;
     }
-    if digits > 0 || text.contains('@') {
+    if digits > 0 || has(AT) {
         return count > 1 || !is_common(text);
     }
     if count == 1 {
@@ -100,9 +95,15 @@ pub fn is_network_address(text: &str) -> bool {
         || text.len() >= 8 && text.contains(|c: char| c.is_ascii_digit()) && text.parse::<std::net::Ipv6Addr>().is_ok()
 }
 
+/// A word as prose has them, which is never distinctive by itself.
+pub fn is_ordinary(word: &str) -> bool {
+    let rest = word.strip_prefix(|c: char| c.is_ascii_alphabetic());
+    word.len() < RANDOM_BYTES && rest.is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_lowercase()))
+}
+
 fn is_random(word: &str) -> bool {
     let humps = word.as_bytes().windows(2).filter(|pair| matches!(pair, [b'a'..=b'z', b'A'..=b'Z'])).count();
-    humps * 4 > word.len() + 2 || humps == 0 && word.len() >= 16
+    humps * 4 > word.len() + 2 || humps == 0 && word.len() >= RANDOM_BYTES
 }
 
 fn is_host(token: &str) -> bool {

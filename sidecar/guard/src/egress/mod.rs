@@ -5,6 +5,7 @@
 mod distinctive;
 mod encodings;
 mod fields;
+mod makeup;
 mod memory;
 mod values;
 mod words;

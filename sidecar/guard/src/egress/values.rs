@@ -4,9 +4,10 @@ use picket_mcp::json::{Kind, Value};
 use serde::{Deserialize, Serialize};
 
 use super::distinctive::{
-    MIN_CHARS, is_data_in_code, is_distinctive, is_name, is_network_address, is_source_code, is_standard_name,
-    names_somebody, words,
+    MIN_CHARS, is_data_in_code, is_distinctive, is_name, is_network_address, is_ordinary, is_source_code,
+    is_standard_name, names_somebody, words,
 };
+use super::makeup::{ALPHANUMERIC, IN_TOKEN, is};
 use super::memory::MAX_VALUES;
 use super::words::is_common;
 use crate::Keys;
@@ -24,8 +25,16 @@ pub struct Print(pub(super) u64, pub(super) u32, pub(super) u8);
 
 fn fold_into(text: &str, out: &mut Vec<u8>) {
     if text.is_ascii() {
-        out.reserve(text.len());
-        return out.extend(text.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase()));
+        // Every byte is written and only some are kept, which needs no branch.
+        let mut end = out.len();
+        out.resize(end + text.len(), 0);
+        let room = out.as_mut_slice();
+        for byte in text.bytes() {
+            // Digits have this bit already.
+            room.get_mut(end).into_iter().for_each(|slot| *slot = byte | 0x20);
+            end += usize::from(is(byte.into(), ALPHANUMERIC));
+        }
+        return out.truncate(end);
     }
     for c in text.chars().filter(|c| c.is_alphanumeric()) {
         let narrow = matches!(c, '！'..='～').then(|| char::from_u32(u32::from(c) - 0xfee0)).flatten().unwrap_or(c);
@@ -103,7 +112,7 @@ impl<'a> Collector<'a> {
             return self.value(json.root(), nesting + 1);
         }
         self.candidate(text);
-        if !text.bytes().all(|byte| in_token(byte.into())) && !is_standard_name(text) {
+        if !text.bytes().all(|byte| is(byte.into(), IN_TOKEN)) && !is_standard_name(text) {
             self.prose(text);
         }
     }
@@ -113,7 +122,7 @@ impl<'a> Collector<'a> {
         let (offset, in_code) =
             (|part: &str| part.as_ptr().addr() - text.as_ptr().addr(), text.contains('\n') && is_source_code(text));
         let mut previous: Option<&str> = None;
-        for token in text.split(|c| !in_token(c)).map(|token| token.trim_matches(|c: char| !c.is_alphanumeric())) {
+        for token in text.split(|c| !is(c, IN_TOKEN)).map(|token| token.trim_matches(|c| !is(c, ALPHANUMERIC))) {
             if token.is_empty() {
                 continue;
             }
@@ -121,11 +130,17 @@ impl<'a> Collector<'a> {
             let is_joined = || {
                 token.contains(|c: char| c.is_numeric() || matches!(c, '@' | '.' | '_')) || words(token).count() != 2
             };
-            if token.len() >= MIN_CHARS && if in_code { is_data_in_code(token) } else { is_joined() } {
+            if token.len() >= MIN_CHARS
+                && !is_ordinary(token)
+                && if in_code { is_data_in_code(token) } else { is_joined() }
+            {
                 self.candidate(token);
             }
-            if let Some(first) = previous.filter(|first| is_name(token, in_code) && is_name(first, in_code))
+            // A pair that is the whole text has been tried as that.
+            if let Some(first) = previous.filter(|first| first.len() + 1 + token.len() < text.len())
                 && offset(first) + first.len() + 1 == offset(token)
+                && is_name(token, in_code)
+                && is_name(first, in_code)
             {
                 self.candidate(text.get(offset(first)..offset(token) + token.len()).unwrap_or_default());
             }
@@ -214,12 +229,10 @@ impl<'a> Collector<'a> {
 
 impl Print {
     fn of(keys: &Keys, folded: &[u8]) -> Self {
-        Self(keys.hash(folded), folded.get(..LONG).map_or(0, |start| keys.hash(start) as u32), folded.len() as u8)
+        let whole = keys.hash(folded);
+        let start = folded.get(..LONG).map_or(0, |start| if folded.len() == LONG { whole } else { keys.hash(start) });
+        Self(whole, start as u32, folded.len() as u8)
     }
-}
-
-fn in_token(c: char) -> bool {
-    c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | '@' | '+')
 }
 
 /// Members that MCP itself puts in a message, and binary data, which has no values to find.

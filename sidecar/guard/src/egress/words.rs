@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use foldhash::fast::FixedState;
+
 const WORDS: &str = "\
     a able about above accepted access account action active add added address admin after again against agent alert \
     all allow allowed almost along already also always amount an and another answer any api app application approved \
@@ -82,7 +84,10 @@ const SITES: &[&str] = &[
     "wikipedia",
 ];
 
-static COMMON: LazyLock<HashSet<&str>> = LazyLock::new(|| WORDS.split(' ').chain(TRADE.split(' ')).collect());
+/// Nobody can add to it, so its hash needs no key.
+static COMMON: LazyLock<HashSet<&[u8], FixedState>> =
+    LazyLock::new(|| WORDS.split(' ').chain(TRADE.split(' ')).map(str::as_bytes).collect());
+const LONGEST: usize = 16;
 
 pub fn is_public_site(text: &str) -> bool {
     if ![".com", ".org", ".io"].iter().any(|ending| text.ends_with(ending)) {
@@ -95,9 +100,15 @@ pub fn is_public_site(text: &str) -> bool {
 }
 
 pub fn is_common(word: &str) -> bool {
-    if word.bytes().any(|byte| byte.is_ascii_uppercase()) {
-        COMMON.contains(&*word.to_ascii_lowercase())
-    } else {
-        COMMON.contains(word)
-    }
+    let mut room = [0; LONGEST];
+    room.get_mut(..word.len()).is_some_and(|lower| {
+        lower.copy_from_slice(word.as_bytes());
+        lower.make_ascii_lowercase();
+        COMMON.contains(&*lower)
+    })
+}
+
+#[test]
+fn no_word_is_too_long_to_be_found() {
+    assert!(WORDS.split(' ').chain(TRADE.split(' ')).all(|word| is_common(&word.to_uppercase())));
 }

@@ -4,6 +4,7 @@ mod assignments;
 mod credentials;
 mod extras;
 mod shapes;
+mod sieve;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ pub use credentials::{has_secret_shape, is_secret_name, written_in};
 pub use extras::Extras;
 use picket_mcp::json::{Edits, Json, Kind, Value, quote};
 use regex::bytes::{Regex, RegexBuilder};
+use sieve::Sieve;
 
 use crate::{Keys, tables};
 
@@ -32,13 +34,12 @@ pub(crate) fn pattern(source: &str) -> Regex {
 
 /// Matches wherever a secret could be, at any level of JSON escaping, so that most messages need
 /// one pass and no decoding. An escape that could hide a letter is a match in itself.
-static SUSPECT: LazyLock<Regex> = LazyLock::new(|| {
-    let key = assignments::KEY_ENDINGS;
-    pattern(&format!(
-        r#"(?i:{key})(?:[\\"'\st]*[=:>]|\\*",|\\*[rn]\s|[\r\n]\s)|(?i:passw)|{}|\\u00[02-7]|\\/"#,
-        shapes::ANCHORS
-    ))
-});
+fn suspect() -> String {
+    let (key, anchors) = (assignments::KEY_ENDINGS, shapes::ANCHORS);
+    format!(r#"(?i:{key})(?:[\\"'\st]*[=:>]|\\*",|\\*[rn]\s|[\r\n]\s)|(?i:passw)|{anchors}|\\u00[02-7]|\\/"#)
+}
+
+static SUSPECT: LazyLock<Sieve> = LazyLock::new(|| Sieve::new(suspect(), 2 << 20));
 
 /// What every marker of this sidecar ends with.
 pub fn marker(keys: &Keys) -> String {

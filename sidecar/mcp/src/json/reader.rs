@@ -11,6 +11,7 @@ pub const MAX_DEPTH: usize = 128;
 pub const MAX_VALUES: usize = 4_000_000;
 
 const ESCAPED: u32 = 1 << 31;
+const BLOCK: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
@@ -193,7 +194,7 @@ impl Reader<'_> {
     }
 
     fn string(&mut self) -> Result<u32, JsonError> {
-        let mut flag = 0;
+        let (mut flag, mut next_leap) = (0, self.at + BLOCK);
         self.at += 1;
         loop {
             self.at += plain_run(self.rest());
@@ -207,6 +208,10 @@ impl Reader<'_> {
                 _ => return Err(self.syntax()),
             };
             flag = ESCAPED;
+            if self.at > next_leap {
+                self.at += simple_blocks(self.rest());
+                next_leap = self.at + BLOCK;
+            }
         }
     }
 
@@ -242,6 +247,21 @@ impl Reader<'_> {
         self.at += count;
         if count == 0 { Err(self.syntax()) } else { Ok(()) }
     }
+}
+
+/// How much of a string's inside is whole blocks of plain text and the commonest escapes. A block has no
+/// branch, so the compiler vectorises it. `\\` ends the run, so every backslash in it starts an escape.
+fn simple_blocks(bytes: &[u8]) -> usize {
+    let Some((_, following)) = bytes.split_first().filter(|(first, _)| **first != b'"') else { return 0 };
+    let is_odd = |byte: u8, next: u8| {
+        let is_common = (next == b'"') | (next == b'n') | (next == b't') | (next == b'r') | (next == b'/');
+        (byte < 0x20) | ((byte == b'\\') & !is_common) | ((byte != b'\\') & (next == b'"'))
+    };
+    let is_simple = |(block, next): &(&[u8; BLOCK], &[u8; BLOCK])| {
+        block.iter().zip(*next).fold(0, |odd, (byte, next)| odd | u8::from(is_odd(*byte, *next))) == 0
+    };
+    let run = BLOCK * bytes.as_chunks().0.iter().zip(following.as_chunks().0).take_while(is_simple).count();
+    run + usize::from(bytes.split_at(run).0.ends_with(b"\\"))
 }
 
 /// How many bytes come before the first quote, backslash or control character. It reads a word at

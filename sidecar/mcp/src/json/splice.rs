@@ -103,7 +103,8 @@ impl Object {
 
     /// Starts from the members of `source`, edited, less those named in `except`.
     pub fn copy(source: Option<Value<'_>>, edits: &Edits, except: &[&str]) -> Self {
-        let mut object = Self::with_capacity(source.map_or(0, |source| source.span().len()) + 384);
+        // With room for a fence, the hop's own members and an envelope, so that a large result is not moved again.
+        let mut object = Self::with_capacity(source.map_or(0, |source| source.span().len()) + 512);
         for (key, value) in source.into_iter().flat_map(Value::members) {
             if !except.iter().any(|name| key.is(name)) {
                 object.comma();

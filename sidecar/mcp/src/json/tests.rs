@@ -81,6 +81,19 @@ fn damaged_text_is_accepted_only_if_serde_json_accepts_it() {
 }
 
 #[test]
+fn a_long_string_ends_and_fails_where_serde_json_says() {
+    let usual = ["a", "word ", "é", r#"\""#, r"\n", r"\t", r"\/"];
+    let rare = [r"\\", r#"\\""#, r"\u0041", r"\b", r"\x", "\\", "\n", "\"", r#"",""#];
+    for seed in 0..20_000 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut piece = |_| if rng.u8(..80) == 0 { rng.choice(rare) } else { rng.choice(usual) }.unwrap();
+        let text = format!("[\"{}\"]", (0..seed % 150).map(&mut piece).collect::<String>());
+        let read = Json::parse(&text).ok().map(|json| read(json.root()));
+        assert_eq!(read, serde_json::from_str(&text).ok(), "{text}");
+    }
+}
+
+#[test]
 fn every_spelling_has_one_canonical_form_with_the_same_meaning() {
     cases(|rng, value, json| {
         let other = Json::parse(spell(rng, &value)).unwrap();

@@ -1,19 +1,17 @@
--- Records from before there were seals cannot be verified, so they are set aside whole.
-DO $$ BEGIN
-    IF EXISTS (SELECT FROM audit_records) THEN
-        CREATE TABLE audit_unsealed AS
-        SELECT sidecar, profile, r.seq, body FROM audit_records r JOIN audit_chains c ON c.id = r.chain;
-    END IF;
-END $$;
-DROP TABLE audit_records;
-TRUNCATE audit_chains;
-
-ALTER TABLE audit_chains DROP hash,
+-- The last stored record of each chain. Its row is locked while a batch is stored, so each record is stored once.
+CREATE TABLE audit_chains (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    sidecar text NOT NULL,
+    profile text NOT NULL,
+    chain text NOT NULL,
+    seq bigint NOT NULL,
     -- The seal of the chain's last span.
-    ADD statement text,
-    ADD signature bytea,
+    statement text,
+    signature bytea,
     -- The last record that the SIEM has taken.
-    ADD forwarded bigint NOT NULL DEFAULT 0;
+    forwarded bigint NOT NULL DEFAULT 0,
+    UNIQUE (sidecar, chain)
+);
 
 -- The seals of its earlier spans, in order.
 CREATE TABLE audit_spans (

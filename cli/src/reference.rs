@@ -1,0 +1,104 @@
+//! Holds the manual's list of commands, and each release's flags, to what the parser takes.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use clap::{Arg, Command, CommandFactory};
+
+fn path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(name)
+}
+
+/// Each command that can be run, with the words that lead to it.
+fn leaves(command: &Command, before: &str) -> Vec<(String, Command)> {
+    let words = format!("{before} {}", command.get_name()).trim().to_owned();
+    let own = (!command.is_subcommand_required_set()).then(|| (words.clone(), command.clone()));
+    let inner = command.get_subcommands().filter(|it| it.get_name() != "help" && !it.is_hide_set());
+    own.into_iter().chain(inner.flat_map(|inner| leaves(inner, &words))).collect()
+}
+
+fn commands() -> Vec<(String, Command)> {
+    let mut root = crate::Cli::command();
+    root.build();
+    leaves(&root, "")
+}
+
+fn arguments(command: &Command) -> impl Iterator<Item = &Arg> {
+    command.get_arguments().filter(|it| !it.is_hide_set() && it.get_id() != "help")
+}
+
+fn defaults(argument: &Arg) -> Option<String> {
+    let values: Vec<_> = argument.get_default_values().iter().map(|it| it.to_string_lossy()).collect();
+    (argument.get_action().takes_values() && !values.is_empty()).then(|| values.join(","))
+}
+
+fn describe(argument: &Arg) -> Option<String> {
+    let notes = [
+        argument.get_help().map(|help| help.to_string().replace(" [default: ", ". Default: ").replace(']', "")),
+        defaults(argument).map(|value| format!("Default: `{value}`")),
+        argument.get_env().map(|name| format!("Or `{}`", name.display())),
+    ];
+    let notes: Vec<_> = notes.into_iter().flatten().collect();
+    let is_common = ["dir", "json"].contains(&argument.get_id().as_str());
+    (!is_common && !notes.is_empty()).then(|| format!("- `{argument}`: {}\n", notes.join(". ")))
+}
+
+#[test]
+fn the_manuals_list_of_commands_is_the_parsers_own() {
+    let mut page = "# Commands\n\nGenerated from `picket --help`. Each takes `--dir DIR` or `PICKET_DIR`, for the files of `up` and `serve`. With `--json`, one prints a JSON object a line.\n`picket-sidecar` takes the flags of [`picket sidecar`](#picket-sidecar).\n".to_owned();
+    for (words, command) in commands() {
+        let needed = arguments(&command).filter(|it| it.is_positional() || it.is_required_set());
+        let json = arguments(&command).any(|it| it.get_id() == "json").then_some(" [--json]").unwrap_or_default();
+        let usage: String = needed.map(|it| format!(" {it}")).collect();
+        page += &format!("\n## {words}\n\n`{words}{usage}{json}`: {}.\n", command.get_about().unwrap());
+        let notes: String = arguments(&command).filter_map(describe).collect();
+        page.extend((!notes.is_empty()).then(|| format!("\n{notes}")));
+    }
+    if std::env::var_os("REGENERATE").is_some() {
+        fs::write(path("docs/commands.md"), &page).unwrap();
+    }
+    let is_current = fs::read_to_string(path("docs/commands.md")).unwrap() == page;
+    assert!(is_current, "docs/commands.md is out of date; run this test with REGENERATE=1");
+}
+
+/// A line for everything that a script can rely on.
+fn promises() -> BTreeSet<String> {
+    let mut lines = BTreeSet::new();
+    for (words, command) in commands() {
+        let needed = arguments(&command).filter(|it| it.is_required_set());
+        let name =
+            |it: &Arg| it.get_long().map_or_else(|| format!("#{}", it.get_index().unwrap()), |it| format!("--{it}"));
+        lines.insert(needed.fold(words.clone(), |line, it| format!("{line} needs {}", name(it))));
+        for argument in arguments(&command).filter(|it| it.get_id() != "dir" || words == "picket up") {
+            let (name, value) = (name(argument), if argument.get_action().takes_values() { "=" } else { "" });
+            let values = argument.get_possible_values().into_iter().map(|it| format!(" can be {}", it.get_name()));
+            let more = [
+                Some(value.to_owned()),
+                argument.get_short().map(|short| format!(" is -{short}")),
+                argument.get_env().map(|name| format!(" is ${}", name.display())),
+                defaults(argument).map(|value| format!(" defaults to {value}")),
+            ];
+            let values = values.filter(|_| !value.is_empty());
+            lines.extend(more.into_iter().flatten().chain(values).map(|fact| format!("{words} {name}{fact}")));
+        }
+    }
+    lines
+}
+
+#[test]
+fn each_releases_commands_flags_and_variables_are_still_taken() {
+    let (promises, releases) = (promises(), fs::read_dir(path("e2e/releases")).unwrap());
+    let read =
+        |release: std::io::Result<fs::DirEntry>| fs::read_to_string(release.unwrap().path().join("commands.txt"));
+    let promised: String = releases.map(|release| read(release).unwrap()).collect();
+    assert!(!promised.is_empty());
+    assert_eq!(promised.lines().filter(|line| !promises.contains(*line)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+#[ignore = "writes this version's samples"]
+fn make_samples() {
+    let lines: String = promises().into_iter().map(|line| line + "\n").collect();
+    fs::write(path("e2e/releases").join(env!("CARGO_PKG_VERSION")).join("commands.txt"), lines).unwrap();
+}

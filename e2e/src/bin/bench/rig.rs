@@ -1,0 +1,99 @@
+//! A sidecar on a core of its own, and loads that take turns so that the machine's moods fall on all alike.
+
+use std::process::Command;
+use std::time::Duration;
+
+use picket_e2e::{Client, Picket, Ran, Registry, Sidecar, json, process, until};
+
+use crate::load::{Load, Sample};
+
+const PROXY_CORE: &str = "1";
+/// For the load, the server, the control plane and Postgres.
+const LOAD_CORE: &str = "0";
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Turns {
+    /// Turns for each path; the tables give medians
+    #[arg(long, global = true, default_value_t = 7)]
+    pub rounds: usize,
+    /// The length of one turn
+    #[arg(long, global = true, default_value_t = 500)]
+    milliseconds: u64,
+}
+
+impl Turns {
+    pub fn length(self) -> Duration {
+        Duration::from_millis(self.milliseconds)
+    }
+
+    /// The medians of each of `count` things, which `measure` is asked for in turn.
+    pub fn of(self, count: usize, mut measure: impl FnMut(usize) -> Sample) -> Vec<Sample> {
+        let rounds: Vec<Vec<_>> = (0..self.rounds).map(|_| (0..count).map(&mut measure).collect()).collect();
+        let of =
+            |index: usize, figure: fn(&Sample) -> f64| median(rounds.iter().map(|it| figure(&it[index])).collect());
+        let medians = |index| Sample {
+            cpu: of(index, |it| it.cpu),
+            p50: of(index, |it| it.p50),
+            p99: of(index, |it| it.p99),
+            worst: of(index, |it| it.worst),
+        };
+        (0..count).map(medians).collect()
+    }
+
+    pub fn compare(self, loads: &[Load<'_>], connections: usize) -> Vec<Sample> {
+        self.of(loads.len(), |index| loads[index].run(connections, self.length()))
+    }
+}
+
+pub fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+fn pin(pid: u32, core: &str) {
+    Ran::of(Command::new("taskset").args(["-apc", core, &pid.to_string()])).success();
+}
+
+pub fn pin_proxy(pid: u32) {
+    pin(pid, PROXY_CORE);
+}
+
+pub struct Rig {
+    pub client: Client,
+    pub sidecar: Sidecar,
+    pub picket: Picket,
+}
+
+impl Rig {
+    pub fn new(registry: Registry, revision: &str) -> Self {
+        let picket = registry.approved();
+        let sidecar = picket.sidecar("measured", "", &[]);
+        pin_proxy(sidecar.process.pid());
+        pin(std::process::id(), LOAD_CORE);
+        // In real life these are on other machines, so here they never keep the load or the server waiting.
+        // One that has ended meanwhile is no matter.
+        for pid in process::descendants(picket.up.pid()).iter().map(u32::to_string) {
+            Ran::of(Command::new("taskset").args(["-apc", LOAD_CORE, &pid]));
+            Ran::of(Command::new("chrt").args(["--all-tasks", "--idle", "--pid", "0", &pid]));
+        }
+        Self { client: sidecar.client(revision), sidecar, picket }
+    }
+
+    /// Calls of `server`'s tool that returns this much. Shipping their records counts as their cost.
+    pub fn load(&self, server: &str, kib: usize) -> Load<'_> {
+        self.load_of(&format!("{server}__records_{kib}"), kib)
+    }
+
+    pub fn load_of(&self, tool: &str, kib: usize) -> Load<'_> {
+        Load::new(&self.sidecar.url, &self.client, tool, kib).through(self.sidecar.process.pid()).then(|| self.drain())
+    }
+
+    /// Waits until the control plane has every record.
+    fn drain(&self) {
+        let id = self.client.call("none__none", json!({})).json["error"]["data"]["auditId"].clone();
+        // It has no id while the audit defence is off.
+        if let Some(id) = id.as_str() {
+            until("the trail has caught up", || !self.picket.rows(&format!("audit search --id {id}")).is_empty());
+        }
+    }
+}

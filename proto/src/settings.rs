@@ -1,0 +1,174 @@
+//! A profile's own part of its policy.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::account::ServiceAccount;
+use crate::identity::Oidc;
+use crate::time::Millis;
+use crate::words;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    pub auth: Auth,
+    pub origins: Vec<String>,
+    pub name_limit: usize,
+    /// Defences that are switched off.
+    pub off: BTreeSet<Defence>,
+    pub approvals: Approvals,
+    pub egress: EgressAction,
+    pub remember_seconds: u32,
+    /// Values lost before this time no longer make untrusted calls need approval.
+    pub egress_reset_at: Millis,
+    /// Extension methods that may be passed to a server.
+    pub methods: BTreeSet<String>,
+    pub recheck_seconds: u32,
+    /// Defences that only record what they would refuse.
+    pub shadow: BTreeSet<Defence>,
+    pub oidc: Option<Oidc>,
+    pub approver: Approver,
+    /// Whether the host's word counts that the person typed a value.
+    pub trust_typed: bool,
+    pub redaction: Redaction,
+    /// Cedar policies.
+    pub rules: Option<String>,
+    pub caller_quota: Option<Quota>,
+    pub tenant_quota: Option<Quota>,
+    pub user_quota: Option<Quota>,
+    pub agent_quota: Option<Quota>,
+    pub group_quotas: BTreeMap<String, Quota>,
+    /// Whether the merged catalog is offered through a search.
+    pub search: bool,
+    /// Whether audit records keep what came back.
+    pub keep_results: bool,
+    /// Whether a write waits until the control plane has stored its record.
+    pub central_audit: bool,
+    /// Those whose pods may use the profile.
+    pub service_accounts: BTreeSet<ServiceAccount>,
+    /// What an agent may reach through the sidecar's proxy, each as `HOST:PORT`.
+    pub agent_hosts: BTreeSet<String>,
+}
+
+/// What is redacted besides secrets that Picket knows by their shape or name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Redaction {
+    pub patterns: Vec<String>,
+    pub personal: BTreeSet<Personal>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Quota {
+    pub calls: u32,
+    pub seconds: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            auth: Auth::default(),
+            origins: Vec::new(),
+            name_limit: 64,
+            off: BTreeSet::new(),
+            approvals: Approvals::default(),
+            egress: EgressAction::default(),
+            remember_seconds: 24 * 3600,
+            egress_reset_at: 0,
+            methods: BTreeSet::new(),
+            recheck_seconds: 60,
+            shadow: BTreeSet::new(),
+            oidc: None,
+            approver: Approver::default(),
+            trust_typed: false,
+            redaction: Redaction::default(),
+            rules: None,
+            caller_quota: None,
+            tenant_quota: None,
+            user_quota: None,
+            agent_quota: None,
+            group_quotas: BTreeMap::new(),
+            search: false,
+            keep_results: false,
+            central_audit: false,
+            service_accounts: BTreeSet::new(),
+            agent_hosts: BTreeSet::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// Whether it is enforced.
+    pub fn is_on(&self, defence: Defence) -> bool {
+        self.runs(defence) && !self.shadow.contains(&defence)
+    }
+
+    /// Whether it is enforced or in shadow.
+    pub fn runs(&self, defence: Defence) -> bool {
+        !self.off.contains(&defence)
+    }
+
+    /// What decides whom a caller's name stands for.
+    pub fn naming(&self) -> String {
+        let claims = self.oidc.as_ref().map(|it| (&it.issuer, &it.user_claim, &it.agent_claim, &it.tenant_claim));
+        crate::to_json(&(self.auth, claims))
+    }
+
+    pub fn remember_millis(&self) -> Millis {
+        Millis::from(self.remember_seconds) * 1000
+    }
+}
+
+words!(
+    /// What can refuse a call. Those after `Audit` have no switch.
+    Defence {
+        Allowlist = "allowlist",
+        Namespacing = "namespacing",
+        Screening = "screening",
+        Pinning = "pinning",
+        Audience = "audience",
+        Scopes = "scopes",
+        Rules = "rules",
+        Schemas = "schemas",
+        Quotas = "quotas",
+        Redaction = "redaction",
+        Egress = "egress",
+        Approvals = "approvals",
+        Fencing = "fencing",
+        Audit = "audit",
+        Authentication = "authentication",
+        Lease = "lease",
+        Disconnect = "disconnect",
+        Deprecation = "deprecation",
+        Protocol = "protocol",
+        Upstream = "upstream",
+    }
+);
+words!(#[derive(Default)] Auth { None = "none", #[default] Token = "token", Oidc = "oidc" });
+words!(#[derive(Default)] Approver { #[default] Caller = "caller", SecondPerson = "second-person" });
+words!(Personal { Email = "email", Phone = "phone", Card = "card", Iban = "iban", Ssn = "ssn" });
+words!(#[derive(Default)] Approvals { #[default] Writes = "writes", All = "all", None = "none" });
+words!(#[derive(Default)] EgressAction { #[default] Refuse = "refuse", Ask = "ask" });
+
+impl Defence {
+    /// Those that a profile can switch off.
+    pub const SWITCHED: [Self; 14] = [
+        Self::Allowlist,
+        Self::Namespacing,
+        Self::Screening,
+        Self::Pinning,
+        Self::Audience,
+        Self::Scopes,
+        Self::Rules,
+        Self::Schemas,
+        Self::Quotas,
+        Self::Redaction,
+        Self::Egress,
+        Self::Approvals,
+        Self::Fencing,
+        Self::Audit,
+    ];
+}
