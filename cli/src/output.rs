@@ -1,6 +1,7 @@
 //! What commands print. All of it passes through [`line`], so no server's text can steer a terminal.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use anyhow::ensure;
 use comfy_table::{ContentArrangement, Table, presets};
@@ -25,6 +26,19 @@ pub fn lines(text: &str) -> io::Result<()> {
 /// For what is not data, so that it stays out of a pipe.
 pub fn note(text: impl AsRef<str>) {
     eprintln!("{}", visible(text.as_ref()));
+}
+
+/// Says every few seconds that `work` is still going on.
+pub async fn patiently<T>(what: &str, work: impl Future<Output = T>) -> T {
+    const PAUSE: Duration = Duration::from_secs(5);
+    let (mut work, mut waited) = (std::pin::pin!(work), Duration::ZERO);
+    loop {
+        if let Ok(done) = tokio::time::timeout(PAUSE, &mut work).await {
+            return done;
+        }
+        waited += PAUSE;
+        note(format!("Still {what} ({} s).", waited.as_secs()));
+    }
 }
 
 pub fn field(name: &str, value: impl std::fmt::Display) -> io::Result<()> {

@@ -41,7 +41,7 @@ step "register and approve a server"
 kubectl apply -f charts/examples/server.yaml -f charts/examples/registry.yaml
 kubectl -n tools rollout status deployment/reputation --timeout=60s
 expect '^Intake report' picket server review reputation --reader
-picket server except reputation publisher audience reach version response --until "$(date -d '+7 days' +%F)" --reason trial
+picket server except reputation publisher audience reach version on-call --until "$(date -d '+7 days' +%F)" --reason trial
 picket server approve reputation --reader --yes | tail -1
 review
 kubectl wait mcpserver/reputation --for=condition=Ready

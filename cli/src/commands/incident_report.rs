@@ -30,10 +30,13 @@ pub struct Options {
 }
 
 pub async fn run(api: &Api, Options { name, window, format, json, limit }: Options) -> anyhow::Result<()> {
-    let incident: Incident = api.ask(&["servers", &name, "incident"], &window).await?;
-    let ([calls, writes], most) = (incident.searches(), limit.saturating_add(1));
-    let report = incident
-        .report([api.search(&["audit"], &calls, most).await?, api.search(&["audit"], &writes, most).await?], limit);
+    let gather = async {
+        let incident: Incident = api.ask(&["servers", &name, "incident"], &window).await?;
+        let ([calls, writes], most) = (incident.searches(), limit.saturating_add(1));
+        let found = [api.search(&["audit"], &calls, most).await?, api.search(&["audit"], &writes, most).await?];
+        anyhow::Ok(incident.report(found, limit))
+    };
+    let report = output::patiently("gathering the records", gather).await?;
     let text = match if json { Form::Json } else { format } {
         Form::Markdown => markdown(&report)?,
         Form::Json => picket_proto::to_json(&report),

@@ -176,11 +176,12 @@ pub async fn read(api: &Api, detail: &ServerDetail, settings: &Settings, leave: 
     let (name, entry, spec_digest) = (&detail.server.name, detail.candidate().entry(), detail.spec_digest.clone());
     let reading = async {
         if leave.reader {
-            return by_reader(api, name.as_str(), spec_digest).await;
+            return output::patiently("waiting for the reader", by_reader(api, name.as_str(), spec_digest)).await;
         }
         let reach = reach(api, &entry, &settings.allow_private, &leave.means).await?;
         let token = review_token::get(api, name.as_str(), &entry, &reach, &leave.token).await?;
-        let ReadingAnswer { definitions, probes, warnings, .. } = inspect(name, &entry, &reach, token).await?;
+        let ReadingAnswer { definitions, probes, warnings, .. } =
+            output::patiently("reading the server", inspect(name, &entry, &reach, token)).await?;
         Ok((Reading { spec_digest, definitions, probes }, warnings))
     };
     let is_in_cluster = !leave.reader && entry.destination.to_string().contains(".svc");

@@ -23,7 +23,7 @@ use self::children::{Children, Start};
 use crate::api::Api;
 use crate::commands::apply;
 use crate::home::{ADDRESSES, ADMIN_TOKEN, Home, RUNNING, SECRETS};
-use crate::{reader, rollout};
+use crate::{output, reader, rollout};
 
 const DATABASE_URL: &str = "database.url";
 
@@ -104,7 +104,7 @@ async fn start(home: &Home, options: Options, children: &mut Children) -> anyhow
     let given = apply::read(&options.files)?;
     let database = match options.places.database_url {
         Some(url) => url.as_str().into(),
-        None => postgres::start(home, children).await?,
+        None => output::patiently("starting Postgres", postgres::start(home, children)).await?,
     };
     home.keep_secret(DATABASE_URL, &database)?;
 

@@ -153,7 +153,7 @@ fn every_list_gives_the_same_items_a_page_at_a_time() {
     let picket = busy(Registry::default());
     let admin = picket.administrator();
     for list in
-        "resources profiles changes servers deprecations publishers reviews approvals audit sidecars callers tokens"
+        "resources profiles changes servers deprecations publishers reviews approvals audit sidecars callers operator-tokens"
             .split(' ')
     {
         let (mut paged, mut cursor) = (Vec::new(), Some(String::new()));

@@ -45,7 +45,7 @@ fn objects_are_applied_by_one_replica_and_never_approve_or_reconnect() {
 
     let mut reader = release.pod("picket-reader", Some(&replica)).start("reader");
     assert_has!(picket("server review s --reader"), "echo");
-    picket(&format!("server except s publisher audience reach version response --until {} --reason trial", tomorrow()));
+    picket(&format!("server except s publisher audience reach version on-call --until {} --reason trial", tomorrow()));
     picket("server approve s --reader --yes");
     reader.stop(Signal::SIGTERM);
     condition(&cluster, "mcpserver/s", "Ready", "Approved");

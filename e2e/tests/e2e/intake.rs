@@ -107,7 +107,7 @@ fn the_report_names_tools_without_schemas_or_with_html_and_keeps_a_servers_text_
 
     let results = checked(&picket, "s", "results");
     assert_has!(results, "results go unchecked: delete_all, page", "Said to return HTML: page");
-    assert_has!(checked(&picket, "s", "prompt"), "A call of delete_all");
+    assert_has!(checked(&picket, "s", "approvals"), "A call of delete_all");
     assert_lacks!(picket.cli("server review s"), "\u{1b}");
     let (markdown, mut fence) = (picket.cli("server review s --markdown"), None);
     assert_has!(markdown, "## 10. What is the blast radius", r"a\](http:");
