@@ -49,7 +49,7 @@ fn the_manuals_list_of_commands_is_the_parsers_own() {
     let mut page = "# Commands\n\nGenerated from `picket --help`. Each takes `--dir DIR` or `PICKET_DIR`, for the files of `up` and `serve`. With `--json`, one prints a JSON object a line.\n`picket-sidecar` takes the flags of [`picket sidecar`](#picket-sidecar).\n".to_owned();
     for (words, command) in commands() {
         let needed = arguments(&command).filter(|it| it.is_positional() || it.is_required_set());
-        let json = arguments(&command).any(|it| it.get_id() == "json").then_some(" [--json]").unwrap_or_default();
+        let json = if arguments(&command).any(|it| it.get_id() == "json") { " [--json]" } else { "" };
         let usage: String = needed.map(|it| format!(" {it}")).collect();
         page += &format!("\n## {words}\n\n`{words}{usage}{json}`: {}.\n", command.get_about().unwrap());
         let notes: String = arguments(&command).filter_map(describe).collect();

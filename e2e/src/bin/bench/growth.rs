@@ -57,9 +57,7 @@ fn by_size(turns: Turns) {
         Rig::new(["untrusted", "trusted"].into_iter().fold(Registry::default().entry("small", small), add), STATELESS);
     let other = rig.picket.caller("other", STATELESS);
     let beside = Load::new(&rig.sidecar.url, &other, "small__records_1", 1);
-    println!(
-        "| Result | Server | CPU for each KiB | Median | Another caller's 1 KiB call meanwhile: median | p99 | Worst |"
-    );
+    println!("| Result | Server | CPU for each KiB | Median | Another caller meanwhile: median | p99 | Worst |");
     println!("|---|---|---|---|---|---|---|");
     for (trust, kib) in ["untrusted", "trusted"].into_iter().flat_map(|trust| SIZES.map(|kib| (trust, kib))) {
         let large = [rig.load(trust, kib)];

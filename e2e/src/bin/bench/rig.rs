@@ -70,12 +70,17 @@ impl Rig {
         let sidecar = picket.sidecar("measured", "", &[]);
         pin_proxy(sidecar.process.pid());
         pin(std::process::id(), LOAD_CORE);
-        // In real life these are on other machines, so here they never keep the load or the server waiting.
-        // One that has ended meanwhile is no matter.
-        for pid in process::descendants(picket.up.pid()).iter().map(u32::to_string) {
-            Ran::of(Command::new("taskset").args(["-apc", LOAD_CORE, &pid]));
-            Ran::of(Command::new("chrt").args(["--all-tasks", "--idle", "--pid", "0", &pid]));
-        }
+        process::descendants(picket.up.pid())
+            .iter()
+            .for_each(|pid| _ = Ran::of(Command::new("taskset").args(["-apc", LOAD_CORE, &pid.to_string()])));
+        Ran::of(Command::new("chrt").args([
+            "--all-tasks",
+            "--idle",
+            "--pid",
+            "0",
+            &picket.pid("control_plane").to_string(),
+        ]))
+        .success();
         Self { client: sidecar.client(revision), sidecar, picket }
     }
 
@@ -88,8 +93,21 @@ impl Rig {
         Load::new(&self.sidecar.url, &self.client, tool, kib).through(self.sidecar.process.pid()).then(|| self.drain())
     }
 
+    /// In real life it is on another machine, so here it should not keep the load waiting. Each of its processes is a
+    /// session, which Linux weighs as a group if it has such groups. One that has ended meanwhile is no matter.
+    fn lower_postgres(&self) {
+        let group = |pid: u32| format!("/proc/{pid}/autogroup");
+        let own = std::fs::read(group(std::process::id())).ok();
+        for pid in process::descendants(self.picket.up.pid()) {
+            if std::fs::read(group(pid)).ok() != own {
+                _ = std::fs::write(group(pid), "19");
+            }
+        }
+    }
+
     /// Waits until the control plane has every record.
     fn drain(&self) {
+        self.lower_postgres();
         let id = self.client.call("none__none", json!({})).json["error"]["data"]["auditId"].clone();
         // It has no id while the audit defence is off.
         if let Some(id) = id.as_str() {

@@ -12,7 +12,7 @@ use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::util::pool::Pool;
 use regex_automata::util::{start, syntax};
 
-const LANES: usize = 6;
+const LANES: usize = 4;
 
 type Later<T> = Box<dyn Fn() -> T + Send + Sync>;
 
@@ -55,10 +55,12 @@ impl Sieve {
         let length = text.len() / LANES;
         let lanes: [_; LANES] = std::array::from_fn(|lane| text.split_at(lane * length).1.split_at(length).0);
         let mut ends = [idle; LANES];
-        for at in 0..length {
+        let mut at = self.skim(cache, &lanes, &mut ends, 0);
+        while at < length {
             for (state, lane) in ends.iter_mut().zip(lanes) {
                 *state = self.step(cache, *state, lane.get(at).copied().unwrap_or_default())?;
             }
+            at = self.skim(cache, &lanes, &mut ends, at + 1);
         }
         // What was begun in one lane is followed into the next. Once that is over, the next lane's own end holds.
         let mut state = idle;
@@ -75,14 +77,24 @@ impl Sieve {
         Break(self.dfa.next_eoi_state(cache, state).ok().map(|last| last.is_match()))
     }
 
-    #[inline(always)]
-    fn step(&self, cache: &mut Cache, state: LazyStateID, byte: u8) -> ControlFlow<Option<bool>, LazyStateID> {
-        let known = self.dfa.next_state_untagged(cache, state, byte);
-        if known.is_tagged() { self.learn(cache, state, byte) } else { Continue(known) }
+    /// Moves every lane on from `from` for as long as the steps are known and nothing matches. Returns where it stopped.
+    #[inline(never)]
+    fn skim(&self, cache: &Cache, lanes: &[&[u8]; LANES], ends: &mut [LazyStateID; LANES], from: usize) -> usize {
+        let [a, b, c, d] = lanes.map(|lane| lane.split_at(from).1);
+        let (mut at, mut states) = (from, *ends);
+        let step = |state, byte: &u8| self.dfa.next_state_untagged(cache, state, *byte);
+        for (((a, b), c), d) in a.iter().zip(b).zip(c).zip(d) {
+            let next = [step(states[0], a), step(states[1], b), step(states[2], c), step(states[3], d)];
+            if next.iter().any(LazyStateID::is_tagged) {
+                break;
+            }
+            (at, states) = (at + 1, next);
+        }
+        *ends = states;
+        at
     }
 
-    #[cold]
-    fn learn(&self, cache: &mut Cache, state: LazyStateID, byte: u8) -> ControlFlow<Option<bool>, LazyStateID> {
+    fn step(&self, cache: &mut Cache, state: LazyStateID, byte: u8) -> ControlFlow<Option<bool>, LazyStateID> {
         match self.dfa.next_state(cache, state, byte) {
             Ok(next) if !next.is_tagged() => Continue(next),
             next => Break(next.is_ok_and(|next| next.is_match()).then_some(true)),
