@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
-use picket_control_plane::api::{AuditQuery, AuditRow, CallerToken, CallerTraits};
+use picket_control_plane::api::{Applied, Apply, AuditQuery, AuditRow, CallerToken, CallerTraits};
 use picket_control_plane::registry::{File, Kind};
 use picket_examples::{Issuer, Mode, Name, RESPONDERS};
 use picket_proto::policy::Defence;
@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 
 use super::Lab;
 use super::agent::Agent;
-use crate::commands::{apply, intake};
+use crate::commands::intake;
 use crate::home::Home;
 use crate::rollout;
 use crate::up::children::Children;
@@ -80,7 +80,9 @@ impl<'a> Scene<'a> {
 
     async fn apply(&self, kind: Kind, name: &str, spec: Value) -> anyhow::Result<()> {
         let text = kind.document(name, &spec).to_string();
-        let applied = apply::send(&self.lab.api, vec![File { name: "(lab)".into(), text }]).await?;
+        // Its warnings are about a scene that is half built, and no concern of the person watching.
+        let files = vec![File { name: "(lab)".into(), text }];
+        let applied: Applied = self.lab.api.post(&["apply"], &Apply { files, dry_run: false }).await?;
         rollout::settle(&self.lab.api, applied.revision).await
     }
 

@@ -68,6 +68,10 @@ fn section<const N: usize>(
     write!(page, "\n## {title}\n\n{}", if rows.peek().is_some() { table(header, rows) } else { format!("{empty}\n") })
 }
 
+fn arguments(row: &AuditRow) -> String {
+    row.arguments.as_ref().map_or("(not shown to your role)".into(), ToString::to_string)
+}
+
 pub fn markdown(Report { incident: it, calls, later_writes }: &Report) -> Result<String, std::fmt::Error> {
     let mut page = format!("# Incident report: {}\n\n", text(&it.server));
     let page = &mut page;
@@ -137,14 +141,13 @@ pub fn markdown(Report { incident: it, calls, later_writes }: &Report) -> Result
             or_dash(row.server.as_ref()),
             called(row),
             row.fate(),
-            or_dash(row.arguments.as_ref()),
+            arguments(row),
         ]
     };
     let header = ["Time", "Id", "Caller", "Server", "Tool", "Decision", "Sent"];
     section(page, "Writes that its callers then made elsewhere", "None.", header, later_writes.iter().map(write))?;
     let call = |row: &AuditRow| {
-        let (sent, bytes, content) =
-            (or_dash(row.arguments.as_ref()), or_dash(row.result_bytes), or_dash(row.result.as_ref()));
+        let (sent, bytes, content) = (arguments(row), or_dash(row.result_bytes), or_dash(row.result.as_ref()));
         [
             row.time.to_string(),
             row.id.clone(),

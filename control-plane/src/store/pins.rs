@@ -36,7 +36,7 @@ pub(super) fn screen(all: Vec<SeenDefinition>) -> Result<Vec<Candidate>> {
     })
 }
 
-/// Screens a review's definition in the catalog that the server now offers: one for each name, a held one before
+/// Screens a review's definition beside the others that are known of the server: one for each name, a held one before
 /// a pinned. A word that two definitions share counts as the server's subject, so none may be there twice.
 pub(super) async fn screen_one(db: impl PgExecutor<'_>, server: &str, definition: &str) -> Result<Vec<Finding>> {
     let catalog = "SELECT DISTINCT ON (kind, name) definition FROM (

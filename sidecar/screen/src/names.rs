@@ -52,8 +52,9 @@ impl Own {
         let (mut names, mut parts) = (HashSet::new(), HashSet::new());
         let mut uses = HashMap::<String, usize>::new();
         let mut titles = Vec::new();
-        let mut count = 0;
-        for definition in definitions {
+        // A definition that is listed twice would make all its words look like the server's subject.
+        let (mut count, mut seen) = (0, HashSet::new());
+        for definition in definitions.into_iter().filter(|it| seen.insert(it.raw())) {
             count += 1;
             titles.extend(definition.text("name"));
             for (name, value) in definition.values().flat_map(Value::members) {

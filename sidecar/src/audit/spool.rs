@@ -20,7 +20,7 @@ use super::segment::{Records, Segment};
 use crate::{clock, files};
 
 const SEGMENT_BYTES: u64 = 8 << 20;
-const BATCH_BYTES: usize = 512 << 10;
+const BATCH_BYTES: usize = 256 << 10;
 /// Stored records are kept this long, so that they can be sent again after a restore from a backup.
 const RESEND_WINDOW: Duration = Duration::from_secs(24 * 3600);
 

@@ -11,7 +11,7 @@ use crate::rig::median;
 
 pub const WRITERS: usize = 8;
 /// Two records each, which makes about the 512 KiB that a sidecar with a backlog sends.
-const CALLS_PER_BATCH: usize = 1000;
+const CALLS_PER_BATCH: usize = 500;
 const WEEKS: i64 = 8;
 
 /// Everyday traffic: 40 servers, 2,000 callers, a write in ten and a refusal in fifty.
