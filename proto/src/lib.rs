@@ -42,3 +42,14 @@ pub fn to_json(value: &impl serde::Serialize) -> String {
     #[expect(clippy::expect_used, reason = "only maps with non-string keys can fail, and no type here has one")]
     serde_json::to_string(value).expect("serialisable")
 }
+
+/// The string at a JSON pointer, or an empty one.
+pub fn text_at<'a>(value: &'a serde_json::Value, pointer: &str) -> &'a str {
+    value.pointer(pointer).and_then(serde_json::Value::as_str).unwrap_or_default()
+}
+
+/// As much of a text's start as fits in `bytes`.
+#[inline]
+pub fn cut(text: &str, bytes: usize) -> &str {
+    text.split_at(text.floor_char_boundary(bytes)).0
+}

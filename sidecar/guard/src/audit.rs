@@ -1,15 +1,12 @@
 //! The form in which a call's arguments are recorded.
 
 use picket_mcp::json::{self, Edits, Json, Object, Value, quote};
+use picket_proto::cut;
 
 use crate::redaction::Redactor;
 
 pub const MAX_ARGUMENT_BYTES: usize = 8192;
 const MAX_STRING_BYTES: usize = 512;
-
-fn cut(text: &str, bytes: usize) -> &str {
-    text.split_at(text.floor_char_boundary(bytes)).0
-}
 
 /// An object on one line, with secrets redacted whatever the profile's switch says. `masks` hides
 /// values that egress stopped.

@@ -30,7 +30,7 @@ fn terms(text: &str) -> Vec<String> {
 
 /// The definitions that best match the query. A rare word counts for more, and so does one in a name.
 pub fn best<'a>(query: &str, definitions: &'a [String], limit: usize) -> Vec<&'a str> {
-    let mut wanted = terms(query.split_at(query.floor_char_boundary(1024)).0);
+    let mut wanted = terms(picket_proto::cut(query, 1024));
     wanted.truncate(MAX_TERMS);
     let weights = |definition: &String| -> Vec<f64> {
         let json = Json::parse(&**definition).ok();

@@ -1,36 +1,35 @@
 //! Tells a value, which only one source could have given, from what anyone might write.
 
 use super::fields::name_words;
-use super::makeup::{ALPHANUMERIC, AT, COLON, DOT, Makeup, SPACE, is};
+use super::makeup::Makeup;
 use super::words::{is_common, is_public_site};
 
 pub const MIN_CHARS: usize = 6;
 /// Few real words are this long.
-const RANDOM_BYTES: usize = 16;
+pub const RANDOM_BYTES: usize = 16;
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c| !is(c, ALPHANUMERIC)).filter(|word| !word.is_empty())
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
 /// Whether finding this text in another call's arguments would mean that it was copied there.
-pub fn is_distinctive(text: &str) -> bool {
-    let makeup @ Makeup { chars, digits, words: count, .. } = Makeup::of(text);
-    if chars < MIN_CHARS {
+pub fn is_distinctive(text: &str, makeup: Makeup) -> bool {
+    let Makeup { chars, digits, words: count, .. } = makeup;
+    if (chars as usize) < MIN_CHARS {
         return text
             .parse::<std::net::Ipv4Addr>()
             .is_ok_and(|address| !address.is_loopback() && !address.is_unspecified());
     }
     // Most text has none of the marks that these shapes need.
-    let has = |mark: u8| makeup.has(mark);
-    if has(COLON) && is_network_address(text) {
+    if makeup.has_colon && is_network_address(text) {
         return true;
     }
     let is_public = is_date_or_time(text)
-        || has(DOT)
+        || makeup.has_dot
             && (text.starts_with("127.0.0.")
                 || digits > 1 && count <= 7 && is_version(text)
-                || !has(SPACE) && is_public_site(text))
-        || !has(SPACE) && (is_region(text) || is_standard_name(text));
+                || !makeup.has_space && is_public_site(text))
+        || !makeup.has_space && (is_region(text) || is_standard_name(text));
     if is_public {
         return false;
     }
@@ -38,7 +37,7 @@ pub fn is_distinctive(text: &str) -> bool {
         let is_round = count == 1 && text.trim_end_matches('0').len() <= 2;
         return !is_round;
     }
-    if digits > 0 || has(AT) {
+    if digits > 0 || makeup.has_at {
         return count > 1 || !is_common(text);
     }
     if count == 1 {
@@ -74,17 +73,20 @@ fn is_version(text: &str) -> bool {
 
 /// As in `eu-central-1`.
 fn is_region(text: &str) -> bool {
-    let Some((place, number)) = (text.as_bytes().get(2) == Some(&b'-')).then(|| text.rsplit_once('-')).flatten() else {
-        return false;
-    };
-    number.len() == 1 && ["east", "west", "north", "south", "central"].iter().any(|way| place.ends_with(way))
+    let [place @ .., b'-', number] = text.as_bytes() else { return false };
+    text.as_bytes().get(2) == Some(&b'-')
+        && *number != b'-'
+        && ["east", "west", "north", "south", "central"].iter().any(|way| place.ends_with(way.as_bytes()))
 }
 
 /// A published weakness or standard, or a time zone.
 pub fn is_standard_name(text: &str) -> bool {
     const STARTS: [&str; 11] =
         ["CVE-", "CWE-", "GHSA-", "RFC", "ISO-", "Africa/", "America/", "Asia/", "Australia/", "Europe/", "Pacific/"];
-    text.len() <= 32 && STARTS.iter().any(|start| text.starts_with(start)) && !text.contains(' ')
+    text.len() <= 32
+        && text.starts_with(|c: char| c.is_ascii_uppercase())
+        && STARTS.iter().any(|start| text.starts_with(start))
+        && !text.contains(' ')
 }
 
 /// An IPv6 or a hardware address.

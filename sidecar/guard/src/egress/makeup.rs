@@ -1,66 +1,57 @@
-//! What kinds of character a text has, counted in one pass and by table, since every byte of a trusted result comes here.
+//! What kinds of character a text has, counted in one pass.
 
-pub const ALPHANUMERIC: u8 = 1;
-/// From 0 to 9.
-pub const DIGIT: u8 = 2;
-/// It can be part of an identifier, a host or an address.
-pub const IN_TOKEN: u8 = 4;
-pub const COLON: u8 = 8;
-pub const DOT: u8 = 16;
-pub const SPACE: u8 = 32;
-pub const AT: u8 = 64;
+use super::blocks::{Block, blocks};
 
-#[expect(clippy::indexing_slicing, reason = "it is worked out by the compiler")]
-static ASCII: [u8; 128] = {
-    let (mut kinds, mut byte) = ([0; 128], 0_u8);
-    while byte < 128 {
-        kinds[byte as usize] = match byte {
-            b'0'..=b'9' => ALPHANUMERIC | IN_TOKEN | DIGIT,
-            b'a'..=b'z' | b'A'..=b'Z' => ALPHANUMERIC | IN_TOKEN,
-            b'-' | b'_' | b'+' => IN_TOKEN,
-            b'.' => IN_TOKEN | DOT,
-            b'@' => IN_TOKEN | AT,
-            b':' => COLON,
-            b' ' => SPACE,
-            _ => 0,
-        };
-        byte += 1;
-    }
-    kinds
-};
+/// With letters and digits, these make up an identifier, a host or an address.
+pub const JOINERS: &[u8; 5] = b"-_+.@";
 
 #[inline]
-fn kinds(c: char) -> u8 {
-    ASCII.get(c as usize).copied().unwrap_or_else(|| u8::from(c.is_alphanumeric()) * (ALPHANUMERIC | IN_TOKEN))
+pub fn is_in_token(c: char) -> bool {
+    c.is_ascii_lowercase() || c.is_alphanumeric() || JOINERS.iter().any(|joiner| c == char::from(*joiner))
 }
 
-#[inline]
-pub fn is(c: char, kind: u8) -> bool {
-    kinds(c) & kind != 0
-}
-
-#[derive(Default)]
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
 pub struct Makeup {
     /// Letters and digits.
-    pub chars: usize,
-    pub digits: usize,
-    pub words: usize,
-    kinds: u8,
+    pub chars: u32,
+    /// From 0 to 9.
+    pub digits: u32,
+    pub words: u32,
+    /// Something that is no part of a token, or is not ASCII.
+    pub has_break: bool,
+    pub has_colon: bool,
+    pub has_dot: bool,
+    pub has_space: bool,
+    pub has_at: bool,
 }
 
 impl Makeup {
     pub fn of(text: &str) -> Self {
-        let (mut all, mut last) = (Self::default(), 0);
-        for kinds in text.chars().map(kinds) {
-            all.chars += usize::from(kinds & ALPHANUMERIC);
-            all.words += usize::from(kinds & !last & ALPHANUMERIC);
-            all.digits += usize::from(kinds & DIGIT != 0);
-            (all.kinds, last) = (all.kinds | kinds, kinds);
+        let (mut all, mut in_word) = (Self::default(), 0);
+        for block in blocks(text, b'-') {
+            if block.beyond_ascii() != 0 {
+                let alike = |c: char| {
+                    if c.is_ascii() {
+                        c
+                    } else if c.is_alphanumeric() {
+                        'a'
+                    } else {
+                        '?'
+                    }
+                };
+                return Self { has_break: true, ..Self::of(&text.chars().map(alike).collect::<String>()) };
+            }
+            let alphanumeric = block.alphanumeric();
+            all.chars += alphanumeric.count_ones();
+            all.digits += block.digits().count_ones();
+            all.words += (alphanumeric & !(alphanumeric << 1 | in_word)).count_ones();
+            in_word = alphanumeric >> (Block::BYTES - 1);
+            all.has_break |= alphanumeric | block.any_of(JOINERS) != u32::from(u16::MAX);
+            all.has_colon |= block.any_of(b":") != 0;
+            all.has_dot |= block.any_of(b".") != 0;
+            all.has_space |= block.any_of(b" ") != 0;
+            all.has_at |= block.any_of(b"@") != 0;
         }
         all
-    }
-
-    pub fn has(&self, kind: u8) -> bool {
-        self.kinds & kind != 0
     }
 }

@@ -7,7 +7,8 @@ use picket_proto::names::ServerName;
 use picket_proto::policy::{Millis, Settings};
 use serde::{Deserialize, Serialize};
 
-use super::values::{Folded, LONG, MAX_BYTES, Print};
+use super::folding::Folded;
+use super::values::{LONG, MAX_BYTES, Print};
 use crate::Keys;
 
 /// For one caller. Its exemptions have a limit of their own, of the same size.

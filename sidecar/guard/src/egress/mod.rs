@@ -2,22 +2,25 @@
 //!
 //! Values are compared as letters and digits only, in lower case, and are kept as keyed hashes.
 
+mod blocks;
 mod distinctive;
 mod encodings;
 mod fields;
+mod folding;
 mod makeup;
 mod memory;
+mod runs;
 mod values;
 mod words;
 
 use std::collections::HashSet;
 
 pub(crate) use fields::name_words;
+use folding::Folded;
 pub use memory::{Change, MAX_VALUES, Memory};
 use picket_mcp::json::{Edits, Kind, Value, quote};
 use picket_proto::names::ServerName;
 use picket_proto::policy::{Defence, EgressAction, Entry};
-use values::Folded;
 pub use values::{Print, values_in};
 
 use crate::{Guard, Keys, Outbound, Refusal};

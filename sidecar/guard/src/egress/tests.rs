@@ -216,3 +216,53 @@ fn a_listed_field_is_found_in_any_common_layout_and_its_neighbours_are_let_go() 
         assert!(rig.stops("+1 (505) 555-0101") && !rig.stops("Cy Vandersloot, mornings"), "{result}");
     }
 }
+
+/// Texts whose parts fall at every offset of a block.
+fn mixed_texts() -> impl Iterator<Item = String> {
+    let parts = "Dana|Zoë|世界|—|٣| | | |,|.|:|: |-|_|@|+|(|)|\n|\0|202|7|the|failed|abcdefghijklmnop|aB|fe80::1|Ａ";
+    let parts: Vec<_> = parts.split('|').collect();
+    (0..5000).map(move |seed| {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let all = (0..rng.usize(..40)).map(|_| parts[rng.usize(..parts.len())]);
+        all.filter(|part| seed % 2 == 0 || part.is_ascii()).collect()
+    })
+}
+
+#[test]
+fn counting_and_folding_by_blocks_agree_with_reading_each_character() {
+    for text in mixed_texts() {
+        let count = |wanted: fn(&char) -> bool| text.chars().filter(wanted).count() as u32;
+        let expected = makeup::Makeup {
+            chars: count(|c| c.is_alphanumeric()),
+            digits: count(char::is_ascii_digit),
+            words: distinctive::words(&text).count() as u32,
+            has_break: !text.is_ascii() || !text.chars().all(makeup::is_in_token),
+            has_colon: text.contains(':'),
+            has_dot: text.contains('.'),
+            has_space: text.contains(' '),
+            has_at: text.contains('@'),
+        };
+        assert_eq!(makeup::Makeup::of(&text), expected, "{text:?}");
+        let mut folded = Vec::new();
+        folding::fold_into(&text, &mut folded);
+        let letters = text.replace('Ａ', "a").to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+        assert_eq!(folded, letters.as_bytes(), "{text:?}");
+    }
+}
+
+#[test]
+fn leaping_over_plain_words_passes_over_nothing_else() {
+    fn agree<'a>(fast: impl Iterator<Item = &'a str>, all: impl Iterator<Item = &'a str>, matters: fn(&&str) -> bool) {
+        assert_eq!(fast.filter(matters).collect::<Vec<_>>(), all.filter(matters).collect::<Vec<_>>());
+    }
+    for text in mixed_texts() {
+        let tokens = text.split(|c| !makeup::is_in_token(c)).map(|it| it.trim_matches(|c: char| !c.is_alphanumeric()));
+        agree(runs::tokens(&text), tokens, |it| {
+            it.len() >= distinctive::RANDOM_BYTES || it.contains(|c: char| !c.is_ascii_lowercase())
+        });
+        let numbers = text.split(|c| !"0123456789 -()".contains(c));
+        agree(runs::numbers(&text), numbers, |it| it.contains(|c: char| c.is_ascii_digit()));
+        let joined = text.split(|c: char| c != ':' && !c.is_alphanumeric());
+        agree(runs::with_colons(&text), joined, |it| it.matches(':').count() > 1);
+    }
+}

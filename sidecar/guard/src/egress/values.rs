@@ -1,14 +1,17 @@
 //! Picks the distinctive values out of a message.
 
 use picket_mcp::json::{Kind, Value};
+use picket_proto::cut;
 use serde::{Deserialize, Serialize};
 
 use super::distinctive::{
     MIN_CHARS, is_data_in_code, is_distinctive, is_name, is_network_address, is_ordinary, is_source_code,
     is_standard_name, names_somebody, words,
 };
-use super::makeup::{ALPHANUMERIC, IN_TOKEN, is};
+use super::folding::fold_into;
+use super::makeup::{Makeup, is_in_token};
 use super::memory::MAX_VALUES;
+use super::runs;
 use super::words::is_common;
 use crate::Keys;
 use crate::redaction::{MAX_NESTING, nested_json};
@@ -18,46 +21,12 @@ use crate::redaction::{MAX_NESTING, nested_json};
 pub const LONG: usize = 9;
 /// A longer value is known by its start.
 pub const MAX_BYTES: usize = 64;
+/// How much of a long text is read to tell whether its start is a value.
+const MAX_JUDGED: usize = 4 * MAX_BYTES;
 
 /// What is kept of a value: the keyed hash of all of it, that of its first [`LONG`] bytes, and its length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Print(pub(super) u64, pub(super) u32, pub(super) u8);
-
-fn fold_into(text: &str, out: &mut Vec<u8>) {
-    if text.is_ascii() {
-        // Every byte is written and only some are kept, which needs no branch.
-        let mut end = out.len();
-        out.resize(end + text.len(), 0);
-        let room = out.as_mut_slice();
-        for byte in text.bytes() {
-            // Digits have this bit already.
-            room.get_mut(end).into_iter().for_each(|slot| *slot = byte | 0x20);
-            end += usize::from(is(byte.into(), ALPHANUMERIC));
-        }
-        return out.truncate(end);
-    }
-    for c in text.chars().filter(|c| c.is_alphanumeric()) {
-        let narrow = matches!(c, '！'..='～').then(|| char::from_u32(u32::from(c) - 0xfee0)).flatten().unwrap_or(c);
-        narrow.to_lowercase().for_each(|c| out.extend(c.encode_utf8(&mut [0; 4]).as_bytes()));
-    }
-}
-
-/// A text's letters and digits in lower case, and where each of its words ends.
-pub struct Folded {
-    pub bytes: Vec<u8>,
-    pub word_ends: Vec<u32>,
-}
-
-impl Folded {
-    pub fn new(text: &str) -> Self {
-        let mut folded = Self { bytes: Vec::with_capacity(text.len()), word_ends: Vec::new() };
-        for word in words(text) {
-            fold_into(word, &mut folded.bytes);
-            folded.word_ends.push(folded.bytes.len() as u32);
-        }
-        folded
-    }
-}
 
 /// Stops a little past [`MAX_VALUES`], which is enough for the memory to see that it is full.
 pub fn values_in(keys: &Keys, value: Value<'_>) -> Vec<Print> {
@@ -81,7 +50,7 @@ impl<'a> Collector<'a> {
     pub fn wanted(&mut self, text: &str) {
         let text = text.trim();
         if words(text).map(str::len).sum::<usize>() >= 4 && !is_common(text) {
-            self.keep(text.split_at(text.floor_char_boundary(4 * MAX_BYTES)).0);
+            self.keep(cut(text, MAX_JUDGED));
         }
         self.text(text, 0);
     }
@@ -95,9 +64,14 @@ impl<'a> Collector<'a> {
                     if key.raw().bytes().any(|byte| byte.is_ascii_digit() || byte == b'@') {
                         self.text(&key.as_str().unwrap_or_default(), MAX_NESTING);
                     }
-                    match member.raw().strip_prefix('"').and_then(|raw| raw.strip_suffix('"')) {
-                        Some(word) if word.chars().all(char::is_alphabetic) => self.field(key.raw(), word),
-                        _ => self.value(member, nesting),
+                    match member.as_str() {
+                        Some(word)
+                            if word.len() + 2 == member.span().len() && word.chars().all(char::is_alphabetic) =>
+                        {
+                            self.field(key.raw(), &word)
+                        }
+                        Some(text) => self.text(&text, nesting),
+                        None => self.value(member, nesting),
                     }
                 }
             }
@@ -111,21 +85,23 @@ impl<'a> Collector<'a> {
         if let Some(json) = nested_json(text, nesting) {
             return self.value(json.root(), nesting + 1);
         }
-        self.candidate(text);
-        if !text.bytes().all(|byte| is(byte.into(), IN_TOKEN)) && !is_standard_name(text) {
-            self.prose(text);
+        let (start, makeup) = judged(text);
+        self.judge(start, makeup);
+        // Most strings are short, and then one count serves every question about them.
+        let whole = (start.len() == text.len()).then_some(makeup);
+        if whole.map_or_else(|| !text.chars().all(|c| c.is_ascii() && is_in_token(c)), |it| it.has_break)
+            && !is_standard_name(text)
+        {
+            self.prose(text, whole);
         }
     }
 
     /// Finds the values inside running text: identifiers, numbers in groups, and people's names.
-    fn prose(&mut self, text: &str) {
-        let (offset, in_code) =
-            (|part: &str| part.as_ptr().addr() - text.as_ptr().addr(), text.contains('\n') && is_source_code(text));
+    fn prose(&mut self, text: &str, makeup: Option<Makeup>) {
+        let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
+        let in_code = memchr::memchr(b'\n', text.as_bytes()).is_some() && is_source_code(text);
         let mut previous: Option<&str> = None;
-        for token in text.split(|c| !is(c, IN_TOKEN)).map(|token| token.trim_matches(|c| !is(c, ALPHANUMERIC))) {
-            if token.is_empty() {
-                continue;
-            }
+        for token in runs::tokens(text).filter(|token| !token.is_empty()) {
             // Two words with a hyphen or a slash between them are usually just English.
             let is_joined = || {
                 token.contains(|c: char| c.is_numeric() || matches!(c, '@' | '.' | '_')) || words(token).count() != 2
@@ -146,13 +122,11 @@ impl<'a> Collector<'a> {
             }
             previous = Some(token);
         }
-        if text.bytes().filter(u8::is_ascii_digit).count() >= 7 {
-            text.split(|c: char| !c.is_ascii_digit() && !matches!(c, ' ' | '-' | '(' | ')'))
-                .for_each(|run| self.number(run));
+        if makeup.is_none_or(|it| it.digits >= 7) {
+            runs::numbers(text).for_each(|run| self.number(run));
         }
-        if text.contains(':') {
-            let runs = text.split(|c: char| !c.is_alphanumeric() && c != ':');
-            runs.filter(|run| is_network_address(run)).for_each(|run| self.keep(run));
+        if makeup.is_none_or(|it| it.has_colon) {
+            runs::with_colons(text).filter(|run| is_network_address(run)).for_each(|run| self.keep(run));
             if !in_code {
                 self.labelled(text);
             }
@@ -178,7 +152,7 @@ impl<'a> Collector<'a> {
     fn labelled(&mut self, text: &str) {
         for (at, _) in text.match_indices(':') {
             let (before, after) = (text.split_at(at).0, text.split_at(at + 1).1);
-            let after = after.split_at(after.floor_char_boundary(MAX_BYTES)).0;
+            let after = cut(after, MAX_BYTES);
             let value = match after.trim_start_matches(' ').strip_prefix('"') {
                 Some(quoted) if before.ends_with('"') => quoted.split_once('"').map(|(value, _)| value),
                 _ => after
@@ -205,8 +179,14 @@ impl<'a> Collector<'a> {
     }
 
     fn candidate(&mut self, text: &str) {
-        let text = text.split_at(text.floor_char_boundary(4 * MAX_BYTES)).0.trim();
-        if text.len() >= MIN_CHARS && is_distinctive(text) {
+        if text.len() >= MIN_CHARS {
+            let (start, makeup) = judged(text);
+            self.judge(start, makeup);
+        }
+    }
+
+    fn judge(&mut self, text: &str, makeup: Makeup) {
+        if text.len() >= MIN_CHARS && is_distinctive(text, makeup) {
             self.keep(text);
         }
     }
@@ -220,11 +200,16 @@ impl<'a> Collector<'a> {
         self.scratch.truncate(MAX_BYTES);
         self.prints.push(Print::of(self.keys, &self.scratch));
         // A phone number is still itself without its country code or leading zero.
-        let is_grouped = self.scratch.len() < text.len() && !text.contains('.');
-        if is_grouped && (10..=15).contains(&self.scratch.len()) && self.scratch.iter().all(u8::is_ascii_digit) {
+        let is_phone = (10..=15).contains(&self.scratch.len()) && self.scratch.iter().all(u8::is_ascii_digit);
+        if is_phone && self.scratch.len() < text.len() && !text.contains('.') {
             self.prints.push(Print::of(self.keys, self.scratch.split_at(self.scratch.len() - LONG).1));
         }
     }
+}
+
+fn judged(text: &str) -> (&str, Makeup) {
+    let start = cut(text, MAX_JUDGED).trim();
+    (start, Makeup::of(start))
 }
 
 impl Print {

@@ -93,10 +93,10 @@ pub fn is_public_site(text: &str) -> bool {
     if ![".com", ".org", ".io"].iter().any(|ending| text.ends_with(ending)) {
         return false;
     }
-    let mut labels = text.rsplit('.');
+    let mut labels = text.as_bytes().rsplit(|byte| *byte == b'.');
     let (ending, site) = (labels.next().unwrap_or_default(), labels.next().unwrap_or_default());
-    let is_shared = ending != "io" || !site.starts_with("git");
-    is_shared && SITES.contains(&site) && !text.contains(['@', '/', ' '])
+    let is_shared = ending != b"io" || !site.starts_with(b"git");
+    is_shared && SITES.iter().any(|known| known.as_bytes() == site) && !text.contains(['@', '/', ' '])
 }
 
 pub fn is_common(word: &str) -> bool {

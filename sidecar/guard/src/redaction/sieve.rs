@@ -12,6 +12,7 @@ use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::util::pool::Pool;
 use regex_automata::util::{start, syntax};
 
+/// `skim` names each of them.
 const LANES: usize = 4;
 
 type Later<T> = Box<dyn Fn() -> T + Send + Sync>;

@@ -1,9 +1,11 @@
 //! JSON that is read in place and written back with only the changes spliced in.
 
 mod canonical;
+mod leaps;
 mod reader;
 mod splice;
 mod text;
+mod unescape;
 mod value;
 
 pub use canonical::{canonical, pretty};

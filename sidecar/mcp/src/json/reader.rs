@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::text::unescape;
+use super::leaps::{BLOCK, plain_run, simple_blocks};
+use super::unescape::unescape;
 use super::value::Value;
 use crate::MAX_MESSAGE_BYTES;
 
@@ -11,7 +12,6 @@ pub const MAX_DEPTH: usize = 128;
 pub const MAX_VALUES: usize = 4_000_000;
 
 const ESCAPED: u32 = 1 << 31;
-const BLOCK: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
@@ -47,6 +47,7 @@ impl Node {
         self.link & ESCAPED != 0
     }
 
+    #[inline]
     pub fn string(self, text: &str) -> Cow<'_, str> {
         let inner = text.get(self.start as usize + 1..self.end as usize - 1).unwrap_or_default();
         if self.escaped() { Cow::Owned(unescape(inner)) } else { Cow::Borrowed(inner) }
@@ -109,10 +110,16 @@ impl Reader<'_> {
 
     /// The next byte that is not white space.
     fn peek(&mut self) -> Option<u8> {
-        while matches!(self.byte(), Some(b' ' | b'\n' | b'\r' | b'\t')) {
-            self.at += 1;
+        let mut at = self.at;
+        loop {
+            match self.text.as_bytes().get(at) {
+                Some(b' ' | b'\n' | b'\r' | b'\t') => at += 1,
+                next => {
+                    self.at = at;
+                    return next.copied();
+                }
+            }
         }
-        self.byte()
     }
 
     fn eat(&mut self, byte: u8) -> bool {
@@ -121,29 +128,41 @@ impl Reader<'_> {
         found
     }
 
+    #[inline(always)]
     fn value(&mut self, depth: usize) -> Result<(), JsonError> {
         let first = self.peek().ok_or_else(|| self.syntax())?;
-        let (index, start) = (self.nodes.len(), self.at);
+        let (index, start) = (self.nodes.len(), self.at as u32);
         if index == MAX_VALUES {
             return Err(JsonError::TooMany);
         }
-        self.nodes.push(Node::default());
-        let mut flag = 0;
-        match first {
-            b'"' => flag = self.string()?,
-            b'{' | b'[' if depth == MAX_DEPTH => return Err(JsonError::TooDeep),
-            b'{' => self.object(depth + 1)?,
-            b'[' => self.list(b']', |reader| reader.value(depth + 1))?,
-            b't' => self.literal(b"true")?,
-            b'f' => self.literal(b"false")?,
-            b'n' => self.literal(b"null")?,
-            _ => self.number()?,
-        }
-        let link = self.nodes.len() as u32 | flag;
-        if let Some(node) = self.nodes.get_mut(index) {
-            *node = Node { start: start as u32, end: self.at as u32, link };
-        }
+        let flag = match first {
+            b'"' => self.string()?,
+            b'{' | b'[' => return self.container(first, depth + 1),
+            _ => self.word(first).map(|()| 0)?,
+        };
+        self.nodes.push(Node { start, end: self.at as u32, link: (index as u32 + 1) | flag });
         Ok(())
+    }
+
+    fn container(&mut self, open: u8, depth: usize) -> Result<(), JsonError> {
+        if depth > MAX_DEPTH {
+            return Err(JsonError::TooDeep);
+        }
+        let (index, start) = (self.nodes.len(), self.at as u32);
+        self.nodes.push(Node::default());
+        if open == b'{' { self.object(depth) } else { self.list(b']', |reader| reader.value(depth)) }?;
+        let whole = Node { start, end: self.at as u32, link: self.nodes.len() as u32 };
+        self.nodes.get_mut(index).into_iter().for_each(|node| *node = whole);
+        Ok(())
+    }
+
+    fn word(&mut self, first: u8) -> Result<(), JsonError> {
+        match first {
+            b't' => self.literal(b"true"),
+            b'f' => self.literal(b"false"),
+            b'n' => self.literal(b"null"),
+            _ => self.number(),
+        }
     }
 
     fn list(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> Result<(), JsonError>) -> Result<(), JsonError> {
@@ -172,7 +191,10 @@ impl Reader<'_> {
             }
             reader.value(depth)?;
             let key = reader.nodes.last().copied().unwrap_or_default().string(reader.text);
-            let bit = 1 << (key.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())) % 128);
+            let sample = |at: usize| key.as_bytes().get(at).map_or(0, |byte| usize::from(*byte));
+            let bit = 1
+                << ((key.len() * 37 + sample(0) * 11 + sample(key.len() / 2) * 5 + sample(key.len().wrapping_sub(1)))
+                    % 128);
             suspect |= seen & bit != 0;
             seen |= bit;
             if !reader.eat(b':') {
@@ -193,25 +215,31 @@ impl Reader<'_> {
         keys.windows(2).any(|pair| pair.first() == pair.last())
     }
 
+    /// Returns its flag.
+    #[inline(always)]
     fn string(&mut self) -> Result<u32, JsonError> {
-        let (mut flag, mut next_leap) = (0, self.at + BLOCK);
         self.at += 1;
+        self.at += plain_run(self.rest());
+        let flag = if self.byte() == Some(b'"') { 0 } else { self.escapes().map(|()| ESCAPED)? };
+        self.at += 1;
+        Ok(flag)
+    }
+
+    /// Reads on to a string's closing quote.
+    fn escapes(&mut self) -> Result<(), JsonError> {
+        let mut next_leap = self.at + BLOCK;
         loop {
-            self.at += plain_run(self.rest());
             self.at += match self.rest() {
-                [b'"', ..] => {
-                    self.at += 1;
-                    return Ok(flag);
-                }
+                [b'"', ..] => return Ok(()),
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
                 [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => 6,
                 _ => return Err(self.syntax()),
             };
-            flag = ESCAPED;
             if self.at > next_leap {
                 self.at += simple_blocks(self.rest());
                 next_leap = self.at + BLOCK;
             }
+            self.at += plain_run(self.rest());
         }
     }
 
@@ -247,36 +275,4 @@ impl Reader<'_> {
         self.at += count;
         if count == 0 { Err(self.syntax()) } else { Ok(()) }
     }
-}
-
-/// How much of a string's inside is whole blocks of plain text and the commonest escapes. A block has no
-/// branch, so the compiler vectorises it. `\\` ends the run, so every backslash in it starts an escape.
-fn simple_blocks(bytes: &[u8]) -> usize {
-    let Some((_, following)) = bytes.split_first().filter(|(first, _)| **first != b'"') else { return 0 };
-    let is_odd = |byte: u8, next: u8| {
-        let is_common = (next == b'"') | (next == b'n') | (next == b't') | (next == b'r') | (next == b'/');
-        (byte < 0x20) | ((byte == b'\\') & !is_common) | ((byte != b'\\') & (next == b'"'))
-    };
-    let is_simple = |(block, next): &(&[u8; BLOCK], &[u8; BLOCK])| {
-        block.iter().zip(*next).fold(0, |odd, (byte, next)| odd | u8::from(is_odd(*byte, *next))) == 0
-    };
-    let run = BLOCK * bytes.as_chunks().0.iter().zip(following.as_chunks().0).take_while(is_simple).count();
-    run + usize::from(bytes.split_at(run).0.ends_with(b"\\"))
-}
-
-/// How many bytes come before the first quote, backslash or control character. It reads a word at
-/// a time, because escapes are too close together in real results for `memchr` to pay.
-#[inline]
-pub(super) fn plain_run(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let found = below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1);
-        if found != 0 {
-            return index * 8 + found.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, 0..0x20 | b'"' | b'\\')).count()
 }

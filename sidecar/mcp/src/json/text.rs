@@ -1,38 +1,9 @@
-//! Strings: undoing escapes, writing them, and making hidden characters visible.
+//! Strings: writing their escapes, and making hidden characters visible.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use super::reader::plain_run;
-
-/// Decodes the inside of a string that the reader has checked. A lone surrogate becomes U+FFFD.
-pub(super) fn unescape(mut rest: &str) -> String {
-    let mut out = String::with_capacity(rest.len());
-    loop {
-        let (plain, escape) = rest.split_at(plain_run(rest.as_bytes()));
-        out.push_str(plain);
-        let (decoded, used) = match escape.as_bytes().get(1) {
-            None => return out,
-            Some(b'u') => unicode_escape(escape),
-            Some(b'n') => ('\n', 2),
-            Some(b'r') => ('\r', 2),
-            Some(b't') => ('\t', 2),
-            Some(b'b') => ('\u{8}', 2),
-            Some(b'f') => ('\u{c}', 2),
-            Some(&literal) => (char::from(literal), 2),
-        };
-        out.push(decoded);
-        rest = escape.get(used..).unwrap_or_default();
-    }
-}
-
-fn unicode_escape(escape: &str) -> (char, usize) {
-    let unit = |at: usize| u16::from_str_radix(escape.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    match char::decode_utf16([0, 6].into_iter().map_while(unit)).next() {
-        Some(Ok(decoded)) => (decoded, 6 * decoded.len_utf16()),
-        _ => (char::REPLACEMENT_CHARACTER, 6),
-    }
-}
+use super::leaps::plain_run;
 
 /// Appends `text` as the inside of a JSON string.
 pub fn escape_into(mut text: &str, out: &mut String) {

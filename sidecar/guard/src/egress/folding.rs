@@ -1,0 +1,43 @@
+//! The form in which values are compared: letters and digits only, in lower case.
+
+use super::blocks::{Block, blocks};
+use super::distinctive::words;
+
+pub fn fold_into(text: &str, out: &mut Vec<u8>) {
+    if text.is_ascii() {
+        for block in blocks(text, 0) {
+            let (mut kept, room) = (block.alphanumeric(), [block.lowered(), [0; Block::BYTES]]);
+            while kept != 0 {
+                let from = kept.trailing_zeros();
+                let length = (kept >> from).trailing_ones();
+                // A copy of a fixed length needs no call.
+                let end = out.len() + length as usize;
+                out.extend_from_slice(room.as_flattened().split_at(from as usize).1.split_at(Block::BYTES).0);
+                out.truncate(end);
+                kept &= !0 << (from + length);
+            }
+        }
+        return;
+    }
+    for c in text.chars().filter(|c| c.is_alphanumeric()) {
+        let narrow = matches!(c, '！'..='～').then(|| char::from_u32(u32::from(c) - 0xfee0)).flatten().unwrap_or(c);
+        narrow.to_lowercase().for_each(|c| out.extend(c.encode_utf8(&mut [0; 4]).as_bytes()));
+    }
+}
+
+/// A text's letters and digits in lower case, and where each of its words ends.
+pub struct Folded {
+    pub bytes: Vec<u8>,
+    pub word_ends: Vec<u32>,
+}
+
+impl Folded {
+    pub fn new(text: &str) -> Self {
+        let mut folded = Self { bytes: Vec::with_capacity(text.len() + Block::BYTES), word_ends: Vec::new() };
+        for word in words(text) {
+            fold_into(word, &mut folded.bytes);
+            folded.word_ends.push(folded.bytes.len() as u32);
+        }
+        folded
+    }
+}

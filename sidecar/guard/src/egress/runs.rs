@@ -1,0 +1,44 @@
+//! Finds the parts of running text that could be values, and leaps over the plain words between them.
+
+use super::blocks::{Block, blocks};
+use super::makeup::{JOINERS, is_in_token};
+
+/// Identifiers, hosts, numbers and capitalised words. Most short words in lower case are left out.
+pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    let notable = |block: Block| {
+        let (lower, joiner) = (block.within(b'a', b'z'), block.any_of(JOINERS));
+        let other = block.within(b'A', b'Z') | block.digits() | block.beyond_ascii();
+        // A word long enough to be random fills one half of some block.
+        let long = u32::from(lower & 0xff == 0xff) | u32::from(lower >> 8 == 0xff) << 8;
+        // What follows a block's last byte is unknown.
+        other | long | joiner & ((lower | other | joiner) >> 1 | 1 << (Block::BYTES - 1))
+    };
+    around(text, notable, is_in_token).map(|token| token.trim_matches(|c: char| !c.is_alphanumeric()))
+}
+
+/// Digits, with what can stand between the groups of a number.
+pub fn numbers(text: &str) -> impl Iterator<Item = &str> {
+    around(text, Block::digits, |c| matches!(c, '0'..='9' | ' ' | '-' | '(' | ')'))
+}
+
+/// Words that colons join. A colon before a space, as after a label, is mostly left out.
+pub fn with_colons(text: &str) -> impl Iterator<Item = &str> {
+    around(text, |block| block.any_of(b":") & !(block.any_of(b" ") >> 1), |c| c == ':' || c.is_alphanumeric())
+}
+
+/// Each longest run of characters that are `inside`, if `marks` picks one of its bytes.
+fn around(mut rest: &str, marks: impl Fn(Block) -> u32, inside: impl Fn(char) -> bool) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        loop {
+            let (index, bits) = blocks(rest, 0).map(&marks).enumerate().find(|(_, bits)| *bits != 0)?;
+            let (before, after) = rest.split_at(index * Block::BYTES + bits.trailing_zeros() as usize);
+            let beyond = after.trim_start_matches(&inside);
+            if beyond.len() < after.len() {
+                let run = rest.get(before.trim_end_matches(&inside).len()..rest.len() - beyond.len());
+                rest = beyond;
+                return run;
+            }
+            rest = after.split_at(after.ceil_char_boundary(1)).1;
+        }
+    })
+}
