@@ -104,7 +104,7 @@ CREATE TABLE reviews (
     definition text NOT NULL,
     -- The pinned definition that it differs from, if there was one.
     previous text,
-    status text NOT NULL DEFAULT 'open',
+    state text NOT NULL DEFAULT 'open',
     reported_by text[] NOT NULL,
     opened_at timestamptz NOT NULL DEFAULT now(),
     decided_by text,
@@ -115,9 +115,9 @@ CREATE TABLE reviews (
     -- The rows of `pins` that its approval replaced, for rolling it back. A migration of `pins` must migrate these too.
     replaced json
 );
-CREATE UNIQUE INDEX reviews_standing ON reviews (server, fingerprint) WHERE status IN ('open', 'rejected');
-CREATE UNIQUE INDEX reviews_proposed ON reviews (kind, name) WHERE status = 'open' AND proposed_by IS NOT NULL;
-CREATE INDEX reviews_open ON reviews (id) WHERE status = 'open';
+CREATE UNIQUE INDEX reviews_standing ON reviews (server, fingerprint) WHERE state IN ('open', 'rejected');
+CREATE UNIQUE INDEX reviews_proposed ON reviews (kind, name) WHERE state = 'open' AND proposed_by IS NOT NULL;
+CREATE INDEX reviews_open ON reviews (id) WHERE state = 'open';
 CREATE INDEX reviews_by_server ON reviews (server, id);
 
 -- For the webhook. A row that has been sent is kept, so that its key is not announced twice.

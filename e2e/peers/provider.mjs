@@ -1,12 +1,12 @@
 // A real OpenID provider (npm's oidc-provider) on loopback. It prints each request that it has answered as a line of
 // JSON. In place of a login form, it takes the person's name from the header `x-person`.
-// Arguments: a port, and the seconds that an access token lasts.
+// Arguments: a port, the seconds that an access token lasts, and the PKCE methods that it says it has.
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { jwtVerify } from "jose";
 import Provider, { errors } from "oidc-provider";
 
-const [port, lifetime] = process.argv.slice(2).map(Number);
+const [port, lifetime] = process.argv.slice(2, 4).map(Number);
 const server = createServer();
 await new Promise((listening) => server.listen(port, "127.0.0.1", listening));
 const issuer = `http://127.0.0.1:${server.address().port}`;
@@ -76,6 +76,7 @@ async function signIn({ req, res }) {
 provider.use(async (context, next) => {
   if (context.path.startsWith("/interaction/")) return context.redirect(await signIn(context));
   await next();
+  if (context.path.startsWith("/.well-known/") && context.body) context.body.code_challenge_methods_supported = process.argv.slice(4);
   const asked = { ...context.query, ...context.oidc?.body };
   console.log(JSON.stringify({ path: context.path, asked, answer: context.path === "/token" ? context.body : null }));
 });

@@ -22,12 +22,18 @@ pub struct Provider {
 impl Provider {
     /// Its access tokens last `seconds`.
     pub fn start(seconds: u32) -> Self {
-        Self::at("0", seconds)
+        Self::at("0", seconds, "S256")
     }
 
-    fn at(port: &str, seconds: u32) -> Self {
+    /// One that offers only the weak kind of PKCE.
+    pub fn with_plain_pkce() -> Self {
+        Self::at("0", 600, "plain")
+    }
+
+    fn at(port: &str, seconds: u32, pkce: &str) -> Self {
         let (dir, mut command) = (TempDir::new().unwrap(), peers::command(&peers::node("provider.mjs")));
-        let mut process = Running::start(command.args([port, &seconds.to_string()]), dir.path().join("provider.log"));
+        let mut process =
+            Running::start(command.args([port, &seconds.to_string(), pkce]), dir.path().join("provider.log"));
         let issuer =
             process.wait_for("the provider listens", |it| lines(it).first()?["issuer"].as_str().map(Into::into));
         Self { issuer, seconds, process, _dir: dir }
@@ -40,7 +46,7 @@ impl Provider {
     /// It comes back with another key, and no memory.
     pub fn restart(&mut self) {
         self.stop();
-        *self = Self::at(self.issuer.rsplit(':').next().unwrap(), self.seconds);
+        *self = Self::at(self.issuer.rsplit(':').next().unwrap(), self.seconds, "S256");
     }
 
     /// What it was `asked` at this path, with its `answer`.

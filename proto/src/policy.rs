@@ -44,7 +44,7 @@ pub type Manifest = Policy<Member>;
 pub struct Member {
     /// The SHA-256 of a [`ServerPolicy`]'s JSON, which is the same for every profile.
     pub part: String,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub unlisted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tools: Option<BTreeSet<String>>,

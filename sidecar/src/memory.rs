@@ -148,3 +148,21 @@ fn rewrite(
     let bytes = text.len() as u64;
     Ok(Journal { file: files::replace(path, text.as_bytes())?, bytes, base: bytes, unsynced: false, broken: false })
 }
+
+#[test]
+fn a_caller_is_forgotten_once_nothing_of_theirs_is_left_or_in_use() {
+    let dir = tempfile::tempdir().unwrap();
+    let memories = Memories::open(dir.path(), false).unwrap();
+    let [gone, busy, protected] = ["gone", "busy", "protected"].map(Caller::new);
+    let result = picket_mcp::json::Json::parse(r#""202-555-0143""#).unwrap();
+    let values = picket_guard::egress::values_in(&memories.keys, result.root());
+    let origin = "cmdb".parse().unwrap();
+    memories.of(&gone).write().keep(Some(&origin), values.clone(), 0, 1000);
+    memories.keep(&protected, Some(&origin), values, &Settings::default()).unwrap();
+    let in_use = memories.of(&busy);
+
+    memories.tidy(true).unwrap();
+    let callers = memories.callers.lock();
+    assert!(!callers.contains_key(&gone) && !callers[&protected].read().is_empty());
+    assert!(Arc::ptr_eq(&callers[&busy], &in_use));
+}

@@ -60,6 +60,14 @@ impl Command {
                         note("No calls match. --argument takes whole words; for part of one, use --containing.");
                         Ok(())
                     }
+                    (_, []) if let (Some(name), false) = (&query.server, format.json) => {
+                        let server = api.get::<serde_json::Value>(&["servers", name.as_str()]).await;
+                        note(
+                            server
+                                .map_or_else(|error| format!("No calls match: {error}"), |_| "No calls match.".into()),
+                        );
+                        Ok(())
+                    }
                     _ => list(&rows, format, query.shadowed).inspect(|()| {
                         if rows.len() == limit && !format.json {
                             note(format!("These are the newest {limit}; there may be more. See --limit."));

@@ -43,7 +43,7 @@ fn totals(report: &Report) -> String {
 
 pub fn show_definition(seen: &Seen) -> io::Result<()> {
     output::line("")?;
-    output::line(format!("{} {} ({}, {})", seen.kind, seen.name, seen.status, seen.access))?;
+    output::line(format!("{} {} ({}, {})", seen.kind, seen.name, seen.state, seen.access))?;
     output::lines(&diff::lines(seen.previous.as_deref(), &seen.definition))?;
     seen.findings.iter().try_for_each(crate::screen::show)?;
     seen.schema_gaps.iter().try_for_each(|gap| output::line(format!("  Note: {gap}")))
@@ -92,7 +92,7 @@ pub fn markdown(report: &Report, definitions: &[Seen]) -> String {
         table(["Kind", "Name", "Fingerprint"], report.pins.clone()),
     ]);
     for it in definitions {
-        parts.push(format!("### {} {} ({}, {})", it.kind, text(&it.name), it.status, it.access));
+        parts.push(format!("### {} {} ({}, {})", it.kind, text(&it.name), it.state, it.access));
         parts.push(
             it.previous
                 .as_ref()

@@ -60,7 +60,7 @@ impl Command {
             Self::List { all, format } => {
                 let reviews: Vec<Review> =
                     api.search(&["reviews"], &[("all", all)], if all { 1000 } else { usize::MAX }).await?;
-                let header = ["ID", "SERVER", "KIND", "NAME", "OPENED", "STATUS"];
+                let header = ["ID", "SERVER", "KIND", "NAME", "OPENED", "STATE"];
                 return format.list(&reviews, "Nothing is waiting for review.", header, |it| {
                     [
                         it.id.to_string(),
@@ -68,7 +68,7 @@ impl Command {
                         it.kind.to_string(),
                         it.name.clone(),
                         it.opened_at.to_string(),
-                        status(it),
+                        state(it),
                     ]
                 });
             }
@@ -89,10 +89,10 @@ impl Command {
     }
 }
 
-fn status(review: &Review) -> String {
+fn state(review: &Review) -> String {
     match review.decided_by.as_ref().zip(review.decided_at) {
-        Some((by, at)) => format!("{} by {by} at {at}", review.status),
-        None => review.status.to_string(),
+        Some((by, at)) => format!("{} by {by} at {at}", review.state),
+        None => review.state.to_string(),
     }
 }
 
@@ -102,7 +102,7 @@ fn show(
     field("Review", review.id)?;
     review.server.iter().try_for_each(|server| field("Server", server))?;
     field("Of", format!("{} {}", review.kind, review.name))?;
-    field("Status", status(review))?;
+    field("State", state(review))?;
     field("Reason", or_dash(review.reason.as_ref()))?;
     field("Changed", if previous.is_some() { joined(fields) } else { "all of it: it is new".into() })?;
     if let Some(by) = &review.proposed_by {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use picket_oauth::{Authorization, Metadata, Web};
 use picket_proto::identity::LOGIN_CLIENT;
+use picket_proto::text_at;
 use picket_proto::token::Secret;
 use picket_sidecar::files;
 use reqwest::{Client, Method, Url};
@@ -25,10 +26,6 @@ pub struct Account<'a> {
     server: &'a str,
 }
 
-fn text<'a>(answer: &'a Value, pointer: &str) -> &'a str {
-    answer.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
 /// Signs the person in with the sidecar's identity provider, if its profile has a client for that.
 async fn at_provider(client: &Client, sidecar: &Url, options: &Options) -> anyhow::Result<Option<Secret>> {
     let read = async {
@@ -36,12 +33,12 @@ async fn at_provider(client: &Client, sidecar: &Url, options: &Options) -> anyho
     };
     let about: Value = read.await.unwrap_or_default();
     let Some(id) = about.get(LOGIN_CLIENT).and_then(Value::as_str) else { return Ok(None) };
-    let resource = text(&about, "/resource");
+    let resource = text_at(&about, "/resource");
     ensure!(
         Url::parse(resource).is_ok_and(|it| it.origin() == sidecar.origin()),
         "the sidecar's OAuth metadata is about another address"
     );
-    let issuer = Metadata::of_openid(&Web, text(&about, "/authorization_servers/0")).await?;
+    let issuer = Metadata::of_openid(&Web, text_at(&about, "/authorization_servers/0")).await?;
     let scopes =
         about.get("scopes_supported").and_then(|it| serde_json::from_value(it.clone()).ok()).unwrap_or_default();
     let callback = super::callback(options.callback).await?;
@@ -85,17 +82,17 @@ impl<'a> Account<'a> {
             200 => Ok(answer),
             401 => bail!(
                 "{} Give yours with --token-file, or under `auth: oidc` set the profile's `oidc.loginClient`.",
-                text(&answer, "/error/message").trim_end_matches('.').to_owned() + "."
+                text_at(&answer, "/error/message").trim_end_matches('.').to_owned() + "."
             ),
             404 => bail!("{:?} is not a server's name", self.server),
-            _ => bail!("{}", text(&answer, "/error/message")),
+            _ => bail!("{}", text_at(&answer, "/error/message")),
         }
     }
 
     pub async fn login(&self) -> anyhow::Result<()> {
         let (begun, mut code) = (self.ask(Method::POST, None).await?, None);
         super::open(
-            picket_oauth::safe_url(text(&begun, "/url"))
+            picket_oauth::safe_url(text_at(&begun, "/url"))
                 .context("the sidecar gave no HTTPS link; see its --public-url")?
                 .as_str(),
         );
@@ -104,7 +101,7 @@ impl<'a> Account<'a> {
             std::io::stdin().read_line(code.insert(String::new()))?;
         }
         let done = self.ask(Method::PUT, code.as_deref().map(str::trim)).await?;
-        Ok(output::line(format!("{} is signed in to {}.", text(&done, "/caller"), self.server))?)
+        Ok(output::line(format!("{} is signed in to {}.", text_at(&done, "/caller"), self.server))?)
     }
 
     pub async fn logout(&self) -> anyhow::Result<()> {
@@ -112,6 +109,6 @@ impl<'a> Account<'a> {
         if done.get("revoked").is_some_and(|revoked| *revoked == false) {
             output::note("The provider did not revoke the tokens; end that grant there.");
         }
-        Ok(output::line(format!("{} is signed out of {}.", text(&done, "/caller"), self.server))?)
+        Ok(output::line(format!("{} is signed out of {}.", text_at(&done, "/caller"), self.server))?)
     }
 }

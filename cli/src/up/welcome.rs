@@ -25,9 +25,9 @@ pub fn print(home: &Home, running: &Running, servers: &[Server]) -> anyhow::Resu
     let snippet = serde_json::to_string_pretty(&json!({ "mcpServers": { "picket": entry } }))?;
     let names = joined(servers.iter().map(|server| &server.name));
     let advice: String = servers.iter().filter_map(advice).collect();
-    let quoted = home.path().display().to_string().replace('\'', r"'\''");
+    let dir = home.path().display().to_string();
     let is_usual = Home::default_path().as_deref() == Some(home.path());
-    let export = if is_usual { String::new() } else { format!("  export PICKET_DIR='{quoted}'\n") };
+    let export = if is_usual { String::new() } else { format!("  export PICKET_DIR={}\n", shlex::try_quote(&dir)?) };
     let (url, some_server) = (&running.mcp_url, servers.last().map_or("NAME", |server| server.name.as_str()));
     let console = &running.console_url;
     Ok(output::lines(&format!(
@@ -50,6 +50,6 @@ Run `picket connect CLIENT`, or paste this into your MCP client's settings:
   picket disconnect {some_server} --reason drill --wait
 
 This set-up cannot contain an agent that has a shell under your user: such an agent can read the
-administrator's token in {quoted}."
+administrator's token in {dir}."
     ))?)
 }

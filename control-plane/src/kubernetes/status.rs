@@ -4,7 +4,7 @@ use picket_proto::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::ReviewStatus;
+use crate::api::ReviewState;
 use crate::registry::{Resource, State, plan};
 use crate::store::Managed;
 
@@ -50,15 +50,15 @@ impl Condition {
     }
 }
 
-fn synced(wanted: &Resource, held: &Resource, review: Option<(i64, ReviewStatus)>) -> (&'static str, String) {
+fn synced(wanted: &Resource, held: &Resource, review: Option<(i64, ReviewState)>) -> (&'static str, String) {
     let (mut wanted, again) = (wanted.clone(), format!("edit this object, or change its annotation {RESYNC}"));
     plan::keep_windows(held, &mut wanted);
     match review {
         _ if wanted == *held => ("Applied", "the registry has this spec".into()),
-        Some((id, ReviewStatus::Open)) => {
+        Some((id, ReviewState::Open)) => {
             ("InReview", format!("this allows more, so it waits; see `picket review show {id}`"))
         }
-        Some((id, ReviewStatus::Rejected)) => {
+        Some((id, ReviewState::Rejected)) => {
             ("Rejected", format!("review {id} was rejected; to propose it again, {again}"))
         }
         _ => (

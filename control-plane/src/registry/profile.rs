@@ -85,6 +85,7 @@ impl From<Rate> for Quota {
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase", try_from = "serde_json::Value")]
+#[schemars(extend("enum" = ["on", "shadow", "off", true, false]))]
 pub enum Switch {
     On,
     Shadow,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use picket_proto::text_at;
 use picket_proto::time::{Seconds, Time};
 use picket_proto::words;
 use schemars::JsonSchema;
@@ -54,10 +55,6 @@ fn items<'a>(value: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value>
     value.pointer(pointer).and_then(Value::as_array).into_iter().flatten()
 }
 
-fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
-    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
 /// From a word, or from a CVSS score.
 fn severity(rating: Option<&Value>) -> Option<Severity> {
     let rating = rating.map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_lowercase))?;
@@ -77,15 +74,15 @@ fn found(severity: Option<Severity>, id: &str, place: &str) -> Vulnerability {
 
 fn osv(root: &Value) -> Vec<Vulnerability> {
     let of_package = |package: &Value| {
-        let place = format!("{} {}", text(package, "/package/name"), text(package, "/package/version"));
+        let place = format!("{} {}", text_at(package, "/package/name"), text_at(package, "/package/version"));
         // A group is one flaw under all its ids, and is counted under the first.
         let groups =
             items(package, "/groups").flat_map(|group| items(group, "/ids").map(move |id| (id.as_str(), group)));
         let groups: BTreeMap<_, _> = groups.collect();
         let one = |it: &Value| {
-            let group = groups.get(&Some(text(it, "/id")));
+            let group = groups.get(&Some(text_at(it, "/id")));
             let rating = severity(group.and_then(|group| group.get("max_severity")));
-            let id = group.map_or(text(it, "/id"), |group| text(group, "/ids/0"));
+            let id = group.map_or(text_at(it, "/id"), |group| text_at(group, "/ids/0"));
             found(rating.or(severity(it.pointer("/database_specific/severity"))), id, &place)
         };
         items(package, "/vulnerabilities").map(one).collect::<Vec<_>>()
@@ -110,18 +107,18 @@ fn sarif(run: &Value) -> Result<Vec<Vulnerability>, String> {
     }
     let components = run.pointer("/tool/driver").into_iter().chain(items(run, "/tool/extensions"));
     let rules: BTreeMap<_, _> =
-        components.flat_map(|it| items(it, "/rules")).map(|rule| (text(rule, "/id"), rule)).collect();
+        components.flat_map(|it| items(it, "/rules")).map(|rule| (text_at(rule, "/id"), rule)).collect();
     let one = |result: &Value| {
-        let rule = rules.get(text(result, "/ruleId"));
+        let rule = rules.get(text_at(result, "/ruleId"));
         let of_rule = |pointer: &str| rule.and_then(|rule| rule.pointer(pointer));
         let score =
             severity(result.pointer("/properties/security-severity").or(of_rule("/properties/security-severity")));
         let level = || severity(result.get("level").or(of_rule("/defaultConfiguration/level")));
-        let place = text(result, "/locations/0/physicalLocation/artifactLocation/uri");
-        found(score.or_else(level), text(result, "/ruleId"), place)
+        let place = text_at(result, "/locations/0/physicalLocation/artifactLocation/uri");
+        found(score.or_else(level), text_at(result, "/ruleId"), place)
     };
     Ok(items(run, "/results")
-        .filter(|result| !matches!(text(result, "/kind"), "pass" | "notApplicable"))
+        .filter(|result| !matches!(text_at(result, "/kind"), "pass" | "notApplicable"))
         .map(one)
         .collect())
 }
@@ -140,7 +137,7 @@ pub fn read(json: &str, made: Time, operator: &str) -> Result<Scan, String> {
         _ if root.get("error").is_some() => return Err("this is the report of a scan that failed; run it again".into()),
         (Some(first), _) => {
             let all = runs.iter().map(|run| sarif(run)).collect::<Result<Vec<_>, _>>()?;
-            (format!("{} (SARIF)", found(None, text(first, "/tool/driver/name"), "").id), all.concat())
+            (format!("{} (SARIF)", found(None, text_at(first, "/tool/driver/name"), "").id), all.concat())
         }
         (_, Some(advisories)) if root.get("metadata").is_some() => ("npm audit".into(), npm(advisories)),
         _ if is_osv => ("osv-scanner".into(), osv(&root)),
@@ -153,7 +150,7 @@ pub fn read(json: &str, made: Time, operator: &str) -> Result<Scan, String> {
     all.iter().for_each(|it| *counts.entry(it.severity).or_default() += 1);
     all.truncate(MAX_KEPT);
     let stated =
-        runs.iter().flat_map(|run| items(run, "/invocations")).filter_map(|it| text(it, "/endTimeUtc").parse().ok());
+        runs.iter().flat_map(|run| items(run, "/invocations")).filter_map(|it| text_at(it, "/endTimeUtc").parse().ok());
     Ok(Scan { scanner, scanned_at: stated.fold(made, Time::min), attached_by: operator.into(), counts, worst: all })
 }
 

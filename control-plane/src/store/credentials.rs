@@ -8,16 +8,14 @@ use crate::api::{Page, Paging, ScopeQuery, StaticSecrets, UnusedScope};
 use crate::error::Result;
 use crate::registry::ServerSpec;
 
-const MONTH_SECONDS: u32 = 30 * 86_400;
-
 impl Store {
-    pub async fn unused_scopes(&self, ScopeQuery { over }: ScopeQuery, paging: &Paging) -> Result<Page<UnusedScope>> {
+    pub async fn unused_scopes(&self, ScopeQuery { since }: ScopeQuery, paging: &Paging) -> Result<Page<UnusedScope>> {
         let rows = query(
             "WITH calls AS (
                  SELECT profile, server, tool, scope, decision, coalesce(identity ->> 'agent', '(unnamed)') AS agent,
                      identity -> 'scopes' AS granted, count(DISTINCT call_id) AS calls
                  FROM audit_records r JOIN audit_chains c ON c.id = r.chain
-                 WHERE at > now() - make_interval(secs => $1) AND decision IS NOT NULL GROUP BY 1, 2, 3, 4, 5, 6, 7),
+                 WHERE at >= coalesce($1::timestamptz, now() - interval '30 days') AND decision IS NOT NULL GROUP BY 1, 2, 3, 4, 5, 6, 7),
              called AS (SELECT server, array_agg(DISTINCT tool) AS tools, sum(calls) AS calls FROM calls
                         WHERE decision = 'allowed' AND tool IS NOT NULL GROUP BY server),
              unused AS (
@@ -31,8 +29,7 @@ impl Store {
              SELECT json_build_array(place, u) FROM unused u, concat_ws(' ', kind, name, profile, scope) place
              WHERE place > $2 ORDER BY place LIMIT $3",
         );
-        let rows =
-            rows.bind(f64::from(over.map_or(MONTH_SECONDS, |over| over.0))).bind(paging.after()).bind(paging.rows());
+        let rows = rows.bind(since.map(|time| time.to_string())).bind(paging.after()).bind(paging.rows());
         let Page { items, next_cursor } =
             paging.page(documents(&self.reading, rows).await?, |(place, _): &(String, _)| place.clone());
         Ok(Page { items: items.into_iter().map(|(_, row)| row).collect(), next_cursor })

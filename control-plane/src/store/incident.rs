@@ -62,7 +62,7 @@ impl Store {
         let changes = within(
             "SELECT to_json(r) FROM (
                  SELECT opened_at AS at, format('%s %s was seen to %s (review %s, %s)', kind, name,
-                     CASE WHEN previous IS NULL THEN 'be new' ELSE 'have changed' END, id, status) AS what
+                     CASE WHEN previous IS NULL THEN 'be new' ELSE 'have changed' END, id, state) AS what
                  FROM reviews WHERE server = $1 AND proposed_by IS NULL
                  UNION ALL SELECT at, concat(action, CASE WHEN action LIKE '%connect' THEN ' of tool ' || (after::json ->> 'tool') END,
                      ' by ', operator, ': ' || reason)

@@ -15,7 +15,7 @@ use super::pins::{self, Candidate};
 use super::resources::{self, Approval};
 use super::{Store, documents, evidence, log, parts, publishers};
 use crate::actor::Actor;
-use crate::api::{Examination, Examine, Reading, ReviewStatus, Revision, ServerDetail};
+use crate::api::{Examination, Examine, Reading, ReviewState, Revision, ServerDetail};
 use crate::error::{Error, Result};
 use crate::registry::gate::{self, Facts, Impact, Novelty, Report, Status};
 use crate::registry::{self, Footprint, Kind, ProfileSpec, Resource, Weight};
@@ -38,7 +38,7 @@ async fn impacts(db: &mut PgConnection, name: &str, seen: &[Candidate]) -> Resul
                  AND server IN (SELECT jsonb_array_elements_text(spec -> 'servers'))))
          FROM (
              SELECT f.name, CASE WHEN f.spec -> 'servers' ? $1 THEN f.spec ELSE coalesce(r.definition::jsonb, f.spec) END AS spec
-             FROM profiles f LEFT JOIN reviews r ON r.name = f.name AND r.kind = 'profile' AND r.status = 'open') f
+             FROM profiles f LEFT JOIN reviews r ON r.name = f.name AND r.kind = 'profile' AND r.state = 'open') f
          JOIN policies ON profile = name WHERE spec -> 'servers' ? $1 ORDER BY name",
     );
     let profiles: Vec<(_, ProfileSpec, Footprint, _)> = documents(&mut *db, profiles.bind(name).bind(tools)).await?;
@@ -166,7 +166,7 @@ impl Store {
             let stored = resources::require(change.db(), Kind::Server, name).await?;
             let new = Resource::Server(detail.server.name.clone(), proposal.spec.clone().into());
             change.check(&new).await?;
-            change.close(proposal.review, ReviewStatus::Approved).await?;
+            change.close(proposal.review, ReviewState::Approved).await?;
             change.write(&new, Some(&stored), Approval::Resubmit(&proposal.by)).await?;
         }
         let (entry, evidence) = (detail.candidate().entry(), to_json(&report));
@@ -186,9 +186,9 @@ impl Store {
         .await?;
         // A definition that is still as pinned keeps its other approved variants.
         let mut kept: BTreeSet<_> =
-            definitions.iter().filter(|it| it.status == Novelty::Pinned).map(|it| (it.kind, &it.name)).collect();
+            definitions.iter().filter(|it| it.state == Novelty::Pinned).map(|it| (it.kind, &it.name)).collect();
         for (candidate, it) in seen.iter().zip(&definitions) {
-            if it.status == Novelty::Pinned || detail.server.approved_entry.is_none() {
+            if it.state == Novelty::Pinned || detail.server.approved_entry.is_none() {
                 change.pin(name, candidate).await?;
             } else {
                 change.repin(name, candidate, !kept.insert((it.kind, &it.name))).await?;
@@ -201,7 +201,7 @@ impl Store {
             .execute(change.db())
             .await?;
         if detail.server.approved_entry.as_ref() != Some(&entry) {
-            query("UPDATE reviews SET status = 'superseded' WHERE server = $1 AND status = 'open'")
+            query("UPDATE reviews SET state = 'superseded' WHERE server = $1 AND state = 'open'")
                 .bind(name)
                 .execute(change.db())
                 .await?;

@@ -11,7 +11,7 @@ use super::change::{Change, Reach};
 use super::resources::{self, Approval, word};
 use super::{Store, document, documents, log};
 use crate::actor::Actor;
-use crate::api::ReviewStatus;
+use crate::api::ReviewState;
 use crate::error::{Error, Result};
 use crate::registry::{Document, Kind, Resource, plan};
 
@@ -26,7 +26,7 @@ pub struct Managed {
     pub origin: String,
     pub digest: String,
     /// The review that its last change went to.
-    pub review: Option<(i64, ReviewStatus)>,
+    pub review: Option<(i64, ReviewState)>,
     pub spec: Value,
     pub approved_entry: Option<Entry>,
     pub lapses: Option<Time>,
@@ -61,10 +61,10 @@ impl Store {
         let rows = query(
             "SELECT to_json(t) FROM (
                  SELECT m.kind, m.name, origin, digest, r.spec, approved_entry, lapses(excuses),
-                     (SELECT json_build_array(id, status) FROM reviews WHERE id = m.review) AS review,
+                     (SELECT json_build_array(id, state) FROM reviews WHERE id = m.review) AS review,
                      EXISTS (SELECT FROM disconnects WHERE server = s.name AND reconnect IS NULL) AS is_disconnected,
                      (SELECT count(DISTINCT p.name) FROM pins p WHERE server = s.name AND kind = 'tool') AS tools,
-                     (SELECT count(*) FROM reviews WHERE server = s.name AND status = 'open') AS open_reviews
+                     (SELECT count(*) FROM reviews WHERE server = s.name AND state = 'open') AS open_reviews
                  FROM managed m JOIN resources r USING (kind, name) LEFT JOIN servers s ON (m.kind, m.name) = ('McpServer', s.name)) t",
         );
         documents(&self.pool, rows).await
@@ -99,7 +99,7 @@ impl Store {
             Resource::Publisher(..) => {}
             Resource::Server(..) => {
                 let withdraw = query(
-                    "WITH moot AS (UPDATE reviews SET status = 'superseded' WHERE server = $1 AND status = 'open')
+                    "WITH moot AS (UPDATE reviews SET state = 'superseded' WHERE server = $1 AND state = 'open')
                      UPDATE servers SET approved_entry = NULL, approved_by = NULL, approved_at = NULL, excuses = '{}', is_deleted = true WHERE name = $1",
                 );
                 withdraw.bind(name).execute(change.db()).await?;

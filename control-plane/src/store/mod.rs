@@ -164,7 +164,7 @@ async fn document<T: DeserializeOwned>(
 
 /// Text from a sidecar, cut to a size worth keeping and safe to print.
 pub fn tidy(text: &str) -> String {
-    picket_mcp::json::visible(text.split_at(text.floor_char_boundary(1000)).0).into_owned()
+    picket_mcp::json::visible(picket_proto::cut(text, 1000)).into_owned()
 }
 
 /// An id that a sidecar chose. Tables are joined by it, so each must cut it alike.

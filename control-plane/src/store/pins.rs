@@ -42,7 +42,7 @@ pub(super) async fn screen_one(db: impl PgExecutor<'_>, server: &str, definition
     let catalog = "SELECT DISTINCT ON (kind, name) definition FROM (
                        SELECT kind, name, definition, 0 AS id FROM pins WHERE server = $1
                        UNION ALL SELECT kind, name, definition, id FROM reviews
-                       WHERE server = $1 AND proposed_by IS NULL AND (status = 'open' OR definition = $2)) known
+                       WHERE server = $1 AND proposed_by IS NULL AND (state = 'open' OR definition = $2)) known
                    ORDER BY kind, name, definition = $2 DESC, id DESC";
     let catalog: Vec<String> = query_scalar(catalog).bind(server).bind(definition).fetch_all(db).await?;
     Ok(tokio::task::block_in_place(|| screening::of_server(catalog.iter().map(String::as_str)).findings(definition)))
@@ -72,7 +72,7 @@ impl Candidate {
         Seen {
             kind: live.kind,
             name: live.name.clone(),
-            status: same.map(|_| Novelty::Pinned).or(previous.map(|_| Novelty::Changed)).unwrap_or(Novelty::New),
+            state: same.map(|_| Novelty::Pinned).or(previous.map(|_| Novelty::Changed)).unwrap_or(Novelty::New),
             access: self.access_after(pins).or(same.map(|pin| pin.access)).unwrap_or_else(|| Access::claimed_by(live)),
             fingerprint: live.fingerprint.clone(),
             definition: live.text.to_string(),
@@ -95,7 +95,7 @@ impl Change<'_> {
              INSERT INTO reviews (server, kind, name, fingerprint, definition, reported_by, replaced, previous)
              SELECT $1, $2, $3, $4, $5, '{}', (SELECT coalesce(json_agg(gone), '[]') FROM gone), (
                  SELECT definition FROM pins WHERE (server, kind, name) = ($1, $2, $3) ORDER BY approved_at DESC LIMIT 1)
-             ON CONFLICT (server, fingerprint) WHERE status IN ('open', 'rejected') DO UPDATE SET replaced = excluded.replaced",
+             ON CONFLICT (server, fingerprint) WHERE state IN ('open', 'rejected') DO UPDATE SET replaced = excluded.replaced",
         )
         .bind(server)
         .bind(definition.kind.as_str())
@@ -118,8 +118,8 @@ impl Change<'_> {
         let override_reason = candidate.override_reason.as_ref().filter(|_| verdict == Verdict::Refuse);
         query(
             "WITH closed AS (
-                 UPDATE reviews SET status = 'approved', decided_by = $7, decided_at = now(), reason = $13
-                 WHERE server = $1 AND fingerprint = $4 AND status IN ('open', 'rejected'))
+                 UPDATE reviews SET state = 'approved', decided_by = $7, decided_at = now(), reason = $13
+                 WHERE server = $1 AND fingerprint = $4 AND state IN ('open', 'rejected'))
              INSERT INTO pins AS p VALUES ($1, $2, $3, $4, $5, $6, $7, now(), $9, $10, $11, $12)
              ON CONFLICT (server, fingerprint) DO UPDATE SET verdict = $9, findings = $10,
                  override_by = coalesce($11, p.override_by), override_reason = coalesce($12, p.override_reason),

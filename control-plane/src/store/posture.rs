@@ -23,7 +23,7 @@ impl Store {
                        (SELECT coalesce(json_object_agg(release, scan), '{}') FROM scans WHERE server = s.name) AS scans,
                        ARRAY(SELECT release FROM signatures JOIN publisher_keys k ON k.id = key
                              WHERE server = s.name AND k.publisher = s.publisher AND state <> 'revoked') AS signed,
-                       EXISTS (SELECT FROM reviews WHERE server = s.name AND kind = 'version' AND status = 'open') AS has_drifted,
+                       EXISTS (SELECT FROM reviews WHERE server = s.name AND kind = 'version' AND state = 'open') AS has_drifted,
                        ARRAY(SELECT DISTINCT p.name FROM pins p WHERE server = s.name AND kind = 'tool') AS tools,
                        NOT EXISTS (SELECT FROM pins WHERE server = s.name AND kind = 'tool'
                                    AND definition !~ '"outputSchema"\s*:\s*\{') AS has_output_schemas

@@ -73,13 +73,13 @@ async fn open_review(
                  UPDATE reviews SET reported_by = CASE
                      WHEN $6 = ANY (reported_by) OR cardinality(reported_by) >= $8 THEN reported_by
                      ELSE reported_by || $6 END
-                 WHERE server = $1 AND fingerprint = $4 AND status IN ('open', 'rejected') RETURNING id)
+                 WHERE server = $1 AND fingerprint = $4 AND state IN ('open', 'rejected') RETURNING id)
              INSERT INTO reviews (server, kind, name, fingerprint, definition, reported_by, previous)
              SELECT $1, $2, $3, $4, $5, ARRAY[$6], (
                  SELECT definition FROM pins WHERE (server, kind, name) = ($1, $2, $3) ORDER BY approved_at DESC LIMIT 1)
              WHERE NOT EXISTS (SELECT FROM standing)
                AND NOT EXISTS (SELECT FROM pins WHERE server = $1 AND fingerprint = $4)
-               AND (SELECT count(*) FROM reviews WHERE server = $1 AND status = 'open') < $7
+               AND (SELECT count(*) FROM reviews WHERE server = $1 AND state = 'open') < $7
              ON CONFLICT DO NOTHING RETURNING id",
         )
         .bind(server)

@@ -39,7 +39,7 @@ pub(super) async fn stored(db: impl PgExecutor<'_>, kind: Kind, name: &str) -> R
     let row = query(
         "SELECT json_build_object('spec', spec, 'version', version, 'is_in_force', is_in_force, 'proposal', (
              SELECT json_build_array(id, proposed_by, definition::json) FROM reviews v
-             WHERE v.kind = $3 AND v.name = $2 AND status = 'open' AND proposed_by IS NOT NULL))
+             WHERE v.kind = $3 AND v.name = $2 AND state = 'open' AND proposed_by IS NOT NULL))
          FROM resources WHERE kind = $1 AND name = $2",
     );
     let Some(row): Option<Row> = document(db, row.bind(kind.as_str()).bind(name).bind(word(kind))).await? else {
@@ -111,7 +111,7 @@ impl Change<'_> {
     }
 
     pub(super) async fn supersede(&mut self, review: i64) -> Result<()> {
-        query("UPDATE reviews SET status = 'superseded' WHERE id = $1 AND status = 'open'")
+        query("UPDATE reviews SET state = 'superseded' WHERE id = $1 AND state = 'open'")
             .bind(review)
             .execute(self.db())
             .await?;

@@ -10,7 +10,7 @@ use super::resources::{self, Approval};
 use super::{Store, document, documents, log, pins};
 use crate::actor::Actor;
 use crate::api::{
-    Applied, Page, Paging, Review, ReviewDecision, ReviewDetail, ReviewKind, ReviewQuery, ReviewStatus, Revision,
+    Applied, Page, Paging, Review, ReviewDecision, ReviewDetail, ReviewKind, ReviewQuery, ReviewState, Revision,
 };
 use crate::error::{Error, Result};
 use crate::registry::{Kind, Resource, diff, plan};
@@ -57,7 +57,7 @@ impl Row {
 async fn find(db: impl PgExecutor<'_>, id: &str) -> Result<Row> {
     let row = query(
         "SELECT to_jsonb(r) - 'replaced' || jsonb_build_object('seen', encode(sha256(convert_to(json_build_array(
-             status, decided_at, definition, previous,
+             state, decided_at, definition, previous,
              ARRAY(SELECT fingerprint FROM pins p WHERE (p.server, p.kind, p.name) = (r.server, r.kind, r.name) ORDER BY 1))::text, 'UTF8')), 'hex'))
          FROM reviews r WHERE id = $1",
     );
@@ -71,9 +71,9 @@ impl Store {
         let [before] = paging.numbers()?.unwrap_or([i64::MAX]);
         let reviews = query(
             "SELECT to_json(r) FROM (
-                 SELECT id, server, kind, name, fingerprint, status, reported_by, proposed_by, loosened, opened_at, decided_by,
+                 SELECT id, server, kind, name, fingerprint, state, reported_by, proposed_by, loosened, opened_at, decided_by,
                      decided_at, reason
-                 FROM reviews WHERE ($1 OR status = 'open') AND id < $2 AND ($4::text IS NULL OR server = $4) ORDER BY id DESC LIMIT $3) r",
+                 FROM reviews WHERE ($1 OR state = 'open') AND id < $2 AND ($4::text IS NULL OR server = $4) ORDER BY id DESC LIMIT $3) r",
         );
         Ok(paging.page(
             documents(
@@ -88,7 +88,7 @@ impl Store {
     /// Those that approving the same definition would overturn.
     pub async fn rejections(&self, server: &str) -> Result<Vec<Review>> {
         let rows = query(
-            "SELECT to_jsonb(r) - '{definition,previous,replaced}'::text[] || '{\"reported_by\": []}' FROM reviews r WHERE server = $1 AND status = 'rejected' ORDER BY id",
+            "SELECT to_jsonb(r) - '{definition,previous,replaced}'::text[] || '{\"reported_by\": []}' FROM reviews r WHERE server = $1 AND state = 'rejected' ORDER BY id",
         );
         documents(&self.pool, rows.bind(server)).await
     }
@@ -115,10 +115,10 @@ impl Store {
                 "review {id} has changed since it was shown to you; look at it again"
             )));
         }
-        match (row.review.status, decision.approve, row.subject()?) {
-            (ReviewStatus::Open, false, _) => change.close(row.review.id, ReviewStatus::Rejected).await?,
-            (ReviewStatus::Open, true, Subject::Resource(kind)) => change.accept_proposal(&row, kind).await?,
-            (ReviewStatus::Open | ReviewStatus::Rejected, true, Subject::Definition(server, kind)) => {
+        match (row.review.state, decision.approve, row.subject()?) {
+            (ReviewState::Open, false, _) => change.close(row.review.id, ReviewState::Rejected).await?,
+            (ReviewState::Open, true, Subject::Resource(kind)) => change.accept_proposal(&row, kind).await?,
+            (ReviewState::Open | ReviewState::Rejected, true, Subject::Definition(server, kind)) => {
                 let mut candidate = pins::Candidate {
                     findings: pins::screen_one(change.db(), server, &row.definition).await?,
                     definition: Definition::parse(kind, &row.definition)?,
@@ -134,7 +134,7 @@ impl Store {
                 }
                 change.repin(server, &candidate, decision.keep_old).await?;
             }
-            (status, ..) => return Err(Error::Conflict(format!("review {id} is already {status}"))),
+            (state, ..) => return Err(Error::Conflict(format!("review {id} is already {state}"))),
         }
         change.log(row.logged(if decision.approve { "approve-review" } else { "reject-review" })).await?;
         change.commit().await
@@ -144,10 +144,10 @@ impl Store {
     pub async fn roll_back(&self, id: &str, actor: &Actor) -> Result<Applied> {
         let mut change = self.change(actor).await?;
         let row = find(change.db(), id).await?;
-        if row.review.status != ReviewStatus::Approved {
+        if row.review.state != ReviewState::Approved {
             return Err(Error::Conflict(format!(
                 "review {id} is {}, so there is nothing to roll back",
-                row.review.status
+                row.review.state
             )));
         }
         let overtaken = || {
@@ -172,7 +172,7 @@ impl Store {
                 if stored.resource != row.resource(kind, &row.definition)? {
                     return Err(overtaken());
                 }
-                change.close(row.review.id, ReviewStatus::Rejected).await?;
+                change.close(row.review.id, ReviewState::Rejected).await?;
                 change.submit_one(row.resource(kind, row.previous.as_deref().unwrap_or_default())?, stored).await
             }
         }
@@ -180,16 +180,10 @@ impl Store {
 }
 
 impl Change<'_> {
-    pub(super) async fn close(&mut self, review: i64, status: ReviewStatus) -> Result<()> {
-        let close = "UPDATE reviews SET status = $2, decided_by = $3, decided_at = now(), reason = coalesce($4, reason) WHERE id = $1";
+    pub(super) async fn close(&mut self, review: i64, state: ReviewState) -> Result<()> {
+        let close = "UPDATE reviews SET state = $2, decided_by = $3, decided_at = now(), reason = coalesce($4, reason) WHERE id = $1";
         let actor = self.actor;
-        query(close)
-            .bind(review)
-            .bind(status.as_str())
-            .bind(&actor.name)
-            .bind(&actor.reason)
-            .execute(self.db())
-            .await?;
+        query(close).bind(review).bind(state.as_str()).bind(&actor.name).bind(&actor.reason).execute(self.db()).await?;
         Ok(())
     }
 
@@ -211,7 +205,7 @@ impl Change<'_> {
             )));
         }
         self.check(&new).await?;
-        self.close(row.review.id, ReviewStatus::Approved).await?;
+        self.close(row.review.id, ReviewState::Approved).await?;
         self.is_limited = true;
         self.write(&new, Some(&stored), Approval::Keep).await.map(drop)
     }
@@ -221,7 +215,7 @@ impl Change<'_> {
             "WITH back AS (
                  INSERT INTO pins SELECT p.* FROM reviews r, json_populate_recordset(NULL::pins, r.replaced) p WHERE r.id = $2
                  ON CONFLICT DO NOTHING RETURNING fingerprint)
-             UPDATE reviews SET status = 'superseded' WHERE server = $1 AND status IN ('open', 'rejected')
+             UPDATE reviews SET state = 'superseded' WHERE server = $1 AND state IN ('open', 'rejected')
                  AND fingerprint IN (SELECT fingerprint FROM back UNION SELECT fingerprint FROM reviews WHERE id = $2)",
         )
         .bind(server)
@@ -229,6 +223,6 @@ impl Change<'_> {
         .execute(self.db())
         .await?;
         self.reach(Reach::Server(server.into()));
-        self.close(review, ReviewStatus::Rejected).await
+        self.close(review, ReviewState::Rejected).await
     }
 }

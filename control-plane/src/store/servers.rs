@@ -68,7 +68,7 @@ impl Store {
                      b.spec ->> 'contact' AS contact, (SELECT proof FROM publisher_proofs WHERE name = b.name),
                      ARRAY(SELECT profile FROM policies WHERE s.name = ANY (servers) ORDER BY 1) AS profiles,
                      (SELECT count(DISTINCT p.name) FROM pins p WHERE server = s.name AND kind = 'tool') AS tools,
-                     (SELECT count(*) FROM reviews WHERE server = s.name AND status = 'open') AS open_reviews,
+                     (SELECT count(*) FROM reviews WHERE server = s.name AND state = 'open') AS open_reviews,
                      (SELECT count(*) FROM pins WHERE server = s.name AND verdict = 'refuse' AND override_by IS NULL) AS flagged,
                      (SELECT statement FROM disconnects WHERE server = s.name AND reconnect IS NULL LIMIT 1) AS disconnect,
                      ARRAY(SELECT DISTINCT statement #>> '{target,tool}' FROM disconnects
@@ -84,7 +84,7 @@ impl Store {
                            AND CASE $5::text
                                WHEN 'unapproved' THEN standing <> 'approved' OR lapses(excuses) <= now()
                                WHEN 'disconnected' THEN name IN (SELECT statement #>> '{target,server}' FROM disconnects WHERE reconnect IS NULL)
-                               WHEN 'reviews' THEN name IN (SELECT server FROM reviews WHERE status = 'open')
+                               WHEN 'reviews' THEN name IN (SELECT server FROM reviews WHERE state = 'open')
                                WHEN 'deprecated' THEN spec -> 'deprecation' <> 'null' OR spec -> 'toolDeprecations' <> '{}'
                                WHEN 'faulty' THEN EXISTS (SELECT FROM live_health h WHERE (h.server, h.entry_fingerprint) = (name, p.entry_fingerprint)
                                    AND (fault IS NOT NULL OR warning IS NOT NULL))

@@ -37,7 +37,7 @@ impl Store {
     pub async fn waiting(&self) -> Result<Waiting> {
         let counts = query(
             "SELECT json_build_object(
-                 'reviews', (SELECT count(*) FROM reviews WHERE status = 'open'),
+                 'reviews', (SELECT count(*) FROM reviews WHERE state = 'open'),
                  'approvals', (SELECT count(*) FROM approval_states WHERE reported = 'pending' AND state = 'pending'),
                  'disconnects', (SELECT count(*) FROM disconnects WHERE reconnect IS NULL))",
         );

@@ -141,7 +141,7 @@ fn one_changed_tool_of_thirty_is_held_with_a_diff_until_it_is_approved_again() {
         changes.next_of(CHANGED);
         let decided = &picket.rows("review list --all")[0];
         let operator = Ran::of(std::process::Command::new("id").arg("-un")).success();
-        assert_eq!([&decided["status"], &decided["decided_by"]], ["approved", operator.trim()]);
+        assert_eq!([&decided["state"], &decided["decided_by"]], ["approved", operator.trim()]);
     }
 }
 

@@ -72,7 +72,9 @@ fn client_credentials_are_renewed_once_and_outlast_the_provider_only_while_they_
     until("the token has run out", || {
         client.call("s__whoami", json!({})).raw.contains("authorization server cannot be reached")
     });
-    assert_eq!(picket.rows("report scopes").iter().map(|it| &it["scope"]).collect::<Vec<_>>(), ["write"]);
+    let unused = |words| picket.rows(words).iter().map(|it| it["scope"].clone()).collect::<Vec<_>>();
+    assert_eq!(unused("report scopes"), ["write"]);
+    assert_eq!(unused("report scopes --since 2999-01-01"), ["read", "write"]);
     assert!(picket.rows("report secrets").is_empty());
 }
 

@@ -86,6 +86,19 @@ fn a_sidecar_serves_tls() {
 }
 
 #[test]
+fn a_sidecar_that_asks_for_no_token_will_not_serve_beyond_loopback() {
+    let picket =
+        Registry::default().untrusted("s", &Fixture::http(STATELESS)).profile(json!({"auth": "none"})).approved();
+    let pem = picket.path("tls.pem").display().to_string();
+    std::fs::write(&pem, Pki::generate().identity).unwrap();
+    let mut command = peers::command(&picket.sidecar_words("open"));
+    command.args(["--listen", "0.0.0.0:0", "--tls-cert", &pem, "--tls-key", &pem]);
+    let sidecar = process::Running::start(&mut command, picket.path("open.log"));
+    until("it has refused", || sidecar.log().contains("which is for loopback only"));
+    assert_lacks!(sidecar.log(), "serving MCP");
+}
+
+#[test]
 fn headers_must_agree_with_the_body() {
     let server = Fixture::http(STATELESS);
     let schema = json!({"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}});

@@ -192,6 +192,18 @@ fn the_reader_runs_an_unapproved_command_only_for_a_reviewer_who_did_not_submit_
 }
 
 #[test]
+fn a_slow_reading_shows_progress_and_keeps_it_out_of_a_pipe() {
+    let server = Fixture::http(STATELESS);
+    server.on("tools/list", |_| {
+        std::thread::sleep(std::time::Duration::from_secs(6));
+        Err(("result", json!({"tools": []}).to_string()))
+    });
+    let ran = Registry::default().untrusted("s", &server).up().run("server review s --json");
+    assert_has!(ran.stderr, "Still reading the server (5 s).");
+    assert!(ran.stdout.lines().map(parse).any(|it| it["answers"].is_array()));
+}
+
+#[test]
 fn a_remote_server_is_asked_who_else_calls_it() {
     let server = Fixture::http(STATELESS);
     let mut picket = Registry::default().untrusted("s", &server).up();

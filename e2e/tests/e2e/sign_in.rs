@@ -71,6 +71,18 @@ fn two_people_are_asked_to_sign_in_and_each_is_then_themselves() {
 }
 
 #[test]
+fn nobody_is_sent_to_sign_in_at_a_provider_without_strong_pkce() {
+    let provider = Provider::with_plain_pkce();
+    let server = Fixture::http(STATELESS).guarded_by(&provider);
+    for client in [json!({}), json!({"clientId": "desk"})] {
+        let auth = merged(json!({"type": "sign-in", "issuer": provider.issuer}), client);
+        let picket = Registry::default().entry("s", merged(server.spec(), json!({"auth": auth}))).up();
+        assert_has!(picket.run("server approve s --yes").failure(), "PKCE with S256");
+    }
+    assert!(["/reg", "/auth", "/token"].iter().all(|path| provider.requests(path).is_empty()));
+}
+
+#[test]
 fn a_sign_in_is_encrypted_outlasts_a_restart_and_is_refreshed_once() {
     let provider = Provider::start(600);
     let server = Fixture::http(STATELESS).guarded_by(&provider);

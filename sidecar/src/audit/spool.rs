@@ -19,7 +19,8 @@ use tokio::sync::Notify;
 use super::segment::{Records, Segment};
 use crate::{clock, files};
 
-const SEGMENT_BYTES: u64 = 8 << 20;
+/// A start checks every record of the last segment.
+const SEGMENT_BYTES: u64 = 4 << 20;
 const BATCH_BYTES: usize = 256 << 10;
 /// Stored records are kept this long, so that they can be sent again after a restore from a backup.
 const RESEND_WINDOW: Duration = Duration::from_secs(24 * 3600);

@@ -1,4 +1,4 @@
-use picket_proto::time::{Seconds, Time};
+use picket_proto::time::Time;
 use picket_proto::token::Secret;
 use picket_proto::words;
 use schemars::JsonSchema;
@@ -40,9 +40,9 @@ pub struct SignIn {
 #[derive(Debug, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(deny_unknown_fields)]
 pub struct ScopeQuery {
-    /// How far back to look [default: 30d]
-    #[arg(long, value_name = "TIME")]
-    pub over: Option<Seconds>,
+    /// A time, or how long ago, as 7d [default: 30d]
+    #[arg(long, value_name = "TIME", value_parser = super::time_or_ago)]
+    pub since: Option<Time>,
 }
 
 words!(ScopeHolder { Agent = "agent", Server = "server" });

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::registry::diff::Difference;
 
-words!(ReviewStatus { Open = "open", Approved = "approved", Rejected = "rejected", Superseded = "superseded" });
+words!(ReviewState { Open = "open", Approved = "approved", Rejected = "rejected", Superseded = "superseded" });
 words!(
     /// A kind of definition that a sidecar has held, or of resource whose loosening waits.
     ReviewKind {
@@ -29,7 +29,7 @@ pub struct Review {
     pub kind: ReviewKind,
     pub name: String,
     pub fingerprint: String,
-    pub status: ReviewStatus,
+    pub state: ReviewState,
     /// The first sidecars that saw it.
     pub reported_by: Vec<String>,
     pub proposed_by: Option<String>,

@@ -39,11 +39,11 @@ fn offered(visit: &Visit, it: &Seen, rejected: &[Review]) -> Markup {
         (visit.typed(ACTIONS), format!("access-{}", it.fingerprint), it.fingerprint.as_str());
     let access = typed.and_then(|it| it.get(&field)).unwrap_or(it.access.as_str());
     let rejection = rejected.iter().find(|it| it.fingerprint == fingerprint);
-    html! { details open[it.status != Novelty::Pinned && (it.kind != DefinitionKind::Version || rejection.is_some())] {
-        summary { strong { (text(&it.name)) } " " @if it.name != it.kind.as_str() { span.muted { (it.kind) } " " } (badge(it.status)) }
+    html! { details open[it.state != Novelty::Pinned && (it.kind != DefinitionKind::Version || rejection.is_some())] {
+        summary { strong { (text(&it.name)) } " " @if it.name != it.kind.as_str() { span.muted { (it.kind) } " " } (badge(it.state)) }
         div.stack.step {
             @if let Some(it) = rejection { p.notice.bad { "Rejected by " (maybe(it.decided_by.as_ref())) " at " (time(it.decided_at)) ": " (maybe(it.reason.as_ref())) } }
-            (definition::show(it.previous.as_deref().filter(|_| it.status == Novelty::Changed), &it.definition, &it.findings))
+            (definition::show(it.previous.as_deref().filter(|_| it.state == Novelty::Changed), &it.definition, &it.findings))
             @for gap in &it.schema_gaps { p.muted { (text(gap)) } }
             @if visit.may(may::REVIEW) { div.row {
                 @if it.kind == DefinitionKind::Tool { label.tick { "Pin it as" (select(&field, Some(access), [("read", "a read"), ("write", "a write")])) } }

@@ -4,7 +4,7 @@ use picket_guard::screening::Verdict;
 
 use super::kit::*;
 use super::reviews::origin;
-use crate::api::{ReviewDecision, ReviewDetail, ReviewKind, ReviewStatus};
+use crate::api::{ReviewDecision, ReviewDetail, ReviewKind, ReviewState};
 use crate::console::definition;
 use crate::console::visit::ROWS;
 
@@ -15,12 +15,12 @@ fn show(visit: &Visit, detail: &ReviewDetail) -> Markup {
     let (is_proposal, field) = (matches!(it.kind, ReviewKind::Server | ReviewKind::Profile), format!("access-{id}"));
     html! { section.card {
         div.spread {
-            h2 { (id) ". " @if detail.previous.is_none() { "A new " } (it.kind) " " (text(&it.name)) @if it.server.is_some() && !is_proposal { " of " (server(it.server.as_deref())) } " " (badge(it.status)) }
+            h2 { (id) ". " @if detail.previous.is_none() { "A new " } (it.kind) " " (text(&it.name)) @if it.server.is_some() && !is_proposal { " of " (server(it.server.as_deref())) } " " (badge(it.state)) }
             span.muted { (origin(it)) ", at " (time(it.opened_at)) }
         }
         @if let Some(by) = &it.decided_by { p { "Decided by " (text(by)) " at " (time(it.decided_at)) @if let Some(why) = &it.reason { ": " (text(why)) } } }
         div { (definition::show(detail.previous.as_deref(), &detail.definition, &detail.findings)) }
-        @if it.status == ReviewStatus::Open && visit.may(may::REVIEW) {
+        @if it.state == ReviewState::Open && visit.may(may::REVIEW) {
             input type="hidden" name="seen" value={ (id) " " (detail.seen) };
             div.row {
                 @if it.kind == ReviewKind::Tool {
@@ -46,7 +46,7 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
     for id in ids {
         all.push(visit.store().review(id).await?);
     }
-    let open = all.iter().filter(|it| it.review.status == ReviewStatus::Open).count();
+    let open = all.iter().filter(|it| it.review.state == ReviewState::Open).count();
     let which = if open > 1 { format!(" all {open}") } else { String::new() };
     let body = post(
         &visit,

@@ -1,7 +1,7 @@
 //! The list of reviews. Deciding many takes a page that shows them all.
 
 use super::kit::*;
-use crate::api::{Review, ReviewQuery, ReviewStatus};
+use crate::api::{Review, ReviewQuery, ReviewState};
 
 pub fn origin(it: &Review) -> Markup {
     html! { @match &it.proposed_by {
@@ -12,10 +12,10 @@ pub fn origin(it: &Review) -> Markup {
 
 fn row(it: &Review) -> [Markup; 6] {
     [
-        html! { label.tick { @if it.status == ReviewStatus::Open { input type="checkbox" name="id" value=(it.id); } span { (it.id) } } },
+        html! { label.tick { @if it.state == ReviewState::Open { input type="checkbox" name="id" value=(it.id); } span { (it.id) } } },
         html! { a href={ "/console/reviews/" (it.id) } { (it.kind) " " strong { (brief(&it.name)) } } },
         server(it.server.as_deref()),
-        html! { (badge(it.status)) @if let Some(by) = &it.decided_by { " " span.muted { "by " (text(by)) } } },
+        html! { (badge(it.state)) @if let Some(by) = &it.decided_by { " " span.muted { "by " (text(by)) } } },
         origin(it),
         time(it.opened_at),
     ]
@@ -25,11 +25,11 @@ pub async fn view(visit: Arc<Visit>) -> Result<Reply> {
     let query = ReviewQuery { all: visit.query.get("all").is_some(), server: visit.query.parsed("server")? };
     let page = visit.store().reviews(&query, &visit.paging()).await?;
     let open: Vec<_> =
-        page.items.iter().filter(|it| it.status == ReviewStatus::Open).map(|it| format!("id={}", it.id)).collect();
+        page.items.iter().filter(|it| it.state == ReviewState::Open).map(|it| format!("id={}", it.id)).collect();
     let advice =
         "Nothing waits. A review opens when a server changes a definition, or when somebody proposes to allow more.";
     let body = html! { form.card action="/console/reviews/many" {
-        (table("Reviews", ["Review", "Of", "Server", "Status", "Origin", "Opened"], page.items.iter().map(row), advice))
+        (table("Reviews", ["Review", "Of", "Server", "State", "Origin", "Opened"], page.items.iter().map(row), advice))
         div.spread {
             div.row { @if open.len() > 1 {
                 button { "Open those ticked" }

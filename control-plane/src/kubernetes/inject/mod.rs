@@ -6,6 +6,7 @@ mod config;
 mod fences;
 mod parts;
 
+use picket_proto::text_at;
 use serde_json::{Value, json};
 
 use self::asked::Asked;
@@ -21,17 +22,13 @@ fn list<'a>(value: &'a Value, path: &str) -> &'a [Value] {
     value.pointer(path).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
-fn text<'a>(value: &'a Value, path: &str) -> &'a str {
-    value.pointer(path).and_then(Value::as_str).unwrap_or_default()
-}
-
 fn set(object: &mut Value, key: &str, items: impl Iterator<Item = Value>) {
     object.as_object_mut().map(|object| object.insert(key.into(), items.collect()));
 }
 
 /// Those that the pod's author wrote.
 fn theirs<'a>(spec: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    list(spec, key).iter().filter(|it| ![SIDECAR, LOCK].contains(&text(it, "/name")))
+    list(spec, key).iter().filter(|it| ![SIDECAR, LOCK].contains(&text_at(it, "/name")))
 }
 
 /// A LimitRange fills in the amounts that ours lack, before the second pass.
@@ -58,7 +55,7 @@ pub fn pod(pod: &mut Value, config: &Config, ca_digest: Option<&str>, is_locked:
         let (mut container, own) = (container.clone(), list(container, "/env"));
         let given = parts::variables(asked.lock)
             .into_iter()
-            .filter(|(name, _)| own.iter().all(|it| text(it, "/name") != *name));
+            .filter(|(name, _)| own.iter().all(|it| text_at(it, "/name") != *name));
         // They go first, so that the container's own can refer to them.
         set(
             &mut container,
@@ -73,7 +70,7 @@ pub fn pod(pod: &mut Value, config: &Config, ca_digest: Option<&str>, is_locked:
     let own = own.map(|it| with_defaults(it, &old));
     set(spec, "initContainers", own.chain(theirs(&old, "/initContainers").map(informed)));
     set(spec, "containers", list(&old, "/containers").iter().map(informed));
-    let volumes = list(&old, "/volumes").iter().filter(|it| !text(it, "/name").starts_with(VOLUME_PREFIX)).cloned();
+    let volumes = list(&old, "/volumes").iter().filter(|it| !text_at(it, "/name").starts_with(VOLUME_PREFIX)).cloned();
     set(spec, "volumes", volumes.chain(parts::volumes(config, &asked)));
     let pulls = list(&old, "/imagePullSecrets");
     let more: Vec<_> =
@@ -91,7 +88,7 @@ pub fn manifest(
     ca_digest: Option<&str>,
     is_locked: bool,
 ) -> Result<usize, String> {
-    let path = match text(object, "/kind") {
+    let path = match text_at(object, "/kind") {
         "Pod" => "",
         "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "ReplicationController" | "Job" => "/spec/template",
         "CronJob" => "/spec/jobTemplate/spec/template",
@@ -102,7 +99,7 @@ pub fn manifest(
         }
         _ => return Ok(0),
     };
-    let name = format!("{} {}", text(object, "/kind"), text(object, "/metadata/name"));
+    let name = format!("{} {}", text_at(object, "/kind"), text_at(object, "/metadata/name"));
     let template = object.pointer_mut(path).ok_or("it has no pod template".into());
     template
         .and_then(|it| pod(it, config, ca_digest, is_locked))

@@ -29,7 +29,7 @@ words!(Novelty { New = "new", Changed = "changed", Pinned = "pinned" });
 pub struct Seen {
     pub kind: DefinitionKind,
     pub name: String,
-    pub status: Novelty,
+    pub state: Novelty,
     pub access: Access,
     pub fingerprint: Fingerprint,
     /// JSON text.
