@@ -217,6 +217,13 @@ fn a_listed_field_is_found_in_any_common_layout_and_its_neighbours_are_let_go() 
     }
 }
 
+#[test]
+fn a_surname_is_remembered_however_its_letters_are_written() {
+    for result in [r#"{"owner":"Brännström"}"#, r#"{"owner":"Br\u00e4nnstr\u00f6m"}"#] {
+        assert!(Rig::new().returned("cmdb", result).stops("Brännström"), "{result}");
+    }
+}
+
 /// Texts whose parts fall at every offset of a block.
 fn mixed_texts() -> impl Iterator<Item = String> {
     let parts = "Dana|Zoë|世界|—|٣| | | |,|.|:|: |-|_|@|+|(|)|\n|\0|202|7|the|failed|abcdefghijklmnop|aB|fe80::1|Ａ";

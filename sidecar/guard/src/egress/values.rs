@@ -65,11 +65,7 @@ impl<'a> Collector<'a> {
                         self.text(&key.as_str().unwrap_or_default(), MAX_NESTING);
                     }
                     match member.as_str() {
-                        Some(word)
-                            if word.len() + 2 == member.span().len() && word.chars().all(char::is_alphabetic) =>
-                        {
-                            self.field(key.raw(), &word)
-                        }
+                        Some(word) if word.chars().all(char::is_alphabetic) => self.field(key.raw(), &word),
                         Some(text) => self.text(&text, nesting),
                         None => self.value(member, nesting),
                     }
