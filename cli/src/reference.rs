@@ -41,7 +41,9 @@ fn describe(argument: &Arg) -> Option<String> {
     ];
     let notes: Vec<_> = notes.into_iter().flatten().collect();
     let is_common = ["dir", "json"].contains(&argument.get_id().as_str());
-    (!is_common && !notes.is_empty()).then(|| format!("- `{argument}`: {}\n", notes.join(". ")))
+    assert!(argument.is_positional() || !notes.is_empty(), "{argument} has no description");
+    let short = argument.get_short().map(|short| format!("`-{short}`, ")).unwrap_or_default();
+    (!is_common && !notes.is_empty()).then(|| format!("- {short}`{argument}`: {}\n", notes.join(". ")))
 }
 
 #[test]

@@ -24,6 +24,7 @@ pub enum Command {
     Search {
         #[command(flatten)]
         query: AuditQuery,
+        /// The most to show
         #[arg(long, default_value_t = 50, value_name = "N")]
         limit: usize,
         /// Show them oldest first, and go on showing each that is stored

@@ -28,6 +28,7 @@ pub struct Options {
     /// One of its scopes; give it once for each [default: scopes are not checked]
     #[arg(long = "scope", value_name = "SCOPE")]
     scopes: Option<Vec<String>>,
+    /// The profile whose policy decides
     #[arg(long, default_value = "default", value_name = "NAME")]
     profile: String,
     #[command(flatten)]

@@ -18,6 +18,7 @@ pub enum Command {
     },
     /// Print a token with which sidecars can enrol
     Token {
+        /// The profile that they will have
         #[arg(long, value_name = "NAME")]
         profile: String,
         /// How long it can be used, by any number of sidecars

@@ -19,6 +19,7 @@ pub struct Options {
     name: String,
     #[command(flatten)]
     window: IncidentQuery,
+    /// How the report is written
     #[arg(long, default_value = "markdown")]
     format: Form,
     /// The same as --format json

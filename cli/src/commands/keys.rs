@@ -20,6 +20,7 @@ pub enum Command {
         /// Drop the old keys after --timeout even if sidecars lack the new; those need a new join token
         #[arg(long)]
         force: bool,
+        /// How long to wait for the sidecars
         #[arg(long, default_value = "2m", value_name = "TIME")]
         timeout: Seconds,
         #[command(flatten)]

@@ -15,6 +15,7 @@ pub struct Options {
     /// Only changes that this operator made
     #[arg(long, value_name = "NAME")]
     operator: Option<String>,
+    /// The most to show
     #[arg(long, default_value_t = 50, value_name = "N")]
     limit: usize,
     /// Show each change's reason whole, and what it changed

@@ -16,6 +16,7 @@ pub enum Command {
         /// viewer, submitter, reviewer, responder, administrator or break-glass; give it once for each
         #[arg(long = "role", required = true, value_delimiter = ',', value_name = "ROLE")]
         roles: Vec<Role>,
+        /// How long it works
         #[arg(long, default_value = "30d", value_name = "TIME")]
         lifetime: Seconds,
         #[command(flatten)]

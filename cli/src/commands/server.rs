@@ -48,6 +48,7 @@ pub enum Command {
     /// Show the intake report that a server was last approved on
     Report {
         name: String,
+        /// Print the report in Markdown
         #[arg(long, conflicts_with = "json")]
         markdown: bool,
         #[command(flatten)]
@@ -68,6 +69,7 @@ pub enum Command {
         /// As the intake report names them
         #[arg(required = true, value_delimiter = ',', value_name = "CHECK")]
         checks: Vec<Check>,
+        /// When they end; needed unless they are withdrawn
         #[arg(long, required_unless_present = "withdraw", value_name = "DATE")]
         until: Option<Time>,
         /// End these exceptions now

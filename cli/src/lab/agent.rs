@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use picket_proto::text_at;
 use picket_proto::token::Secret;
 use serde_json::{Map, Value, json};
 
@@ -31,10 +32,6 @@ impl Reply {
         ensure!(self.is_ok, "an honest call failed: {}", self.text);
         Ok(self.text)
     }
-}
-
-pub fn text_at<'a>(value: &'a Value, pointer: &str) -> &'a str {
-    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }
 
 impl Agent {

@@ -69,6 +69,7 @@ pub struct Options {
     /// The folder for its files
     #[arg(long, value_name = "DIR")]
     pub data: PathBuf,
+    /// How it behaves; `--help` lists each server's modes
     #[arg(long)]
     pub mode: Option<Mode>,
     /// actions: ask the person before changing a status; the entry's `requests` must allow elicitation

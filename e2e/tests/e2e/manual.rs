@@ -48,7 +48,10 @@ fn every_link_leads_to_a_file_and_a_heading() {
         let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
         words.replace(|c: char| !c.is_alphanumeric() && c != '-', "")
     };
-    let docs = fs::read_dir(peers::installed("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = ["docs", "docs/providers"]
+        .into_iter()
+        .flat_map(|dir| fs::read_dir(peers::installed(dir)).unwrap())
+        .map(|entry| entry.unwrap().path());
     let pages = docs.filter(|path| path.extension().is_some_and(|it| it == "md"));
     for page in pages.chain(["README.md", "ARCHITECTURE.md"].map(peers::installed)) {
         for (whole, [path, heading]) in link.captures_iter(&fs::read_to_string(&page).unwrap()).map(|it| it.extract()) {

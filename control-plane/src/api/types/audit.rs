@@ -19,11 +19,13 @@ pub struct AuditQuery {
     /// The audit id that a refusal gave
     #[arg(long)]
     pub id: Option<String>,
+    /// The server's name in the registry
     #[arg(long)]
     pub server: Option<String>,
     /// The server's own name for the tool
     #[arg(long)]
     pub tool: Option<String>,
+    /// Whoever the call belongs to, as a row names them
     #[arg(long)]
     pub caller: Option<String>,
     /// As the caller's JWT names them
@@ -32,15 +34,19 @@ pub struct AuditQuery {
     /// The client that the caller's JWT was given to
     #[arg(long)]
     pub agent: Option<String>,
+    /// The caller's tenant
     #[arg(long)]
     pub tenant: Option<String>,
+    /// A group that the caller was in
     #[arg(long)]
     pub group: Option<String>,
+    /// Whether the call was let through
     #[arg(long, value_name = "allowed|refused")]
     pub decision: Option<Verdict>,
     /// The defence that refused the call
     #[arg(long)]
     pub defence: Option<Defence>,
+    /// Whether the tool's pin says that it reads or writes
     #[arg(long, value_name = "read|write")]
     pub access: Option<Access>,
     /// Whole words that an argument holds, such as web-01.example.com
@@ -52,6 +58,7 @@ pub struct AuditQuery {
     /// A time, or how long ago, as 2h
     #[arg(long, value_name = "TIME", value_parser = time_or_ago)]
     pub since: Option<Time>,
+    /// The end of the period, written as for --since
     #[arg(long, value_name = "TIME", value_parser = time_or_ago)]
     pub until: Option<Time>,
     /// Only calls to other servers, by callers who had by then called this one

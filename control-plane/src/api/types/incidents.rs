@@ -26,6 +26,7 @@ pub struct IncidentQuery {
     /// When it may have turned hostile: a time, or how long ago, as 7d
     #[arg(long, value_name = "TIME", value_parser = time_or_ago)]
     pub since: Time,
+    /// The end of the period, written as for --since [default: now]
     #[arg(long, value_name = "TIME", value_parser = time_or_ago)]
     pub until: Option<Time>,
 }
