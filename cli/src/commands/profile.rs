@@ -61,7 +61,7 @@ impl Command {
 #[derive(clap::Args)]
 pub struct Caller {
     name: String,
-    /// The profile whose sidecars are reset
+    /// The caller's profile
     #[arg(long, default_value = "default", value_name = "NAME")]
     profile: String,
     #[command(flatten)]
