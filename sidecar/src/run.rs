@@ -33,8 +33,8 @@ pub struct Ready {
 
 /// Runs a sidecar until it is signalled or, with `--stdio`, its client leaves.
 pub fn main(options: Options) -> anyhow::Result<()> {
-    // Freed memory goes back to the kernel after 10 ms, not a second. Sooner would cost a page fault for each call.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10);
+    // Freed memory goes back to the kernel at once. That keeps a busy sidecar 4 MiB smaller, and costs large results page faults.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     // One worker costs least for each call. Large messages and the disk are handled beside it.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).max_blocking_threads(8).enable_all().build()?;
