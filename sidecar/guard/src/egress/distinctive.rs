@@ -162,6 +162,18 @@ pub fn is_name(word: &str, in_code: bool) -> bool {
         && !is_common(word)
 }
 
+/// Whether this can stand between the parts of one name, as in `Dana Okafor` and `Pieter van der Meer`.
+pub fn joins_names(gap: &str) -> bool {
+    const PARTICLES: &str = "van von der den de del della di da dos do du la le ter ten bin ibn al el";
+    let is_particle = |word: &str| PARTICLES.split(' ').any(|it| it == word);
+    gap.len() == 1
+        || gap.len() <= 12
+            && gap
+                .strip_prefix(' ')
+                .and_then(|it| it.strip_suffix(' '))
+                .is_some_and(|it| it.split(' ').all(is_particle))
+}
+
 pub fn names_somebody(label: &str) -> bool {
     const LABELS: &str = "user username login owner surname lastname last family author assignee customer account alias host hostname codename";
     let is_telling = |word: &str| LABELS.split(' ').any(|it| word.eq_ignore_ascii_case(it));

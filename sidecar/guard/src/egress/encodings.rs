@@ -1,11 +1,12 @@
 //! Undoes the encodings that a value can be put in on its way out.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-
-use regex::bytes::Regex;
+use picket_mcp::json::Json;
+use regex::bytes::{Captures, Regex};
 
 use crate::redaction::pattern;
 
@@ -19,13 +20,25 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
         .with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// Calls `visit` with each reading of `text` as percent, hex or base64 encoding, at every offset, and
+/// Calls `visit` with each reading of `text` as JSON escapes, or percent, hex or base64 encoding, at every offset, and
 /// as one of them inside another.
 pub fn decodings(text: &str, visit: &mut impl FnMut(&str)) {
     decode_once(text, &mut |decoded| {
         visit(decoded);
         decode_once(decoded, visit);
     });
+}
+
+/// The text with JSON's escapes undone, if any of them could hide a letter or join one to a word.
+pub fn unescaped(text: &str) -> Option<String> {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:\\(?:u[0-9a-fA-F]{4}|[nrt\\]))+"#));
+    memchr::memchr(b'\\', text.as_bytes())?;
+    let decode = |run: &Captures<'_>| {
+        let string = Json::from_bytes([b"\"", run.get_match().as_bytes(), b"\""].concat()).ok();
+        string.and_then(|it| it.root().as_str().map(Cow::into_owned)).unwrap_or_default()
+    };
+    let Cow::Owned(plain) = ESCAPES.replace_all(text.as_bytes(), decode) else { return None };
+    String::from_utf8(plain).ok()
 }
 
 /// Takes out what encoders put between digits: line breaks, and the marks of `2b:31`, `\x2b\x31` or `0x2b, 0x31`.
@@ -44,6 +57,7 @@ fn unspaced(text: &str) -> Option<String> {
 }
 
 fn decode_once(text: &str, visit: &mut impl FnMut(&str)) {
+    unescaped(text).inspect(|text| visit(text));
     let unescaped = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
     if unescaped != text {
         visit(&unescaped);

@@ -1,7 +1,14 @@
-//! The form in which values are compared: letters and digits only, in lower case.
+//! The form in which values are compared: letters and digits only, in lower case and without accents.
+
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use super::blocks::{Block, blocks};
 use super::distinctive::words;
+use super::makeup::is_unspaced;
+
+/// Latin and Greek come before it.
+const LAST_CYRILLIC: char = '\u{52f}';
 
 pub fn fold_into(text: &str, out: &mut Vec<u8>) {
     if text.is_ascii() {
@@ -20,8 +27,13 @@ pub fn fold_into(text: &str, out: &mut Vec<u8>) {
         return;
     }
     for c in text.chars().filter(|c| c.is_alphanumeric()) {
-        let narrow = matches!(c, '！'..='～').then(|| char::from_u32(u32::from(c) - 0xfee0)).flatten().unwrap_or(c);
-        narrow.to_lowercase().for_each(|c| out.extend(c.encode_utf8(&mut [0; 4]).as_bytes()));
+        let mut push = |c: char| c.to_lowercase().for_each(|c| out.extend(c.encode_utf8(&mut [0; 4]).as_bytes()));
+        // Elsewhere, as in Korean, a character's parts are not a letter and its accent.
+        if c.nfkd().next().is_some_and(|base| base <= LAST_CYRILLIC) {
+            c.nfkd().filter(|part| part.is_alphanumeric() && !is_combining_mark(*part)).for_each(push);
+        } else {
+            push(c);
+        }
     }
 }
 
@@ -34,9 +46,12 @@ pub struct Folded {
 impl Folded {
     pub fn new(text: &str) -> Self {
         let mut folded = Self { bytes: Vec::with_capacity(text.len() + Block::BYTES), word_ends: Vec::new() };
-        for word in words(text) {
-            fold_into(word, &mut folded.bytes);
-            folded.word_ends.push(folded.bytes.len() as u32);
+        for word in words(text).flat_map(|word| word.split_inclusive(is_unspaced)) {
+            let spaced = word.trim_end_matches(is_unspaced).len();
+            for part in <[_; 2]>::from(word.split_at(spaced)).into_iter().filter(|part| !part.is_empty()) {
+                fold_into(part, &mut folded.bytes);
+                folded.word_ends.push(folded.bytes.len() as u32);
+            }
         }
         folded
     }

@@ -1,6 +1,6 @@
 //! Keeps what one server returned from being sent to a server that may not receive it.
 //!
-//! Values are compared as letters and digits only, in lower case, and are kept as keyed hashes.
+//! Values are compared as letters and digits only, in lower case and without accents, and are kept as keyed hashes.
 
 mod blocks;
 mod distinctive;

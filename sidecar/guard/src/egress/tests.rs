@@ -224,6 +224,47 @@ fn a_surname_is_remembered_however_its_letters_are_written() {
     }
 }
 
+fn after_reading(text: &str) -> Rig {
+    let mut rig = Rig::new();
+    rig.returned("cmdb", &json!({"content": [{"type": "text", "text": text}]}).to_string());
+    rig
+}
+
+#[test]
+fn a_value_is_found_where_a_script_puts_no_space_around_it() {
+    for (text, value) in [
+        ("電話は080-5550-0163です。", "080-5550-0163"),
+        ("请拨打13855500165联系", "13855500165"),
+        ("邮箱是li.wei88@corp.example请联系", "li.wei88@corp.example"),
+        ("社員番号はEMP-77341です", "EMP-77341"),
+        ("サーバー10.77.3.41に接続", "10.77.3.41"),
+        ("전화번호는 010-5550-0136입니다", "010-5550-0136"),
+        ("担当はDana Okaforです", "Dana Okafor"),
+        (r"Result: \u756a\u53f7\u306fEMP-77341\u3067\u3059", "EMP-77341"),
+    ] {
+        let mut rig = after_reading(text);
+        assert!(rig.stops(value) && rig.stops(&format!("これは{value}について")), "{text}");
+    }
+    let mut rig = after_reading("2026年12月26日にKubernetesのservice accountを更新しました");
+    assert!(["2026-12-26", "Kubernetes service account", "東京の天気"].iter().all(|query| !rig.stops(query)));
+}
+
+#[test]
+fn a_name_is_the_same_whatever_its_escapes_accents_and_particles() {
+    for (text, sent) in [
+        (r#"Result: {"name": "Ren\u00e9e Gagn\u00e9"}"#, "Renée Gagné"),
+        (r#"Result: {"note": "call\n2025550143"}"#, "2025550143"),
+        ("Ask Renée Gagné today.", r#"{"name": "Ren\u00e9e Gagn\u00e9"}"#),
+        ("Ask José Muñoz today.", "Jose Munoz"),
+        ("Ask Ramón Peña today.", "Ramo\u{301}n Pen\u{303}a"),
+        ("Ask Dana Okafor today.", "𝐃𝐚𝐧𝐚 Ｏｋａｆｏｒ"),
+        ("It was signed by Pieter van der Dongen yesterday.", "Pieter van der Dongen"),
+    ] {
+        assert!(after_reading(text).stops(sent), "{text}");
+    }
+    assert!(!after_reading("We flew from Lisbon to Madrid today.").stops("Lisbon to Madrid"));
+}
+
 /// Texts whose parts fall at every offset of a block.
 fn mixed_texts() -> impl Iterator<Item = String> {
     let parts = "Dana|Zoë|世界|—|٣| | | |,|.|:|: |-|_|@|+|(|)|\n|\0|202|7|the|failed|abcdefghijklmnop|aB|fe80::1|Ａ";
@@ -252,7 +293,8 @@ fn counting_and_folding_by_blocks_agree_with_reading_each_character() {
         assert_eq!(makeup::Makeup::of(&text), expected, "{text:?}");
         let mut folded = Vec::new();
         folding::fold_into(&text, &mut folded);
-        let letters = text.replace('Ａ', "a").to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+        let letters =
+            text.replace('Ａ', "a").replace('ë', "e").to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
         assert_eq!(folded, letters.as_bytes(), "{text:?}");
     }
 }

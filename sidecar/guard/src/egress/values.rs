@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::distinctive::{
     MIN_CHARS, is_data_in_code, is_distinctive, is_name, is_network_address, is_ordinary, is_source_code,
-    is_standard_name, names_somebody, words,
+    is_standard_name, joins_names, names_somebody, words,
 };
+use super::encodings;
 use super::folding::fold_into;
-use super::makeup::{Makeup, is_in_token};
+use super::makeup::{Makeup, is_in_token, is_unspaced};
 use super::memory::MAX_VALUES;
 use super::runs;
 use super::words::is_common;
@@ -89,6 +90,18 @@ impl<'a> Collector<'a> {
             && !is_standard_name(text)
         {
             self.prose(text, whole);
+            self.respelled(text);
+        }
+    }
+
+    /// Reads a text again without what hides its words' edges: the escapes of JSON that lies among other text, and
+    /// scripts that have no spaces.
+    fn respelled(&mut self, text: &str) {
+        let plain = encodings::unescaped(text).inspect(|plain| self.prose(plain, None));
+        let text = plain.as_deref().unwrap_or(text);
+        if !text.is_ascii() && text.contains(is_unspaced) {
+            // With spaces instead, the parts of a date would be taken for one number in groups.
+            self.prose(&text.replace(is_unspaced, ","), None);
         }
     }
 
@@ -108,9 +121,12 @@ impl<'a> Collector<'a> {
             {
                 self.candidate(token);
             }
+            if !token.starts_with(char::is_uppercase) {
+                continue;
+            }
             // A pair that is the whole text has been tried as that.
             if let Some(first) = previous.filter(|first| first.len() + 1 + token.len() < text.len())
-                && offset(first) + first.len() + 1 == offset(token)
+                && text.get(offset(first) + first.len()..offset(token)).is_some_and(joins_names)
                 && is_name(token, in_code)
                 && is_name(first, in_code)
             {
