@@ -93,14 +93,20 @@ impl JsonSchema for Time {
 #[schemars(rename = "Duration", example = &"1h")]
 pub struct Seconds(pub u32);
 
+impl Seconds {
+    /// A setting is at most a year, but a search can look further back.
+    pub fn of_any_length(text: &str) -> Option<Self> {
+        let time = text.parse::<jiff::Span>().ok()?.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+        time.as_secs().try_into().ok().map(Self)
+    }
+}
+
 impl FromStr for Seconds {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let days_are_24_hours = jiff::SpanRelativeTo::days_are_24_hours();
-        let time = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days_are_24_hours));
-        match time.map(|time| u32::try_from(time.as_secs())) {
-            Ok(Ok(seconds @ 1..=31_622_400)) => Ok(Self(seconds)),
+        match Self::of_any_length(text) {
+            Some(time @ Self(1..=31_622_400)) => Ok(time),
             _ => Err(format!("{text:?} is not a time from 1s to 366d, such as 90s, 15m or 1h")),
         }
     }

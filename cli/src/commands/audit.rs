@@ -55,18 +55,11 @@ impl Command {
             Self::Search { query, limit, follow: true, format } => follow(api, &query, limit, format).await,
             Self::Search { query, limit, format, .. } => {
                 let rows: Vec<AuditRow> = api.search(&["audit"], &query, limit).await?;
+                doubt_server(api, &query, &rows).await;
                 match (&query.id, rows.as_slice()) {
                     (Some(_), [row]) => format.one(row, show),
                     (_, []) if query.argument.is_some() && !format.json => {
                         note("No calls match. --argument takes whole words; for part of one, use --containing.");
-                        Ok(())
-                    }
-                    (_, []) if let (Some(name), false) = (&query.server, format.json) => {
-                        let server = api.get::<serde_json::Value>(&["servers", name.as_str()]).await;
-                        note(
-                            server
-                                .map_or_else(|error| format!("No calls match: {error}"), |_| "No calls match.".into()),
-                        );
                         Ok(())
                     }
                     _ => list(&rows, format, query.shadowed).inspect(|()| {
@@ -76,7 +69,11 @@ impl Command {
                     }),
                 }
             }
-            Self::Count { query, by, format } => count(api.ask(&["audit", "counts"], &query).await?, by, format),
+            Self::Count { query, by, format } => {
+                let counts: Vec<_> = api.ask(&["audit", "counts"], &query).await?;
+                doubt_server(api, &query, &counts).await;
+                count(counts, by, format)
+            }
             Self::Verify(options) => verify::run(api, options).await,
             Self::Checkpoint => {
                 Ok(output::line(picket_proto::to_json(&api.get::<CheckpointFile>(&["audit", "checkpoint"]).await?))?)
@@ -85,11 +82,21 @@ impl Command {
     }
 }
 
+/// A mistyped name must not pass for a server that nobody called. It is no error, since the trail has unlisted names too.
+async fn doubt_server<T>(api: &Api, query: &AuditQuery, found: &[T]) {
+    if let (Some(name), []) = (&query.server, found)
+        && let Err(error) = api.get::<serde::de::IgnoredAny>(&["servers", name]).await
+    {
+        note(format!("Warning: {error}"));
+    }
+}
+
 /// It keeps its place while the control plane is away.
 async fn follow(api: &Api, query: &AuditQuery, limit: usize, format: Format) -> anyhow::Result<()> {
     let print = |row: &AuditRow| format.one(row, |row| output::line(cells(row, query.shadowed).join("  ")));
     let mut cursor = api.page::<AuditRow>(&["audit", "tail"], query, None, 1).await?.next_cursor;
     let past: Vec<AuditRow> = api.search(&["audit"], query, limit).await?;
+    doubt_server(api, query, &past).await;
     past.iter().rev().try_for_each(print)?;
     let (shown, mut was_away): (HashSet<_>, _) =
         (past.into_iter().map(|row| (row.id, row.decision.as_str())).collect(), false);

@@ -23,7 +23,7 @@ impl Command {
         match self {
             Self::Scopes { query, format } => {
                 let rows = api.search(&["reports", "unused-scopes"], &query, usize::MAX).await?;
-                let header = ["HOLDER", "NAME", "PROFILE", "UNUSED SCOPE", "CALLS"];
+                let header = ["HOLDER", "NAME", "PROFILE", "UNUSED SCOPE", "HOLDER'S CALLS"];
                 format.list(&rows, "No scope on record has gone unused.", header, |it: &UnusedScope| {
                     [
                         it.kind.to_string(),

@@ -144,7 +144,7 @@ pub async fn approve(api: &Api, target: &Target, expected: Option<String>) -> an
         _ => output::confirm(&format!("Approve {name} with the definitions above?"), is_unattended)?,
     }
     let Revision { revision } = api.change(&["servers", name, "approve"], &reading, &target.marks.why).await?;
-    output::line(format!("Approved {name}. Definitions pinned: {}.", reading.definitions.len()))?;
+    output::line(format!("Approved {name}. Definitions pinned, with its version: {}.", reading.definitions.len()))?;
     if detail.server.disconnect.is_some() {
         output::note(format!("It stays disconnected until `picket reconnect {name}`."));
     }

@@ -61,16 +61,21 @@ impl Command {
                 let reviews: Vec<Review> =
                     api.search(&["reviews"], &[("all", all)], if all { 1000 } else { usize::MAX }).await?;
                 let header = ["ID", "SERVER", "KIND", "NAME", "OPENED", "STATE"];
-                return format.list(&reviews, "Nothing is waiting for review.", header, |it| {
-                    [
-                        it.id.to_string(),
-                        or_dash(it.server.as_ref()),
-                        it.kind.to_string(),
-                        it.name.clone(),
-                        it.opened_at.to_string(),
-                        state(it),
-                    ]
-                });
+                return format.list(
+                    &reviews,
+                    "Nothing is waiting for review. What was rejected stays held; --all lists it.",
+                    header,
+                    |it| {
+                        [
+                            it.id.to_string(),
+                            or_dash(it.server.as_ref()),
+                            it.kind.to_string(),
+                            it.name.clone(),
+                            it.opened_at.to_string(),
+                            state(it),
+                        ]
+                    },
+                );
             }
             Self::Show { id, format } => return format.one(&api.get(&["reviews", &id.to_string()]).await?, show),
             Self::Approve { id, keep_old, overrides, access, why } => {

@@ -186,7 +186,7 @@ impl<'a> Scene<'a> {
     /// Stops the sidecar, which hands over all its records, and gives those whose arguments hold `text`, oldest first.
     pub async fn records(&mut self, text: &str) -> anyhow::Result<Vec<AuditRow>> {
         self.children.stop().await;
-        let query = AuditQuery { argument: Some(text.into()), ..AuditQuery::default() };
+        let query = AuditQuery { argument: (!text.is_empty()).then(|| text.into()), ..AuditQuery::default() };
         Ok(self.lab.api.search::<AuditRow>(&["audit"], &query, usize::MAX).await?.into_iter().rev().collect())
     }
 }

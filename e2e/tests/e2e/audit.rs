@@ -26,7 +26,11 @@ fn each_decision_is_found_with_its_caller_arguments_and_outcome() {
     assert_eq!(picket.rows("audit search --decision refused"), std::slice::from_ref(&refused));
     assert_eq!(picket.rows("audit search --limit 1"), [refused]);
     assert_eq!(picket.rows("audit search --argument HELLO"), std::slice::from_ref(&allowed));
-    assert_eq!(picket.rows("audit search --tool echo"), [allowed]);
+    assert_eq!(picket.rows("audit search --tool echo --since 400d"), [allowed]);
+    for words in ["audit search --json", "audit count"] {
+        assert_has!(picket.run(&format!("{words} --server z")).stderr, "Warning:", "z");
+        assert_lacks!(picket.run(&format!("{words} --server s --caller nobody")).stderr, "Warning:");
+    }
     assert_lacks!(picket.cli("audit search") + &picket.cli("audit search --json"), PASSWORD, "\u{1b}");
 
     picket.switch_off("audit");

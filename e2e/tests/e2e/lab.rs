@@ -33,6 +33,7 @@ fn each_case_and_attack_path_holds_with_its_defence_and_gets_through_without() {
 fn the_tour_shows_what_the_chosen_defences_change() {
     let all = alone("tour").success();
     assert_has!(all, "cmdb__get_owner", "[REDACTED:", "The person is asked", "refused (egress)", "refused (rules)");
+    assert_has!(all.split_once("The audit trail").unwrap().1, "health_check");
     assert_lacks!(all, "made-up-Pw", "ip_history", "Lindqvist");
     let some = alone("tour --defences redaction,audit").success();
     assert_has!(some, "[REDACTED:", "ip_history", "Lindqvist", r#""status":"closed"}}"#, "allowed (ok)");

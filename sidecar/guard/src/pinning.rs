@@ -17,7 +17,7 @@ pub fn entry(server: &ServerPolicy) -> Result<(), Refusal> {
 pub fn definition<'a>(variants: &[&'a Pin], live: &Definition) -> Result<&'a Pin, Refusal> {
     variants.iter().copied().find(|pin| pin.definition.fingerprint == live.fingerprint).ok_or_else(|| {
         let what = if variants.is_empty() { "is new" } else { "changed after its approval" };
-        Refusal::new(Defence::Pinning, format!("this {} {what} and is held for review", live.kind))
+        Refusal::new(Defence::Pinning, format!("this {} {what} and is held unless a review approves it", live.kind))
     })
 }
 

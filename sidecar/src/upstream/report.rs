@@ -54,7 +54,7 @@ fn log(report: &Report) {
     }
     if !held.is_empty() {
         tracing::warn!(
-            "server {server} has {} new or changed definitions, which are held; see `picket review list`",
+            "server {server} has {} new or changed definitions, which are held; see `picket review list --all`",
             held.len()
         );
     }

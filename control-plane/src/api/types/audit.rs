@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 
 /// For a flag: a time, or how long ago.
 pub fn time_or_ago(text: &str) -> Result<Time, String> {
-    let ago = text.parse().map(|Seconds(ago)| Time::now().plus_seconds(-i64::from(ago)));
-    ago.or_else(|_| text.parse().map_err(|error| format!("{error}; or say how long ago, as 90m or 7d")))
+    let ago = Seconds::of_any_length(text).map(|Seconds(ago)| Time::now().plus_seconds(-i64::from(ago)));
+    ago.map_or_else(|| text.parse().map_err(|error| format!("{error}; or say how long ago, as 90m or 7d")), Ok)
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, clap::Args, JsonSchema)]
