@@ -732,8 +732,8 @@ spec:
                 type: boolean
               defences:
                 type: object
-                properties: {}
-                x-kubernetes-preserve-unknown-fields: true
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
                 description: By a defence's name.
               nameLimit:
                 type: integer
