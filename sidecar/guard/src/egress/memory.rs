@@ -14,6 +14,9 @@ use crate::Keys;
 /// For one caller. Its exemptions have a limit of their own, of the same size.
 pub const MAX_VALUES: usize = 200_000;
 
+/// A listed field's value has four bytes or more, which can be two letters with accents.
+const SHORTEST: usize = 2;
+
 /// Keys here are keyed hashes already.
 #[derive(Default)]
 struct Spread(u64);
@@ -111,7 +114,7 @@ impl Memory {
         }
         for (index, from) in [0].iter().chain(&text.word_ends).map(|from| *from as usize).enumerate() {
             let ends = text.word_ends.get(index..).unwrap_or_default().iter().map(|to| *to as usize);
-            ends.take_while(|to| to - from < LONG).filter(|to| to - from >= 4).for_each(|to| try_span(from, to));
+            ends.take_while(|to| to - from < LONG).filter(|to| to - from >= SHORTEST).for_each(|to| try_span(from, to));
         }
     }
 

@@ -224,6 +224,16 @@ fn a_surname_is_remembered_however_its_letters_are_written() {
     }
 }
 
+#[test]
+fn a_listed_fields_value_stays_protected_when_losing_its_accents_makes_it_short() {
+    for name in ["Zoë", "Åsa", "Éé"] {
+        let (mut rig, result) = (Rig::new(), Json::parse(json!({"name": name}).to_string()).unwrap());
+        let values = fields::values_in(&rig.keys, result.root(), &["name".to_owned()].into());
+        rig.memory.keep(Some(&"cmdb".parse().unwrap()), values, rig.now, DAY);
+        assert!(rig.stops(&format!("ask {name} today")) && !rig.stops("ask Zoey today"), "{name}");
+    }
+}
+
 fn after_reading(text: &str) -> Rig {
     let mut rig = Rig::new();
     rig.returned("cmdb", &json!({"content": [{"type": "text", "text": text}]}).to_string());
