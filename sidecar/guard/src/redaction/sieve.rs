@@ -12,7 +12,7 @@ use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::util::pool::Pool;
 use regex_automata::util::{start, syntax};
 
-/// `skim` names each of them.
+/// `skim` is unrolled for exactly this many.
 const LANES: usize = 4;
 
 type Later<T> = Box<dyn Fn() -> T + Send + Sync>;
