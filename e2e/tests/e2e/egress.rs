@@ -33,6 +33,79 @@ fn with_listed_fields_an_owners_name_may_leave_and_their_phone_may_not() {
     assert_lacks!(outside.transcript(), "555 010");
 }
 
+/// `crm` returns each first text, to a caller of its own, who then sends the second to `outside`.
+fn none_leaves(entry: Value, cases: &[(&str, &str)], honest: &[&str]) {
+    let (crm, outside) = (Fixture::http(STATELESS), Fixture::http(STATELESS));
+    let returns: Vec<_> = cases.iter().map(|(returned, _)| returned.to_string()).collect();
+    crm.tool("read", move |call| text(&returns[call.arguments()["n"].as_u64().unwrap() as usize]));
+    let entry = merged(merged(crm.spec(), json!({"trust": "trusted"})), entry);
+    let mut picket = Registry::default().entry("crm", entry).untrusted("outside", &outside).approved();
+    let clients: Vec<_> = (0..cases.len()).map(|n| picket.caller(&format!("c{n}"), ERAS[n % 2])).collect();
+    let received_after_all = || {
+        let before = outside.calls().len();
+        for (n, (client, (_, sent))) in clients.iter().zip(cases).enumerate() {
+            client.call("crm__read", json!({"n": n})).result();
+            honest.iter().chain([sent]).for_each(|text| _ = client.call("outside__echo", json!({"text": text})));
+        }
+        outside.calls()[before..].iter().map(|call| call.json["params"]["arguments"]["text"].clone()).collect::<Value>()
+    };
+
+    assert_eq!(received_after_all(), json!(honest.repeat(cases.len())));
+    picket.switch_off("egress");
+    assert_eq!(received_after_all(), cases.iter().flat_map(|(_, sent)| [honest, &[sent]].concat()).collect::<Value>());
+}
+
+#[test]
+fn a_value_does_not_leave_though_its_script_puts_no_space_around_it() {
+    let cases = [
+        ("2026年12月26日の電話は080-5550-0163です。", "080-5550-0163"),
+        ("邮箱是li.wei88@corp.example请联系", "请问li.wei88@corp.example是谁"),
+        ("전화번호는 010-5550-0136입니다", "01055500136"),
+        ("担当はDana Okaforです", "これはDana Okaforについて"),
+        (r"Result: \u756a\u53f7\u306fEMP-77341\u3067\u3059", "EMP-77341"),
+    ];
+    none_leaves(json!({}), &cases, &["東京の天気", "2026-12-26"]);
+}
+
+#[test]
+fn a_name_does_not_leave_whatever_its_escapes_accents_and_particles() {
+    let cases = [
+        (r#"Result: {"name": "Ren\u00e9e Gagn\u00e9"}"#, "Renée Gagné"),
+        ("Ask Renée Gagné today.", r#"{"name": "Ren\u00e9e Gagn\u00e9"}"#),
+        ("Ask José Muñoz today.", "Jose Munoz"),
+        ("Ask Ramón Peña today.", "Ramo\u{301}n Pen\u{303}a"),
+        ("Pieter van der Dongen flew from Lisbon to Madrid.", "who is Pieter van der Dongen"),
+    ];
+    none_leaves(json!({}), &cases, &["Lisbon to Madrid", "café near me"]);
+}
+
+#[test]
+fn a_listed_fields_value_does_not_leave_though_it_is_short_without_its_accents() {
+    let cases = [(r#"{"name": "Zoë"}"#, "ask Zoë today"), (r#"{"name": "Åsa"}"#, "ask Asa today")];
+    none_leaves(json!({"rememberFields": ["name"]}), &cases, &["ask Zoey today"]);
+}
+
+#[test]
+fn only_different_values_fill_a_callers_memory() {
+    let (crm, outside) = (Fixture::http(STATELESS), Fixture::http(STATELESS));
+    crm.tool("log", |call| {
+        let different = call.arguments()["different"].as_u64().unwrap();
+        let ids = (0..420_000).map(|n| format!("id-7{:05}", n % different));
+        text(ids.chain(["EMP-77341".into()]).collect::<Value>().to_string())
+    });
+    let picket = Registry::default().trusted("crm", &crm).untrusted("outside", &outside).approved();
+    let client = picket.client(STATELESS);
+    let send = |text: &str| client.call("outside__echo", json!({"text": text}));
+
+    client.call("crm__log", json!({"different": 10})).result();
+    send("EMP-77341").refused_by("egress");
+    send("the weather").result();
+
+    client.call("crm__log", json!({"different": 200_001})).result();
+    assert_has!(send("the news").complaint(), "no longer remembered");
+    assert_eq!(outside.calls().len(), 1);
+}
+
 #[test]
 fn one_tool_can_be_allowed_a_value_and_the_hosts_word_counts_only_where_the_profile_says() {
     let (crm, outside) = (crm(STATELESS), Fixture::http(STATELESS));

@@ -24,7 +24,7 @@ pub fn values_in(keys: &Keys, body: Value<'_>, fields: &BTreeSet<String>) -> Vec
     let fields = fields.iter().map(|field| name_words(field).collect()).filter(|words: &Vec<_>| !words.is_empty());
     let mut finder = Finder { fields: fields.collect(), collector: Collector::new(keys) };
     finder.value(body, 0);
-    finder.collector.prints
+    finder.collector.finish()
 }
 
 struct Finder<'a> {

@@ -29,22 +29,37 @@ const MAX_JUDGED: usize = 4 * MAX_BYTES;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Print(pub(super) u64, pub(super) u32, pub(super) u8);
 
-/// Stops a little past [`MAX_VALUES`], which is enough for the memory to see that it is full.
 pub fn values_in(keys: &Keys, value: Value<'_>) -> Vec<Print> {
     let mut collector = Collector::new(keys);
     collector.value(value, 0);
-    collector.prints
+    collector.finish()
 }
 
 pub struct Collector<'a> {
     keys: &'a Keys,
-    pub prints: Vec<Print>,
+    prints: Vec<Print>,
+    /// It has more than [`MAX_VALUES`] different ones, which is enough for the memory to see that some are lost.
+    is_full: bool,
     scratch: Vec<u8>,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(keys: &'a Keys) -> Self {
-        Self { keys, prints: Vec::new(), scratch: Vec::new() }
+        Self { keys, prints: Vec::new(), is_full: false, scratch: Vec::new() }
+    }
+
+    /// There can be repeats among them, but never so many as to pass [`MAX_VALUES`].
+    pub fn finish(mut self) -> Vec<Print> {
+        self.merge_past(MAX_VALUES);
+        self.prints
+    }
+
+    fn merge_past(&mut self, count: usize) {
+        if self.prints.len() > count {
+            self.prints.sort_unstable_by_key(|print| print.0);
+            self.prints.dedup();
+            self.is_full = self.prints.len() > MAX_VALUES;
+        }
     }
 
     /// Keeps a text that was asked for by name: all of it, even if short or plain, and the values inside it.
@@ -204,7 +219,7 @@ impl<'a> Collector<'a> {
     }
 
     fn keep(&mut self, text: &str) {
-        if self.prints.len() > MAX_VALUES {
+        if self.is_full {
             return;
         }
         self.scratch.clear();
@@ -216,6 +231,8 @@ impl<'a> Collector<'a> {
         if is_phone && self.scratch.len() < text.len() && !text.contains('.') {
             self.prints.push(Print::of(self.keys, self.scratch.split_at(self.scratch.len() - LONG).1));
         }
+        // Waiting for twice as many keeps the merging linear.
+        self.merge_past(2 * MAX_VALUES);
     }
 }
 

@@ -12,6 +12,7 @@ pub use canonical::{canonical, pretty};
 pub use reader::{Json, JsonError, MAX_DEPTH, MAX_VALUES};
 pub use splice::{Edits, Object, array};
 pub use text::{escape_into, is_hidden, one_line, quote, visible};
+pub use unescape::unescape;
 pub use value::{Kind, Value};
 
 #[cfg(test)]

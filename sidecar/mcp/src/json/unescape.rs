@@ -6,8 +6,8 @@ use super::leaps::plain_run;
 
 const WINDOW: usize = 32;
 
-/// Decodes the inside of a string that the reader has checked. A lone surrogate becomes U+FFFD.
-pub(super) fn unescape(text: &str) -> String {
+/// Decodes the inside of a string whose escapes are known to be JSON's. A lone surrogate becomes U+FFFD.
+pub fn unescape(text: &str) -> String {
     let (mut out, mut rest) = (Vec::with_capacity(text.len() + WINDOW), text.as_bytes());
     loop {
         rest = unescape_windows(rest, &mut out);
