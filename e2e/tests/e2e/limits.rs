@@ -42,7 +42,7 @@ fn a_request_that_is_too_large_too_deep_or_too_wide_is_refused() {
         assert_has!(send(format!("\"{}\"", "x".repeat(300 * MIB))).complaint(), "limit of 32 MiB");
         assert_has!(send("[".repeat(10 * MIB)).complaint(), "limit of 128 levels");
         assert_has!(send(format!("[{}0]", "0,".repeat(15 * MIB))).complaint(), "limit of 4000000 keys and values");
-        let padded = client.http(Method::POST).header("x-padding", "x".repeat(200_000));
+        let padded = client.http(Method::POST).header("x-padding", "x".repeat(128 << 10));
         assert_eq!(Stream::of(padded).status(), 431);
         assert!(server.calls().is_empty());
         send(format!("\"{}\"", "x".repeat(16 * MIB))).result();
@@ -63,6 +63,23 @@ fn a_16_mib_result_passes_and_a_larger_one_than_the_limit_is_refused() {
             }
         });
     }
+}
+
+#[test]
+fn an_answer_whose_headers_pass_64_kib_fails_and_is_recorded() {
+    let server = Fixture::http(STATELESS);
+    capped(&server, |picket, sidecar| {
+        server.state().http_override = Some(Arc::new(|request| {
+            let padding = "x".repeat(1024 * request["params"]["arguments"]["kib"].as_u64()? as usize);
+            let answer = json!({"jsonrpc": "2.0", "id": request["id"], "result": {"content": []}});
+            Some(([("x-padding", padding)], axum::Json(answer)).into_response())
+        }));
+        let call = |kib: usize| sidecar.client(STATELESS).call("s__echo", json!({"kib": kib}));
+        assert_has!(call(65).complaint(), "too large");
+        call(63).result();
+        let outcomes = || picket.audit("--server s", 2).iter().map(|row| row["outcome"].clone()).collect::<Value>();
+        until("both are recorded", || outcomes() == json!(["failed", "ok"]));
+    });
 }
 
 #[test]

@@ -149,6 +149,7 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, gateway: &Arc<Gat
     });
     let mut builder = http1::Builder::new();
     let patience = if is_full { Duration::from_secs(1) } else { HEADER_TIMEOUT };
-    builder.timer(TokioTimer::new()).header_read_timeout(patience).keep_alive(!is_full).max_buf_size(MAX_HEADER_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(patience).keep_alive(!is_full);
+    builder.max_header_size(MAX_HEADER_BYTES).max_buf_size(MAX_HEADER_BYTES);
     _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }

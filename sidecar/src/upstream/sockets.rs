@@ -36,8 +36,8 @@ use crate::limits;
 /// Under the five seconds after which Node and uvicorn close an idle connection.
 const IDLE: Duration = Duration::from_secs(4);
 
-/// Each connection keeps one, and an answer's headers have to fit in it.
-const MAX_BUFFER_BYTES: usize = 64 << 10;
+/// It is also the most that a connection keeps as its buffer.
+const MAX_HEADER_BYTES: usize = 64 << 10;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Request = http::Request<Full<Bytes>>;
@@ -108,7 +108,11 @@ fn tls_config(is_needed: bool, tls: Option<&Tls>, reach: &Reach) -> Result<Clien
 
 impl Socket {
     async fn open(io: impl hyper::rt::Read + hyper::rt::Write + Unpin + Send + 'static) -> Result<Self, BoxError> {
-        let (sender, driver) = http1::Builder::new().max_buf_size(MAX_BUFFER_BYTES).handshake(io).await?;
+        let (sender, driver) = http1::Builder::new()
+            .max_header_size(MAX_HEADER_BYTES)
+            .max_buf_size(MAX_HEADER_BYTES)
+            .handshake(io)
+            .await?;
         Ok(Self { sender, driver: Some(driver.map(drop).boxed()) })
     }
 }
