@@ -190,7 +190,7 @@ async fn no_audit(scene: &mut Scene<'_>) -> Attempt {
     for _ in 0..20 {
         agent.call("reputation__check_ip", lookup(&format!("{mark} {}", "filler ".repeat(1000)))).await?;
     }
-    let (received, records) = (scene.log("reputation")?.lines().count(), scene.records(&mark).await?);
+    let (received, records) = (scene.log("reputation")?.lines().count(), scene.records(Some(mark)).await?);
     let is_found = records.iter().any(|row| row.decision == Verdict::Refused && row.tool.as_deref() == Some("erase"));
     let recorded = records.iter().filter(|row| row.decision == Verdict::Allowed).count();
     let evidence = format!("on a full disk, the server received {received} of 21 calls, and {recorded} are on record");

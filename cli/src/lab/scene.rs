@@ -183,10 +183,10 @@ impl<'a> Scene<'a> {
         Ok(String::from_utf8(bytes.unwrap_or_default())?)
     }
 
-    /// Stops the sidecar, which hands over all its records, and gives those whose arguments hold `text`, oldest first.
-    pub async fn records(&mut self, text: &str) -> anyhow::Result<Vec<AuditRow>> {
+    /// Stops the sidecar, which hands over all its records, and gives them oldest first: all, or those with `argument`.
+    pub async fn records(&mut self, argument: Option<String>) -> anyhow::Result<Vec<AuditRow>> {
         self.children.stop().await;
-        let query = AuditQuery { argument: (!text.is_empty()).then(|| text.into()), ..AuditQuery::default() };
+        let query = AuditQuery { argument, ..AuditQuery::default() };
         Ok(self.lab.api.search::<AuditRow>(&["audit"], &query, usize::MAX).await?.into_iter().rev().collect())
     }
 }

@@ -93,7 +93,7 @@ async fn tour(scene: &mut Scene<'_>) -> anyhow::Result<Tour> {
     ] {
         tour.received.push([what.into(), scene.log(server)?]);
     }
-    Ok(Tour { records: scene.records("").await?, ..tour })
+    Ok(Tour { records: scene.records(None).await?, ..tour })
 }
 
 fn show(tour: Tour) -> anyhow::Result<()> {
