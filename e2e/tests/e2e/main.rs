@@ -31,6 +31,7 @@ mod faults;
 mod fleet;
 mod front;
 mod incident;
+mod install;
 mod intake;
 mod lab;
 mod limits;
