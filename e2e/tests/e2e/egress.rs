@@ -61,6 +61,10 @@ fn a_value_does_not_leave_though_its_script_puts_no_space_around_it() {
         ("2026年12月26日の電話は080-5550-0163です。", "080-5550-0163"),
         ("邮箱是li.wei88@corp.example请联系", "请问li.wei88@corp.example是谁"),
         ("전화번호는 010-5550-0136입니다", "01055500136"),
+        ("電話は０８０－５５５０－０１６３です。", "080-5550-0163"),
+        ("電話は03(5550)0177です", "0355500177"),
+        ("Call 202\u{a0}555\u{a0}0144 today.", "2025550144"),
+        ("Call 202\u{2011}555\u{2011}0143 today.", "2025550143"),
         ("担当はDana Okaforです", "これはDana Okaforについて"),
         (r"Result: \u756a\u53f7\u306fEMP-77341\u3067\u3059", "EMP-77341"),
     ];
@@ -72,6 +76,10 @@ fn a_name_does_not_leave_whatever_its_escapes_accents_and_particles() {
     let cases = [
         (r#"Result: {"name": "Ren\u00e9e Gagn\u00e9"}"#, "Renée Gagné"),
         ("Ask Renée Gagné today.", r#"{"name": "Ren\u00e9e Gagn\u00e9"}"#),
+        (r"Ren\u00e9e Gagn\u00e9", "Renée Gagné"),
+        ("Ask Ramo\u{301}n Pen\u{303}a today.", "Ramón Peña"),
+        ("Ask Søren Møller today.", "Soren Moller"),
+        ("Ask Łukasz Strauß today.", "Lukasz Strauss"),
         ("Ask José Muñoz today.", "Jose Munoz"),
         ("Ask Ramón Peña today.", "Ramo\u{301}n Pen\u{303}a"),
         ("Pieter van der Dongen flew from Lisbon to Madrid.", "who is Pieter van der Dongen"),
@@ -80,9 +88,14 @@ fn a_name_does_not_leave_whatever_its_escapes_accents_and_particles() {
 }
 
 #[test]
-fn a_listed_fields_value_does_not_leave_though_it_is_short_without_its_accents() {
-    let cases = [(r#"{"name": "Zoë"}"#, "ask Zoë today"), (r#"{"name": "Åsa"}"#, "ask Asa today")];
-    none_leaves(json!({"rememberFields": ["name"]}), &cases, &["ask Zoey today"]);
+fn a_listed_fields_value_does_not_leave_unless_it_is_an_everyday_word_without_its_accents() {
+    let cases = [
+        (r#"[{"name": "Zoë"}, {"name": "Thế"}, {"name": "Tố"}]"#, "ask Zoë today"),
+        (r#"{"name": "Åsa"}"#, "ask Asa today"),
+        (r#"Result: {"name": "Ren\u00e9"}"#, "ask René today"),
+        (r"name: H\u00e9l\u00e8ne B\u00e9langer", "Hélène Bélanger"),
+    ];
+    none_leaves(json!({"rememberFields": ["name"]}), &cases, &["ask Zoey today", "how to cook the rice"]);
 }
 
 #[test]

@@ -63,6 +63,11 @@ fn texts(bytes: usize) -> Vec<String> {
         "\u{200b}",
         "[",
         "a@",
+        "\u{fe70} ",
+        "\\u00e9 ",
+        "E\u{301}e ",
+        "電話０１",
+        "\u{fdfa}",
     ];
     [records].into_iter().chain(worst.map(|piece| piece.repeat(bytes / piece.len()))).collect()
 }

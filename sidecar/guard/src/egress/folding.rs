@@ -27,12 +27,43 @@ pub fn fold_into(text: &str, out: &mut Vec<u8>) {
         return;
     }
     for c in text.chars().filter(|c| c.is_alphanumeric()) {
-        let mut push = |c: char| c.to_lowercase().for_each(|c| out.extend(c.encode_utf8(&mut [0; 4]).as_bytes()));
+        let mut push = |c: char| {
+            c.to_lowercase().for_each(|c| out.extend(unstroked(c).unwrap_or(c.encode_utf8(&mut [0; 4])).as_bytes()));
+        };
         // Elsewhere, as in Korean, a character's parts are not a letter and its accent.
         if c.nfkd().next().is_some_and(|base| base <= LAST_CYRILLIC) {
             c.nfkd().filter(|part| part.is_alphanumeric() && !is_combining_mark(*part)).for_each(push);
         } else {
             push(c);
+        }
+    }
+}
+
+/// Unicode does not take these letters apart, though people without the key for them do.
+fn unstroked(c: char) -> Option<&'static str> {
+    Some(match c {
+        'ø' => "o",
+        'ł' => "l",
+        'đ' => "d",
+        'ı' => "i",
+        'ß' => "ss",
+        'æ' => "ae",
+        'œ' => "oe",
+        _ => return None,
+    })
+}
+
+/// What a character is read as in finding the edges of values: a wide digit as a digit, and a loose accent as nothing.
+pub fn plain(c: char) -> Option<char> {
+    match c {
+        _ if c.is_ascii() => Some(c),
+        // With spaces instead, the parts of a date would be taken for one number in groups.
+        _ if is_unspaced(c) => Some(','),
+        '\u{2010}'..='\u{2012}' | '\u{2212}' => Some('-'),
+        _ if is_combining_mark(c) && !c.is_alphanumeric() => None,
+        _ => {
+            let mut parts = c.nfkd();
+            parts.next().filter(|first| first.is_ascii() && parts.next().is_none()).or(Some(c))
         }
     }
 }
@@ -48,9 +79,11 @@ impl Folded {
         let mut folded = Self { bytes: Vec::with_capacity(text.len() + Block::BYTES), word_ends: Vec::new() };
         for word in words(text).flat_map(|word| word.split_inclusive(is_unspaced)) {
             let spaced = word.trim_end_matches(is_unspaced).len();
-            for part in <[_; 2]>::from(word.split_at(spaced)).into_iter().filter(|part| !part.is_empty()) {
+            for part in <[_; 2]>::from(word.split_at(spaced)) {
+                let before = folded.bytes.len();
                 fold_into(part, &mut folded.bytes);
-                folded.word_ends.push(folded.bytes.len() as u32);
+                // Some letters fold to nothing, and a row of equal ends would make the search quadratic.
+                folded.word_ends.extend((folded.bytes.len() > before).then_some(folded.bytes.len() as u32));
             }
         }
         folded

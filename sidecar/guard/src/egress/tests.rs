@@ -275,6 +275,12 @@ fn a_name_is_the_same_whatever_its_escapes_accents_and_particles() {
     assert!(!after_reading("We flew from Lisbon to Madrid today.").stops("Lisbon to Madrid"));
 }
 
+#[test]
+fn no_character_adds_a_word_without_adding_a_byte() {
+    let text: String = (char::MIN..=char::MAX).filter(|c| c.is_alphanumeric()).flat_map(|c| [c, ' ']).collect();
+    assert!(Folded::new(&text).word_ends.is_sorted_by(|before, after| before < after));
+}
+
 /// Texts whose parts fall at every offset of a block.
 fn mixed_texts() -> impl Iterator<Item = String> {
     let parts = "Dana|Zoë|世界|—|٣| | | |,|.|:|: |-|_|@|+|(|)|\n|\0|202|7|the|failed|abcdefghijklmnop|aB|fe80::1|Ａ";

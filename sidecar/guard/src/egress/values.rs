@@ -9,8 +9,8 @@ use super::distinctive::{
     is_standard_name, joins_names, names_somebody, words,
 };
 use super::encodings;
-use super::folding::fold_into;
-use super::makeup::{Makeup, is_in_token, is_unspaced};
+use super::folding::{fold_into, plain};
+use super::makeup::{Makeup, is_in_token};
 use super::memory::MAX_VALUES;
 use super::runs;
 use super::words::is_common;
@@ -65,8 +65,10 @@ impl<'a> Collector<'a> {
     /// Keeps a text that was asked for by name: all of it, even if short or plain, and the values inside it.
     pub fn wanted(&mut self, text: &str) {
         let text = text.trim();
-        if words(text).map(str::len).sum::<usize>() >= 4 && !is_common(text) {
-            self.keep(cut(text, MAX_JUDGED));
+        for whole in encodings::unescaped(text).as_deref().into_iter().chain([text]) {
+            if words(whole).map(str::len).sum::<usize>() >= 4 {
+                self.keep_unless_common(cut(whole, MAX_JUDGED));
+            }
         }
         self.text(text, 0);
     }
@@ -110,13 +112,16 @@ impl<'a> Collector<'a> {
     }
 
     /// Reads a text again without what hides its words' edges: the escapes of JSON that lies among other text, and
-    /// scripts that have no spaces.
+    /// characters that are not [`plain`].
     fn respelled(&mut self, text: &str) {
-        let plain = encodings::unescaped(text).inspect(|plain| self.prose(plain, None));
-        let text = plain.as_deref().unwrap_or(text);
-        if !text.is_ascii() && text.contains(is_unspaced) {
-            // With spaces instead, the parts of a date would be taken for one number in groups.
-            self.prose(&text.replace(is_unspaced, ","), None);
+        let unescaped = encodings::unescaped(text);
+        if let Some(text) = &unescaped {
+            self.candidate(text);
+            self.prose(text, None);
+        }
+        let text = unescaped.as_deref().unwrap_or(text);
+        if !text.is_ascii() && text.chars().any(|c| plain(c) != Some(c)) {
+            self.prose(&text.chars().filter_map(plain).collect::<String>(), None);
         }
     }
 
@@ -163,7 +168,7 @@ impl<'a> Collector<'a> {
     /// A number in groups. A phone number can have another number beside it, so each end counts by itself too.
     fn number(&mut self, run: &str) {
         let run = run.trim_matches(|c: char| !c.is_ascii_digit());
-        if !run.contains(' ') {
+        if !run.contains([' ', ')']) {
             return;
         }
         let digits = |part: &str| part.bytes().filter(u8::is_ascii_digit).count();
@@ -197,9 +202,8 @@ impl<'a> Collector<'a> {
         if (MIN_CHARS..MAX_BYTES).contains(&value.len())
             && value.chars().all(char::is_alphabetic)
             && names_somebody(label)
-            && !is_common(value)
         {
-            self.keep(value);
+            self.keep_unless_common(value);
         } else {
             self.candidate(value);
         }
@@ -214,6 +218,15 @@ impl<'a> Collector<'a> {
 
     fn judge(&mut self, text: &str, makeup: Makeup) {
         if text.len() >= MIN_CHARS && is_distinctive(text, makeup) {
+            self.keep(text);
+        }
+    }
+
+    /// It is judged as it will be compared: keeping `Thế` would stop every `the`.
+    fn keep_unless_common(&mut self, text: &str) {
+        self.scratch.clear();
+        fold_into(text, &mut self.scratch);
+        if !str::from_utf8(&self.scratch).is_ok_and(is_common) {
             self.keep(text);
         }
     }
