@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use parking_lot::{Mutex, RwLock};
 use picket_guard::Keys;
-use picket_guard::egress::{Change, Memory, Print};
+use picket_guard::egress::{Change, MAX_VALUES, Memory, Print};
 use picket_proto::names::{Caller, ServerName};
 use picket_proto::policy::Settings;
 use picket_proto::to_json;
@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::{clock, files};
 
 const JOURNAL_SLACK: u64 = 1 << 20;
+const ADVICE: &str = "so untrusted calls need approval; see `picket profile reset-egress`";
 
 /// One line of the journal. With no caller, it applies to every one.
 #[derive(Serialize, Deserialize)]
@@ -59,9 +60,7 @@ impl Memories {
             }
         }
         if lost {
-            tracing::warn!(
-                "remembered values were lost, so untrusted calls need approval; see `picket profile reset-egress`"
-            );
+            tracing::warn!("remembered values were lost, {ADVICE}");
             everyone = Some(Change::Lost { at: now });
         }
         callers.values_mut().for_each(|memory| everyone.iter().for_each(|loss| memory.apply(loss)));
@@ -96,8 +95,19 @@ impl Memories {
         if values.is_empty() {
             return Ok(());
         }
-        let changes = self.of(caller).write().keep(origin, values, clock::wall(), settings.remember_millis());
-        let text: String = changes.into_iter().map(|change| line(Some(caller), change)).collect();
+        let (memory, now) = (self.of(caller), clock::wall());
+        let mut memory = memory.write();
+        let (had_lost, room) =
+            (memory.has_lost(now, settings), origin.and_then(|origin| memory.make_room(origin, &values, settings)));
+        let changes = memory.keep(origin, values, now, settings.remember_millis());
+        if let Some(origin) = origin.filter(|_| !had_lost && memory.has_lost(now, settings)) {
+            tracing::warn!(
+                "server {origin} took caller {:?} past {MAX_VALUES} protected values, {ADVICE}",
+                caller.as_str()
+            );
+        }
+        drop(memory);
+        let text: String = room.into_iter().chain(changes).map(|change| line(Some(caller), change)).collect();
         let mut journal = self.journal.lock();
         if journal.broken {
             return Err(io::Error::other("an earlier write failed"));

@@ -99,8 +99,8 @@ fn a_listed_fields_value_does_not_leave_unless_it_is_an_everyday_word_without_it
 }
 
 #[test]
-fn only_different_values_fill_a_callers_memory() {
-    let (crm, outside) = (Fixture::http(STATELESS), Fixture::http(STATELESS));
+fn only_different_values_fill_a_callers_memory_and_a_reset_makes_room() {
+    let (crm, outside) = (crm(STATELESS), Fixture::http(STATELESS));
     crm.tool("log", |call| {
         let different = call.arguments()["different"].as_u64().unwrap();
         let ids = (0..420_000).map(|n| format!("id-7{:05}", n % different));
@@ -117,6 +117,13 @@ fn only_different_values_fill_a_callers_memory() {
     client.call("crm__log", json!({"different": 200_001})).result();
     assert_has!(send("the news").complaint(), "no longer remembered");
     assert_eq!(outside.calls().len(), 1);
+    assert_has!(picket.up.log(), "server crm took caller", "past 200000 protected values");
+
+    picket.cli("profile reset-egress default");
+    client.call("crm__owner", json!({})).result();
+    send("the news").result();
+    assert_has!(send(PHONE).refused_by("egress"), "a value from server crm");
+    assert_eq!(outside.calls().len(), 2);
 }
 
 #[test]

@@ -52,6 +52,8 @@ pub enum Change {
     Kept { origin: Option<ServerName>, until: Millis, values: Vec<Print> },
     /// Values that should have been kept were not.
     Lost { at: Millis },
+    /// Protected values that would not have lasted this long were dropped.
+    Forgotten { until: Millis },
 }
 
 #[derive(Debug, Default)]
@@ -65,6 +67,11 @@ pub struct Memory {
 
 fn is_live(table: &Map<Kept>, hash: u64, now: Millis) -> bool {
     table.get(&hash).is_some_and(|kept| kept.until > now)
+}
+
+/// A little later than asked, so that a value seen again soon needs no new step.
+fn expiry(now: Millis, lifetime: Millis) -> Millis {
+    now + lifetime + lifetime / 24
 }
 
 impl Memory {
@@ -81,7 +88,7 @@ impl Memory {
     }
 
     /// Whether a value that would still be live has been forgotten since the last reset.
-    pub(super) fn has_lost(&self, now: Millis, settings: &Settings) -> bool {
+    pub fn has_lost(&self, now: Millis, settings: &Settings) -> bool {
         self.lost_at.is_some_and(|at| at >= settings.egress_reset_at && at + settings.remember_millis() > now)
     }
 
@@ -118,6 +125,16 @@ impl Memory {
         }
     }
 
+    /// A reset would be no way out if the memory stayed full, so what came before one gives way to `values`.
+    pub fn make_room(&mut self, origin: &ServerName, values: &[Print], settings: &Settings) -> Option<Change> {
+        self.lost_at.filter(|at| *at < settings.egress_reset_at)?;
+        let (table, until) = (self.values.get(origin), expiry(settings.egress_reset_at, settings.remember_millis()));
+        let new = values.iter().filter(|value| !table.is_some_and(|table| table.contains_key(&value.0))).count();
+        let is_needed = self.len() - self.exempt.len() + new > MAX_VALUES
+            && self.values.values().flat_map(Map::values).any(|kept| kept.until < until);
+        is_needed.then_some(Change::Forgotten { until }).inspect(|change| self.apply(change))
+    }
+
     /// Keeps `values` for at least `lifetime`, and returns the steps that this took.
     pub fn keep(
         &mut self,
@@ -126,8 +143,7 @@ impl Memory {
         now: Millis,
         lifetime: Millis,
     ) -> Vec<Change> {
-        // A little longer than asked, so that a value seen again soon needs no new step.
-        let until = now + lifetime + lifetime / 24;
+        let until = expiry(now, lifetime);
         let mut overflowed = values.len() > MAX_VALUES;
         let table = origin.map_or(Some(&self.exempt), |origin| self.values.get(origin));
         values.retain(|value| {
@@ -157,6 +173,9 @@ impl Memory {
     pub fn apply(&mut self, change: &Change) {
         match change {
             Change::Lost { at } => self.lost_at = self.lost_at.max(Some(*at)),
+            Change::Forgotten { until } => {
+                self.values.values_mut().for_each(|table| table.retain(|_, kept| kept.until >= *until));
+            }
             Change::Kept { origin, until, values } => {
                 let table =
                     origin.as_ref().map_or(&mut self.exempt, |name| self.values.entry(name.clone()).or_default());

@@ -119,7 +119,7 @@ pub(crate) fn check(guard: &Guard<'_>, call: &Outbound<'_>, memory: &Memory, mas
             if guard.settings.egress == EgressAction::Ask { &mut checked.concern } else { &mut checked.refusal };
         *outcome = Some(Refusal::new(Defence::Egress, reason));
     } else if lost && !search.is_allowed("*") {
-        let reason = "some of this caller's protected values are no longer remembered, so they cannot be checked";
+        let reason = "some of this caller's protected values are no longer remembered, so they cannot be checked; an operator can accept that with `picket profile reset-egress`";
         checked.concern = Some(Refusal::new(Defence::Egress, reason));
     }
     // Otherwise a remembered value, disguised and sent to a trusted server, would come back exempt.

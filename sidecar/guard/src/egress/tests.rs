@@ -154,6 +154,25 @@ fn a_full_memory_asks_before_untrusted_calls_until_it_is_reset() {
 }
 
 #[test]
+fn values_give_way_only_after_a_reset_and_only_when_room_is_needed() {
+    let (mut rig, origin) = (Rig::new(), "cmdb".parse().unwrap());
+    let prints = |range: std::ops::Range<u64>| range.map(|n| Print(n, 0, 6)).collect::<Vec<_>>();
+    let (full, new) = (prints(0..MAX_VALUES as u64 + 1), [Print(u64::MAX, 0, 6)]);
+    let mut steps = rig.memory.keep(Some(&origin), full, rig.now, DAY);
+    assert_eq!(rig.memory.make_room(&origin, &new, &rig.settings), None);
+
+    rig.settings.egress_reset_at = rig.now + 1;
+    assert_eq!(rig.memory.make_room(&origin, &prints(0..9), &rig.settings), None);
+    steps.extend(rig.memory.make_room(&origin, &new, &rig.settings));
+    let mut replayed = Memory::default();
+    steps.iter().for_each(|step| replayed.apply(step));
+    assert!(rig.memory.is_empty() && replayed.is_empty());
+
+    rig.memory.keep(Some(&origin), prints(0..MAX_VALUES as u64), rig.now + 1, DAY);
+    assert_eq!(rig.memory.make_room(&origin, &new, &rig.settings), None, "these came after the reset");
+}
+
+#[test]
 fn a_label_or_a_scrap_of_json_marks_a_value_in_plain_text() {
     let mut rig = Rig::new();
     let text = "Found 1: {\"host\": \"payroll-db\", \"username\": \"dokafor\"}\nOwner: lindqvist\nSite: east-wingnut\nState: degraded\nKind: printer";
