@@ -34,6 +34,9 @@ struct Marks {
     /// Let the model see this tool or prompt (or `instructions`) though the screen refuses it; this is recorded
     #[arg(long = "override", requires = "reason", value_name = "NAME")]
     overrides: Vec<String>,
+    /// Pin this definition though a review has rejected it; otherwise it stays held
+    #[arg(long, requires = "reason", value_name = "NAME")]
+    overturn: Vec<String>,
     #[command(flatten)]
     why: Why,
 }
@@ -45,6 +48,7 @@ impl Marks {
             let marked = |names: &[String]| it.kind == DefinitionKind::Tool && names.contains(&name);
             it.access = marked(&self.write).then_some(Access::Write).or(marked(&self.read).then_some(Access::Read));
             it.override_reason = self.why.reason.clone().filter(|_| self.overrides.contains(&name));
+            it.overturn = self.overturn.contains(&name);
         }
         Ok(reading)
     }
@@ -57,6 +61,10 @@ impl Marks {
         for overruled in &self.overrides {
             let is_refused = definitions.iter().any(|it| it.name == *overruled && it.verdict == Verdict::Refuse);
             ensure!(is_refused, "the screen refuses nothing of {} that is named {overruled:?}", report.server);
+        }
+        for name in &self.overturn {
+            let is_rejected = definitions.iter().any(|it| it.name == *name && it.rejection.is_some());
+            ensure!(is_rejected, "{} offers nothing rejected that is named {name:?}", report.server);
         }
         Ok(())
     }
@@ -129,7 +137,7 @@ pub async fn approve(api: &Api, target: &Target, expected: Option<String>) -> an
     show_entry(&detail.server, detail.candidate())?;
     let (reading, examination) = examine(api, target, &detail, &settings, !is_unattended).await?;
     show(&examination)?;
-    let Examination { report, last_seen, obstacles, .. } = examination;
+    let Examination { report, last_seen, obstacles, definitions } = examination;
     ensure!(obstacles.is_empty(), "{name} cannot be approved yet:\n{}", obstacles.join("\n"));
     // With --yes nobody reads what has just been printed, so it must be what they read before.
     match expected.or(last_seen.filter(|_| is_unattended)) {
@@ -144,7 +152,10 @@ pub async fn approve(api: &Api, target: &Target, expected: Option<String>) -> an
         _ => output::confirm(&format!("Approve {name} with the definitions above?"), is_unattended)?,
     }
     let Revision { revision } = api.change(&["servers", name, "approve"], &reading, &target.marks.why).await?;
-    output::line(format!("Approved {name}. Definitions pinned, with its version: {}.", reading.definitions.len()))?;
+    output::line(format!("Approved {name}. Definitions pinned, with its version: {}.", report.pins.len()))?;
+    for it in definitions.iter().filter(|it| it.stays_held) {
+        output::note(format!("The rejected {} {} stays held; --overturn would pin it.", it.kind, it.name));
+    }
     if detail.server.disconnect.is_some() {
         output::note(format!("It stays disconnected until `picket reconnect {name}`."));
     }

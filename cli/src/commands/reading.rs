@@ -150,6 +150,7 @@ pub async fn inspect(
         text: it.text.to_string(),
         access: None,
         override_reason: None,
+        overturn: false,
     };
     let probes = picket_sidecar::probe(name, entry, reach, token.as_ref()).await?;
     Ok(ReadingAnswer {

@@ -41,9 +41,16 @@ fn totals(report: &Report) -> String {
     )
 }
 
+fn rejection(seen: &Seen) -> Option<String> {
+    let (it, fate) = (seen.rejection.as_ref()?, if seen.stays_held { "it stays held" } else { "this overturns that" });
+    let reason = it.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    Some(format!("Rejected by {} at {} in review {}{reason}; {fate}.", it.by, it.at, it.review))
+}
+
 pub fn show_definition(seen: &Seen) -> io::Result<()> {
     output::line("")?;
     output::line(format!("{} {} ({}, {})", seen.kind, seen.name, seen.state, seen.access))?;
+    rejection(seen).iter().try_for_each(|line| output::line(format!("  {line}")))?;
     output::lines(&diff::lines(seen.previous.as_deref(), &seen.definition))?;
     seen.findings.iter().try_for_each(crate::screen::show)?;
     seen.schema_gaps.iter().try_for_each(|gap| output::line(format!("  Note: {gap}")))
@@ -93,6 +100,7 @@ pub fn markdown(report: &Report, definitions: &[Seen]) -> String {
     ]);
     for it in definitions {
         parts.push(format!("### {} {} ({}, {})", it.kind, text(&it.name), it.state, it.access));
+        parts.extend(rejection(it).map(text));
         parts.push(
             it.previous
                 .as_ref()

@@ -127,9 +127,9 @@ fn list(servers: &[Server], format: Format) -> anyhow::Result<()> {
     let header = ["NAME", "STATE", "HEALTH", "TRUST", "TOOLS", "HELD", "PUBLISHER", "PROFILES"];
     format.list(servers, "There are no servers; add one with `picket apply`.", header, |it| {
         let (health, trust) = (it.health.to_string(), it.entry.trust.to_string());
-        let off = Some(it.disconnected_tools.len()).filter(|off| *off > 0).map(|off| format!(" ({off} off)"));
-        let (tools, held) =
-            (format!("{}{}", it.tools, off.unwrap_or_default()), (it.open_reviews + it.flagged).to_string());
+        let aside = |count: usize, what: &str| if count > 0 { format!(" ({count} {what})") } else { String::new() };
+        let tools = format!("{}{}", it.tools, aside(it.disconnected_tools.len(), "off"));
+        let held = format!("{}{}", it.open_reviews + it.flagged, aside(it.rejected as usize, "rejected"));
         [
             it.name.to_string(),
             it.state.to_string(),
@@ -142,7 +142,10 @@ fn list(servers: &[Server], format: Format) -> anyhow::Result<()> {
         ]
     })?;
     for server in servers.iter().filter(|_| !format.json) {
-        server.faults.values().take(1).for_each(|fault| output::note(format!("Server {}: {fault}", server.name)));
+        let first = server.faults.first_key_value();
+        first
+            .iter()
+            .for_each(|(sidecar, fault)| output::note(format!("Server {}, at {sidecar}: {fault}", server.name)));
     }
     Ok(())
 }
@@ -232,7 +235,8 @@ fn show(
     field("Profiles", joined(&server.profiles))?;
     field("Health", server.health)?;
     server.faults.iter().try_for_each(|(sidecar, fault)| field("", format!("{sidecar}: {fault}")))?;
-    field("Held", format!("{} for review, {} by the screen", server.open_reviews, server.flagged))?;
+    let Server { open_reviews, flagged, rejected, .. } = server;
+    field("Held", format!("{open_reviews} for review, {flagged} by the screen, {rejected} rejected if still offered"))?;
     output::line("")?;
     let rows = pins.iter().map(|pin| {
         let (fingerprint, at) = (format!("{:.15}", pin.fingerprint.as_str()), pin.approved_at.to_string());

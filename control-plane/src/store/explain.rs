@@ -50,7 +50,7 @@ impl Store {
             explain(&policy, &disconnects.iter().collect(), &caller, called, arguments.root(), Time::now().millis())
         });
         let held = query_scalar(
-            "SELECT id FROM reviews WHERE server = $1 AND name = $2 AND kind = 'tool' AND state = 'open' ORDER BY id",
+            "SELECT id FROM reviews WHERE server = $1 AND name = $2 AND kind = 'tool' AND state IN ('open', 'rejected') ORDER BY id",
         );
         let held: Vec<i64> = held.bind(called.0).bind(called.1).fetch_all(&self.pool).await?;
         explanation

@@ -65,8 +65,9 @@ impl Store {
         actor: &Actor,
     ) -> Result<Examination> {
         let (name, spec, now) = (&detail.server.name, detail.candidate(), Time::now());
+        let rejections = pins::rejections(&mut *db, name.as_str()).await?;
         let definitions: Vec<_> =
-            tokio::task::block_in_place(|| seen.iter().map(|it| it.beside(&detail.pins)).collect());
+            tokio::task::block_in_place(|| seen.iter().map(|it| it.beside(&detail.pins, &rejections)).collect());
         let evidence::OnRecord { signature, scan, exceptions } = evidence::on_record(db, name.as_str(), spec).await?;
         let neighbours = query(
             "SELECT json_build_object('name', s.name, 'spec', s.spec, 'domain', b.spec -> 'domain', 'is_revoked', revoked IS NOT NULL)
@@ -105,6 +106,7 @@ impl Store {
             answers: tokio::task::block_in_place(|| gate::answers(&facts)),
             pins: definitions
                 .iter()
+                .filter(|it| !it.stays_held)
                 .map(|it| [it.kind.to_string(), it.name.clone(), it.fingerprint.to_string()])
                 .collect(),
         };
@@ -187,19 +189,17 @@ impl Store {
         // A definition that is still as pinned keeps its other approved variants.
         let mut kept: BTreeSet<_> =
             definitions.iter().filter(|it| it.state == Novelty::Pinned).map(|it| (it.kind, &it.name)).collect();
-        for (candidate, it) in seen.iter().zip(&definitions) {
+        for (candidate, it) in seen.iter().zip(&definitions).filter(|(_, it)| !it.stays_held) {
             if it.state == Novelty::Pinned || detail.server.approved_entry.is_none() {
                 change.pin(name, candidate).await?;
             } else {
                 change.repin(name, candidate, !kept.insert((it.kind, &it.name))).await?;
             }
         }
-        let gone = "DELETE FROM pins WHERE server = $1 AND (kind, name) NOT IN (SELECT kind, name FROM pins WHERE server = $1 AND fingerprint = ANY ($2))";
-        query(gone)
-            .bind(name)
-            .bind(definitions.iter().map(|it| it.fingerprint.as_str()).collect::<Vec<_>>())
-            .execute(change.db())
-            .await?;
+        let gone =
+            "DELETE FROM pins WHERE server = $1 AND (kind, name) NOT IN (SELECT * FROM unnest($2::text[], $3::text[]))";
+        let (kinds, names): (Vec<_>, Vec<_>) = definitions.iter().map(|it| (it.kind.as_str(), &it.name)).collect();
+        query(gone).bind(name).bind(kinds).bind(names).execute(change.db()).await?;
         if detail.server.approved_entry.as_ref() != Some(&entry) {
             query("UPDATE reviews SET state = 'superseded' WHERE server = $1 AND state = 'open'")
                 .bind(name)

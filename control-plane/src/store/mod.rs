@@ -53,6 +53,7 @@ pub use change::CHANNEL;
 pub use fleet::{Note, revoked};
 pub use keys::Wrapping;
 pub use managed::{Leadership, Managed};
+pub use pins::Rejections;
 pub use replicas::{Grant, News, Wanted};
 pub use summaries::{Screened, Waiting};
 

@@ -1,15 +1,18 @@
 //! Screens definitions, and pins them.
 
+use std::collections::BTreeMap;
+
 use picket_guard::screening::{self, Finding, Verdict};
-use picket_proto::fingerprint::Definition;
+use picket_proto::fingerprint::{Definition, Fingerprint};
 use picket_proto::policy::Access;
 use picket_proto::to_json;
 use sqlx::{PgExecutor, query, query_scalar};
 
 use super::change::{Change, Reach};
+use super::{Store, documents};
 use crate::api::{PinView, SeenDefinition};
 use crate::error::{Error, Result};
-use crate::registry::gate::{Novelty, Seen};
+use crate::registry::gate::{Novelty, Rejection, Seen};
 
 /// A definition on its way to being pinned.
 pub(super) struct Candidate {
@@ -17,6 +20,23 @@ pub(super) struct Candidate {
     pub findings: Vec<Finding>,
     pub access: Option<Access>,
     pub override_reason: Option<String>,
+    pub overturn: bool,
+}
+
+pub type Rejections = BTreeMap<Fingerprint, Rejection>;
+
+pub(super) async fn rejections(db: impl PgExecutor<'_>, server: &str) -> Result<Rejections> {
+    let rows = query(
+        "SELECT json_build_array(fingerprint, json_build_object('review', id, 'by', decided_by, 'at', decided_at, 'reason', reason))
+         FROM reviews WHERE server = $1 AND state = 'rejected' AND proposed_by IS NULL",
+    );
+    Ok(documents::<(_, _)>(db, rows.bind(server)).await?.into_iter().collect())
+}
+
+impl Store {
+    pub async fn rejections(&self, server: &str) -> Result<Rejections> {
+        rejections(&self.pool, server).await
+    }
 }
 
 /// Screens all that a server offers.
@@ -30,6 +50,7 @@ pub(super) fn screen(all: Vec<SeenDefinition>) -> Result<Vec<Candidate>> {
                 findings: screener.findings(&seen.text),
                 access: seen.access,
                 override_reason: seen.override_reason,
+                overturn: seen.overturn,
             })
         };
         all.into_iter().map(candidate).collect()
@@ -65,10 +86,11 @@ impl Candidate {
         self.access.or_else(|| (!is_pinned && pins.iter().any(was_overruled)).then_some(Access::Write))
     }
 
-    pub fn beside(&self, pins: &[PinView]) -> Seen {
+    pub fn beside(&self, pins: &[PinView], rejections: &Rejections) -> Seen {
         let (live, verdict) = (&self.definition, Verdict::of(&self.findings));
         let same = pins.iter().find(|pin| pin.fingerprint == live.fingerprint);
         let previous = same.or_else(|| pins.iter().rfind(|pin| pin.kind == live.kind && pin.name == live.name));
+        let rejection = rejections.get(&live.fingerprint).cloned();
         Seen {
             kind: live.kind,
             name: live.name.clone(),
@@ -81,6 +103,8 @@ impl Candidate {
             findings: self.findings.clone(),
             flagged: self.is_flagged() && same.is_none_or(|pin| pin.override_by.is_none()),
             schema_gaps: picket_guard::schemas::gaps(&live.text),
+            stays_held: rejection.is_some() && !self.overturn,
+            rejection,
         }
     }
 }

@@ -85,14 +85,6 @@ impl Store {
         ))
     }
 
-    /// Those that approving the same definition would overturn.
-    pub async fn rejections(&self, server: &str) -> Result<Vec<Review>> {
-        let rows = query(
-            "SELECT to_jsonb(r) - '{definition,previous,replaced}'::text[] || '{\"reported_by\": []}' FROM reviews r WHERE server = $1 AND state = 'rejected' ORDER BY id",
-        );
-        documents(&self.pool, rows.bind(server)).await
-    }
-
     pub async fn review(&self, id: &str) -> Result<ReviewDetail> {
         let row = find(&self.pool, id).await?;
         let findings = match row.subject()? {
@@ -124,6 +116,7 @@ impl Store {
                     definition: Definition::parse(kind, &row.definition)?,
                     access: decision.access,
                     override_reason: decision.overrides.then(|| actor.reason.clone().unwrap_or_default()),
+                    overturn: true,
                 };
                 candidate.access = candidate.access_after(&self.detail(change.db(), server).await?.pins);
                 if candidate.is_flagged() {

@@ -29,6 +29,7 @@ struct Row {
     profiles: Vec<String>,
     tools: u32,
     open_reviews: u32,
+    rejected: u32,
     flagged: u32,
     disconnected_tools: Vec<String>,
     disconnect: Option<Disconnect>,
@@ -69,6 +70,7 @@ impl Store {
                      ARRAY(SELECT profile FROM policies WHERE s.name = ANY (servers) ORDER BY 1) AS profiles,
                      (SELECT count(DISTINCT p.name) FROM pins p WHERE server = s.name AND kind = 'tool') AS tools,
                      (SELECT count(*) FROM reviews WHERE server = s.name AND state = 'open') AS open_reviews,
+                     (SELECT count(*) FROM reviews WHERE server = s.name AND state = 'rejected' AND proposed_by IS NULL) AS rejected,
                      (SELECT count(*) FROM pins WHERE server = s.name AND verdict = 'refuse' AND override_by IS NULL) AS flagged,
                      (SELECT statement FROM disconnects WHERE server = s.name AND reconnect IS NULL LIMIT 1) AS disconnect,
                      ARRAY(SELECT DISTINCT statement #>> '{target,tool}' FROM disconnects
@@ -138,6 +140,7 @@ impl Store {
             profiles: row.profiles,
             tools: row.tools,
             open_reviews: row.open_reviews,
+            rejected: row.rejected,
             flagged: row.flagged,
             disconnect,
             disconnected_tools: row.disconnected_tools,

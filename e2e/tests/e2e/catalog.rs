@@ -159,11 +159,40 @@ fn a_new_tool_and_an_unannounced_change_are_held_and_stay_held_when_rejected() {
     assert_eq!(client.names(), [""; 0]);
     ["s__echo", "s__extra"].iter().for_each(|name| _ = client.call(name, json!({})).refused_by("pinning"));
     assert!(server.calls().is_empty() && picket.rows("review list").is_empty());
+    assert_has!(picket.cli("server list"), "0 (2 rejected)");
+    assert_has!(picket.cli("explain s echo"), "it is refused wherever it has changed");
 
     picket.switch_off("pinning");
     assert_has!(client.request("tools/list", json!({})), "MARKER");
     client.call("s__extra", json!({})).result();
     assert_eq!(server.calls().len(), 1);
+}
+
+#[test]
+fn approving_a_server_again_leaves_a_rejected_definition_held_unless_that_is_overturned() {
+    let server = Fixture::http(STATELESS);
+    let picket = Registry::default().untrusted("s", &server).profile(json!({"recheck": "1s"})).approved();
+    let describe = |text: &str| _ = server.define("tools", Fixture::definition("echo", json!({"description": text})));
+    let (client, id) = (picket.client(STATELESS), |review: &str| format!("in review {review} (unwanted)"));
+    describe("Good.");
+    picket.cli(&format!("review approve {}", open_review(&picket)));
+    describe("MARKER");
+    let review = open_review(&picket);
+    picket.cli(&format!("review reject {review} --reason unwanted"));
+
+    server.tool("extra", |_| text("ok"));
+    assert_has!(picket.cli("server review s"), id(&review), "it stays held");
+    assert_has!(picket.run("server approve s --yes").stderr, "The rejected tool echo stays held");
+    until("only the new tool is served", || client.names() == ["s__extra"]);
+    client.call("s__echo", json!({})).refused_by("pinning");
+    assert!(server.calls().is_empty());
+    describe("Good.");
+    until("the old pin still counts", || client.names().len() == 2);
+
+    describe("MARKER");
+    assert_has!(picket.run("server approve s --yes --overturn extra --reason r").failure(), "nothing rejected");
+    assert_has!(picket.cli("server approve s --yes --overturn echo --reason r"), id(&review), "this overturns that");
+    until("it is served", || client.request("tools/list", json!({})).raw.contains("MARKER"));
 }
 
 #[test]

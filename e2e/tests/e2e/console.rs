@@ -80,13 +80,15 @@ fn changed_tools_are_decided_one_or_many_and_never_from_a_stale_page() {
     assert_has!(browser.open("/servers/s?tab=history").text("main"), "approve-review", "a new release");
 
     browser.click("Intake").click("Read the server").sees("What it offers");
-    browser
-        .sees("Rejected by")
-        .click("Approve and pin these 3")
-        .sees("has been rejected")
-        .tick("Overturn the rejection");
+    browser.sees("Rejected by").tick("Overturn the rejection");
     picket.cli("server approve s --yes --write echo");
-    browser.click("Approve and pin these 3").sees("has changed since this page was shown");
+    browser.click("Approve and pin these 2, and any overturned").sees("has changed since this page was shown");
+    let is_pinned = || picket.rows("server show s")[0]["pins"].to_string().contains("Adds up");
+    let read = || browser.open("/servers/s").click("Intake").click("Read the server").sees("What it offers");
+    read().click("Approve and pin these 2, and any overturned").sees("Approved.");
+    assert!(!is_pinned());
+    read().tick("Overturn the rejection").click("Approve and pin these 2, and any overturned").sees("Approved.");
+    assert!(is_pinned());
 
     browser.open("/submit?edit=s");
     picket.cli("server deprecate s --sunset 2099-01-01");

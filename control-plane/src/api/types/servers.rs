@@ -47,6 +47,8 @@ pub struct Server {
     pub profiles: Vec<String>,
     pub tools: u32,
     pub open_reviews: u32,
+    /// Definitions that stay held if it still offers them.
+    pub rejected: u32,
     /// Pinned definitions that the screen keeps from the model.
     pub flagged: u32,
     pub health: Health,
@@ -127,6 +129,9 @@ pub struct SeenDefinition {
     pub access: Option<Access>,
     /// Why the model may see it though the screen refuses it.
     pub override_reason: Option<String>,
+    /// Pin it though a review has rejected it. Otherwise it stays held.
+    #[serde(default)]
+    pub overturn: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

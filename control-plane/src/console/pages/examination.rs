@@ -5,9 +5,10 @@ use picket_mcp::definition::DefinitionKind;
 use picket_proto::token;
 
 use super::kit::*;
-use crate::api::{Examination, Review, ServerDetail};
+use crate::api::{Examination, ServerDetail};
 use crate::console::definition;
 use crate::registry::gate::{Novelty, Report, Seen, Status};
+use crate::store::Rejections;
 
 pub const ACTIONS: &[&str] = &["approve", "except"];
 
@@ -29,32 +30,32 @@ pub fn report(report: &Report) -> Markup {
 }
 
 /// Of all that an approval would replace or overturn.
-pub fn stamp(detail: &ServerDetail, rejected: &[Review]) -> String {
+pub fn stamp(detail: &ServerDetail, rejected: &Rejections) -> String {
     let pins: Vec<_> = detail.pins.iter().map(|it| (&it.fingerprint, it.access)).collect();
     token::digest(picket_proto::to_json(&(&detail.spec_digest, pins, detail.server.approved_at, rejected)))
 }
 
-fn offered(visit: &Visit, it: &Seen, rejected: &[Review]) -> Markup {
+fn offered(visit: &Visit, it: &Seen) -> Markup {
     let (typed, field, fingerprint) =
         (visit.typed(ACTIONS), format!("access-{}", it.fingerprint), it.fingerprint.as_str());
     let access = typed.and_then(|it| it.get(&field)).unwrap_or(it.access.as_str());
-    let rejection = rejected.iter().find(|it| it.fingerprint == fingerprint);
+    let rejection = it.rejection.as_ref();
     html! { details open[it.state != Novelty::Pinned && (it.kind != DefinitionKind::Version || rejection.is_some())] {
         summary { strong { (text(&it.name)) } " " @if it.name != it.kind.as_str() { span.muted { (it.kind) } " " } (badge(it.state)) }
         div.stack.step {
-            @if let Some(it) = rejection { p.notice.bad { "Rejected by " (maybe(it.decided_by.as_ref())) " at " (time(it.decided_at)) ": " (maybe(it.reason.as_ref())) } }
+            @if let Some(it) = rejection { p.notice.bad { "Rejected by " (text(&it.by)) " at " (time(Some(it.at))) ": " (maybe(it.reason.as_ref())) } }
             (definition::show(it.previous.as_deref().filter(|_| it.state == Novelty::Changed), &it.definition, &it.findings))
             @for gap in &it.schema_gaps { p.muted { (text(gap)) } }
             @if visit.may(may::REVIEW) { div.row {
                 @if it.kind == DefinitionKind::Tool { label.tick { "Pin it as" (select(&field, Some(access), [("read", "a read"), ("write", "a write")])) } }
                 @if it.verdict == Verdict::Refuse { (tick(typed, "override", fingerprint, "Overrule the screen, and let the model see it; this needs a reason")) }
-                @if rejection.is_some() { (tick(typed, "overturn", fingerprint, "Overturn the rejection")) }
+                @if rejection.is_some() { (tick(typed, "overturn", fingerprint, "Overturn the rejection; otherwise it stays held")) }
             } }
         }
     } }
 }
 
-pub fn show(visit: &Visit, detail: &ServerDetail, it: &Examination, rejected: &[Review]) -> Markup {
+pub fn show(visit: &Visit, detail: &ServerDetail, it: &Examination, rejected: &Rejections) -> Markup {
     let (typed, open) = (visit.typed(ACTIONS), it.report.with(Status::Open).collect::<Vec<_>>());
     let except = html! {
         fieldset { legend { "Open checks" } div.fields { @for it in &open { (tick(typed, "check", it.check.as_str(), &it.question)) } } }
@@ -68,7 +69,7 @@ pub fn show(visit: &Visit, detail: &ServerDetail, it: &Examination, rejected: &[
         @for obstacle in &it.obstacles { p.notice.warn { (prose(obstacle)) } }
         @if visit.may(may::REVIEW) { div.line {
             (input(typed, "reason", "Reason", "", false))
-            button.primary name="action" value="approve" { "Approve and pin these " (it.definitions.len()) }
+            button.primary name="action" value="approve" { "Approve and pin these " (it.report.pins.len()) @if it.report.pins.len() < it.definitions.len() { ", and any overturned" } }
         } } @else { (needs("reviewer", "approve it")) }
     };
     let form = html! {
@@ -76,7 +77,7 @@ pub fn show(visit: &Visit, detail: &ServerDetail, it: &Examination, rejected: &[
         (no_enter())
         (card("The checks", report(&it.report)))
         @if !open.is_empty() && visit.may(may::REVIEW) { (card("Grant an exception", except)) }
-        (card("What it offers", html! { div.items { @for seen in &it.definitions { (offered(visit, seen, rejected)) } } }))
+        (card("What it offers", html! { div.items { @for seen in &it.definitions { (offered(visit, seen)) } } }))
         (card("Decision", decision))
     };
     post(visit, "stack", form)

@@ -6,7 +6,7 @@ use picket_proto::fingerprint::Definition;
 
 use super::examination::{self, ACTIONS};
 use super::kit::*;
-use crate::api::{AskedReading, Examine, NewException, NewReading, Reading, Review};
+use crate::api::{AskedReading, Examine, NewException, NewReading, Reading};
 use crate::console::definition;
 
 async fn asked(visit: &Visit) -> Result<Option<AskedReading>> {
@@ -66,18 +66,11 @@ fn stale(name: &str) -> Error {
 }
 
 /// With what the reviewer has said of each definition.
-fn marked(visit: &Visit, mut reading: Reading, rejected: &[Review]) -> Result<Reading> {
+fn marked(visit: &Visit, mut reading: Reading) -> Result<Reading> {
     let [overruled, overturned] = ["override", "overturn"].map(|name| visit.form.all(name).collect::<HashSet<_>>());
     for it in &mut reading.definitions {
-        let Definition { name, fingerprint, .. } = Definition::parse(it.kind, &it.text)?;
-        if rejected.iter().any(|it| it.fingerprint == fingerprint.as_str())
-            && !overturned.contains(fingerprint.as_str())
-        {
-            return Err(Error::Conflict(format!(
-                "this {} {name} has been rejected; to approve it all the same, tick \"Overturn the rejection\"",
-                it.kind
-            )));
-        }
+        let fingerprint = Definition::parse(it.kind, &it.text)?.fingerprint;
+        it.overturn = overturned.contains(fingerprint.as_str());
         it.access = visit.form.parsed(&format!("access-{fingerprint}"))?;
         it.override_reason =
             overruled.contains(fingerprint.as_str()).then(|| visit.form.get("reason").unwrap_or_default().into());
@@ -99,7 +92,7 @@ pub async fn act(visit: Arc<Visit>) -> Result<Reply> {
     }
     if visit.action() == "approve" {
         let reading = asked(&visit).await?.and_then(|it| it.reading).ok_or_else(|| stale(name))?;
-        store.approve_server(name, marked(&visit, reading, &rejected)?, &actor).await?;
+        store.approve_server(name, marked(&visit, reading)?, &actor).await?;
         return Ok(Reply::Go(format!("/console/servers/{name}?done=pinned")));
     }
     let (until, checks) = (

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use supply::Neighbour;
-pub use tools::{Novelty, Seen};
+pub use tools::{Novelty, Rejection, Seen};
 
 use super::scan::Scan;
 use super::{Footprint, ProfileSpec, ServerSpec};

@@ -8,6 +8,7 @@ use picket_mcp::json::{Edits, Json};
 use picket_proto::audit::{self, Decision};
 use picket_proto::fingerprint::Fingerprint;
 use picket_proto::policy::{Access, Approvals, Defence, Settings};
+use picket_proto::time::Time;
 use picket_proto::{to_json, words};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -42,6 +43,17 @@ pub struct Seen {
     pub flagged: bool,
     /// The parts of its schemas that cannot be enforced.
     pub schema_gaps: Vec<String>,
+    pub rejection: Option<Rejection>,
+    /// Whether an approval would leave it out, since its rejection stands.
+    pub stays_held: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Rejection {
+    pub review: i64,
+    pub by: String,
+    pub at: Time,
+    pub reason: Option<String>,
 }
 
 impl Seen {
