@@ -70,9 +70,10 @@ pub fn soak(minutes: u64) {
     let add = |registry: Registry, trust| registry.entry(trust, upstream.entry(STATELESS, trust));
     let profile = merged(tokens::profile(&provider), json!({"egress": {"rememberFor": "1m"}}));
     let rig = Rig::new(["untrusted", "trusted"].into_iter().fold(Registry::default(), add).profile(profile), STATELESS);
-    println!("| Minute | Callers so far | Resident |\n|---|---|---|");
-    let (started, mut callers) = (Instant::now(), 0);
+    println!("| Minute | Callers so far | Resident | Its own: least, median and most |\n|---|---|---|---|");
+    let (started, mut callers, pid) = (Instant::now(), 0, rig.sidecar.process.pid());
     for minute in 1..=minutes {
+        let mut own = Vec::new();
         while started.elapsed() < Duration::from_secs(60 * minute) {
             callers += 1;
             let token = provider.token(&format!("person-{callers}"), tokens::AUDIENCE, "read");
@@ -85,7 +86,13 @@ pub fn soak(minutes: u64) {
             std::thread::sleep(
                 (started + Duration::from_millis(250) * callers).saturating_duration_since(Instant::now()),
             );
+            own.push(memory_mib(pid, "RssAnon"));
         }
-        println!("| {minute} | {callers} | {} |", resident(rig.sidecar.process.pid()));
+        own.sort_by(f64::total_cmp);
+        let [least, middle, most] = [0, own.len() / 2, own.len() - 1].map(|at| own[at]);
+        println!(
+            "| {minute} | {callers} | {:.1} MiB | {least:.1}, {middle:.1}, {most:.1} MiB |",
+            memory_mib(pid, "VmRSS")
+        );
     }
 }
