@@ -46,6 +46,8 @@ fn a_request_that_is_too_large_too_deep_or_too_wide_is_refused() {
         assert_eq!(Stream::of(padded).status(), 431);
         assert!(server.calls().is_empty());
         send(format!("\"{}\"", "x".repeat(16 * MIB))).result();
+        let (request, body) = client.prepare("tools/call", json!({"name": "s__echo"}));
+        Stream::of(request.header("x-padding", "x".repeat(127 << 10)).json(&body)).reply().result();
     });
 }
 

@@ -1,6 +1,7 @@
 //! The manual agrees with the product.
 
 use std::fs;
+use std::process::Command;
 
 use regex::Regex;
 
@@ -27,6 +28,41 @@ fn the_list_of_routes_is_the_apis_own() {
         fs::write(peers::installed("docs").join("routes.md"), &page).unwrap();
     }
     assert!(read("docs/routes.md") == page, "docs/routes.md is out of date; run this test with REGENERATE=1");
+}
+
+/// Runs a page's shell block that holds `words`, as pasted by the person who has started this Picket.
+fn paste(picket: &Picket, page: &str, words: &str) -> String {
+    let page = read(page);
+    let block = page.split("```").filter_map(|it| it.strip_prefix("sh\n")).find(|it| it.contains(words)).unwrap();
+    let path = format!("{}:/usr/bin:/bin", program("picket").parent().unwrap().display());
+    let mut shell = Command::new("bash");
+    shell.env_clear().env("PATH", path).env("HOME", picket.path("")).current_dir(picket.path(""));
+    Ran::of(shell.args(["-c", &format!("set -eo pipefail; ln -sfn home .picket; {block}")])).success()
+}
+
+#[test]
+fn the_readmes_commands_do_what_their_comments_say() {
+    let picket = Picket::start(tempfile::tempdir().unwrap(), |_| {});
+    let said = paste(&picket, "README.md", "call()");
+    assert_has!(said, "[REDACTED", "555 0143", "hostile", "(egress)", "(approvals)", "The trail is whole");
+    let received = picket.read("home/examples/reputation.jsonl");
+    assert!(received.contains("203.0.113.9") && !received.contains("555"), "{received}");
+}
+
+#[test]
+fn the_reference_has_every_key_of_the_registry() {
+    fn keys(schema: &Value) -> Vec<String> {
+        let own = schema["properties"].as_object().into_iter().flatten();
+        let inner = ["items", "additionalProperties"].into_iter().filter_map(|key| schema.get(key));
+        own.flat_map(|(key, schema)| [vec![key.clone()], keys(schema)].concat()).chain(inner.flat_map(keys)).collect()
+    }
+    let crds: Vec<Value> = serde_saphyr::from_multiple(&read("charts/picket/files/crds.yaml")).unwrap();
+    let specs = crds.iter().map(|it| &it["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]);
+    let (all, page): (Vec<_>, _) =
+        (specs.flat_map(keys).collect(), read("docs/registry.md") + &read("docs/identity.md"));
+    let missing: Vec<_> =
+        all.iter().filter(|key| !Regex::new(&format!(r"\b{key}\b")).unwrap().is_match(&page)).collect();
+    assert!(all.len() > 50 && missing.is_empty(), "{missing:?}");
 }
 
 #[test]
