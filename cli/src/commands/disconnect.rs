@@ -109,7 +109,10 @@ pub async fn disconnect(api: &Api, Options { subject, because, wait, timeout, fo
 pub async fn reconnect(api: &Api, subject: Subject, why: &Why) -> anyhow::Result<()> {
     let pins =
         if subject.caller.is_some() { "" } else { " Definitions are checked against their pins before any is used." };
-    let (what, Disconnected { revision, .. }) = subject.send(api, "reconnect", why).await?;
-    output::line(format!("Reconnected {what}.{pins}"))?;
+    let (what, Disconnected { revision, warnings, .. }) = subject.send(api, "reconnect", why).await?;
+    output::line(match warnings.is_empty() {
+        true => format!("Reconnected {what}.{pins}"),
+        false => format!("Lifted this disconnect of {what}, but not those above; see `picket incident list`."),
+    })?;
     rollout::settle(api, revision).await
 }

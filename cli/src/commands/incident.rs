@@ -25,7 +25,7 @@ pub enum Command {
         format: Format,
     },
     /// Show past drills, newest first
-    History(Format),
+    Drills(Format),
 }
 
 impl Command {
@@ -47,7 +47,7 @@ impl Command {
                 ensure!(drill.passed, "the drill missed its target");
                 Ok(())
             }
-            Self::History(format) => {
+            Self::Drills(format) => {
                 let header = ["TIME", "BY", "SERVER", "SIDECARS", "99%", "ALL", "RESULT"];
                 format.list(
                     &api.list(&["drills"]).await?,

@@ -119,7 +119,9 @@ fn a_publisher_is_cut_off_with_whatever_it_adds() {
     assert_has!(picket.run("reconnect newcomer").failure(), "reconnect --publisher tests");
     assert_eq!(picket.rows("incident list").len(), 4);
 
-    assert_has!(picket.run("reconnect --publisher tests").stderr, "Another disconnect stands, of server second");
+    let lifted = picket.run("reconnect --publisher tests");
+    assert_has!(lifted.stderr, "Another disconnect stands, of server second");
+    assert_has!(lifted.stdout, "but not those above");
     client.call("newcomer__echo", json!({})).result();
     client.call("second__echo", json!({})).refused_by("disconnect");
 }

@@ -75,7 +75,7 @@ fn a_drill_times_the_fleet_lets_its_canary_back_and_counts_in_the_posture() {
     assert_eq!(score(), "fail");
     // A loaded machine may miss the target, which is no fault of the drill's.
     until("a drill passes", || picket.run("incident drill --server canary").ok);
-    assert_has!(picket.rows("incident history")[0], r#""callers":["agent"]"#, r#""sidecars":1"#);
+    assert_has!(picket.rows("incident drills")[0], r#""callers":["agent"]"#, r#""sidecars":1"#);
     assert_eq!(score(), "pass");
     client.call("canary__echo", json!({})).result();
 
