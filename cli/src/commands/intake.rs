@@ -62,6 +62,10 @@ impl Marks {
             let is_refused = definitions.iter().any(|it| it.name == *overruled && it.verdict == Verdict::Refuse);
             ensure!(is_refused, "the screen refuses nothing of {} that is named {overruled:?}", report.server);
         }
+        for name in self.read.iter().chain(&self.write).chain(&self.overrides) {
+            let is_held = definitions.iter().any(|it| it.name == *name && it.stays_held);
+            ensure!(!is_held, "{name:?} has been rejected as it now is, so it cannot be marked without --overturn");
+        }
         for name in &self.overturn {
             let is_rejected = definitions.iter().any(|it| it.name == *name && it.rejection.is_some());
             ensure!(is_rejected, "{} offers nothing rejected that is named {name:?}", report.server);
@@ -154,7 +158,7 @@ pub async fn approve(api: &Api, target: &Target, expected: Option<String>) -> an
     let Revision { revision } = api.change(&["servers", name, "approve"], &reading, &target.marks.why).await?;
     output::line(format!("Approved {name}. Definitions pinned, with its version: {}.", report.pins.len()))?;
     for it in definitions.iter().filter(|it| it.stays_held) {
-        output::note(format!("The rejected {} {} stays held; --overturn would pin it.", it.kind, it.name));
+        output::note(format!("What was rejected of {:?} stays held; --overturn would pin it.", it.name));
     }
     if detail.server.disconnect.is_some() {
         output::note(format!("It stays disconnected until `picket reconnect {name}`."));

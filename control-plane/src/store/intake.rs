@@ -21,10 +21,10 @@ use crate::registry::gate::{self, Facts, Impact, Novelty, Report, Status};
 use crate::registry::{self, Footprint, Kind, ProfileSpec, Resource, Weight};
 
 /// What approving these definitions would do to each profile that lists the server.
-async fn impacts(db: &mut PgConnection, name: &str, seen: &[Candidate]) -> Result<Vec<Impact>> {
+async fn impacts(db: &mut PgConnection, name: &str, seen: &[&Candidate]) -> Result<Vec<Impact>> {
     let pin =
         |it: &Candidate| Pin { flagged: it.is_flagged(), access: Access::Write, definition: it.definition.clone() };
-    let pins: Vec<_> = seen.iter().map(pin).collect();
+    let pins: Vec<_> = seen.iter().copied().map(pin).collect();
     let tools: Vec<_> = pins
         .iter()
         .filter(|pin| pin.definition.kind == DefinitionKind::Tool)
@@ -68,6 +68,8 @@ impl Store {
         let rejections = pins::rejections(&mut *db, name.as_str()).await?;
         let definitions: Vec<_> =
             tokio::task::block_in_place(|| seen.iter().map(|it| it.beside(&detail.pins, &rejections)).collect());
+        let (seen, to_pin): (Vec<_>, Vec<_>) =
+            seen.iter().zip(&definitions).filter(|(_, it)| !it.stays_held).map(|(own, it)| (own, it.clone())).unzip();
         let evidence::OnRecord { signature, scan, exceptions } = evidence::on_record(db, name.as_str(), spec).await?;
         let neighbours = query(
             "SELECT json_build_object('name', s.name, 'spec', s.spec, 'domain', b.spec -> 'domain', 'is_revoked', revoked IS NOT NULL)
@@ -81,11 +83,11 @@ impl Store {
         );
         let facts = Facts {
             publisher: publishers::find(&mut *db, spec.publisher.as_str()).await?,
-            impacts: impacts(db, name.as_str(), seen).await?,
+            impacts: impacts(db, name.as_str(), &seen).await?,
             neighbours: documents(&mut *db, neighbours.bind(name.as_str())).await?,
             called: documents(&mut *db, called.bind(name.as_str())).await?.into_iter().collect(),
             scan_lifetime: self.governance.scan_lifetime,
-            definitions: &definitions,
+            definitions: &to_pin,
             name,
             spec,
             now,
@@ -104,11 +106,7 @@ impl Store {
             strict: self.governance.is_strict(),
             seen: format!("{:.32}", token::digest(to_json(&(spec.digest(), fingerprints)))),
             answers: tokio::task::block_in_place(|| gate::answers(&facts)),
-            pins: definitions
-                .iter()
-                .filter(|it| !it.stays_held)
-                .map(|it| [it.kind.to_string(), it.name.clone(), it.fingerprint.to_string()])
-                .collect(),
+            pins: to_pin.iter().map(|it| [it.kind.to_string(), it.name.clone(), it.fingerprint.to_string()]).collect(),
         };
         let mut obstacles =
             report.obstacles(facts.publisher.revoked.is_some(), detail.submitters().iter().any(|by| actor.is(by)));

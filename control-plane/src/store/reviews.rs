@@ -174,7 +174,8 @@ impl Store {
 
 impl Change<'_> {
     pub(super) async fn close(&mut self, review: i64, state: ReviewState) -> Result<()> {
-        let close = "UPDATE reviews SET state = $2, decided_by = $3, decided_at = now(), reason = coalesce($4, reason) WHERE id = $1";
+        let close = "UPDATE reviews SET state = $2, decided_by = $3, decided_at = now(),
+                         reason = coalesce($4, CASE WHEN state = 'open' THEN reason END) WHERE id = $1";
         let actor = self.actor;
         query(close).bind(review).bind(state.as_str()).bind(&actor.name).bind(&actor.reason).execute(self.db()).await?;
         Ok(())

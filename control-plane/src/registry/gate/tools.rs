@@ -26,7 +26,7 @@ const MAX_SAMPLE_ARGUMENTS: usize = 12;
 words!(Novelty { New = "new", Changed = "changed", Pinned = "pinned" });
 
 /// A live definition beside its pin.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Seen {
     pub kind: DefinitionKind,
     pub name: String,
