@@ -97,9 +97,7 @@ impl Memories {
         }
         let (memory, now) = (self.of(caller), clock::wall());
         let mut memory = memory.write();
-        let (had_lost, room) =
-            (memory.has_lost(now, settings), origin.and_then(|origin| memory.make_room(origin, &values, settings)));
-        let changes = memory.keep(origin, values, now, settings.remember_millis());
+        let (had_lost, changes) = (memory.has_lost(now, settings), memory.keep(origin, values, now, settings));
         if let Some(origin) = origin.filter(|_| !had_lost && memory.has_lost(now, settings)) {
             tracing::warn!(
                 "server {origin} took caller {:?} past {MAX_VALUES} protected values, {ADVICE}",
@@ -107,7 +105,7 @@ impl Memories {
             );
         }
         drop(memory);
-        let text: String = room.into_iter().chain(changes).map(|change| line(Some(caller), change)).collect();
+        let text: String = changes.into_iter().map(|change| line(Some(caller), change)).collect();
         let mut journal = self.journal.lock();
         if journal.broken {
             return Err(io::Error::other("an earlier write failed"));
@@ -167,7 +165,7 @@ fn a_caller_is_forgotten_once_nothing_of_theirs_is_left_or_in_use() {
     let result = picket_mcp::json::Json::parse(r#""202-555-0143""#).unwrap();
     let values = picket_guard::egress::values_in(&memories.keys, result.root());
     let origin = "cmdb".parse().unwrap();
-    memories.of(&gone).write().keep(Some(&origin), values.clone(), 0, 1000);
+    memories.of(&gone).write().keep(Some(&origin), values.clone(), 0, &Settings::default());
     memories.keep(&protected, Some(&origin), values, &Settings::default()).unwrap();
     let in_use = memories.of(&busy);
 

@@ -10,7 +10,7 @@ use crate::rollout;
 pub enum Command {
     /// Show each profile, the size of its catalog, and the defences that it does not enforce
     List(Format),
-    /// Stop asking for approval because remembered values were lost; this is recorded
+    /// Stop asking for approval because remembered values were lost, and let a full memory forget its earlier ones; this is recorded
     ResetEgress {
         name: String,
         #[command(flatten)]
@@ -52,6 +52,9 @@ impl Command {
             Self::ResetEgress { name, why } => {
                 let Revision { revision } = api.change(&["profiles", &name, "reset-egress"], &Nothing {}, &why).await?;
                 output::line(format!("Values that the sidecars of profile {name} have lost no longer cause prompts."))?;
+                output::line(
+                    "A caller whose memory is full will forget its earlier values to make room for new ones.",
+                )?;
                 rollout::settle(api, revision).await
             }
         }

@@ -129,7 +129,7 @@ pub fn scanners(bytes: &[u8]) {
             .inbound(&Inbound { server, carrier: Carrier::ToolResult(None), body, nonce: 1 }, &mut findings)
             .unwrap();
         Json::parse(passed.edits.apply(body)).unwrap();
-        memory.keep(Some(&origin.name), passed.values, 0, 1000);
+        memory.keep(Some(&origin.name), passed.values, 0, guard.settings);
     }
     let (access, mut masks) = (Some(Access::Read), Edits::default());
     let to = |server| Outbound {

@@ -65,6 +65,8 @@ fn a_value_does_not_leave_though_its_script_puts_no_space_around_it() {
         ("電話は03(5550)0177です", "0355500177"),
         ("Call 202\u{a0}555\u{a0}0144 today.", "2025550144"),
         ("Call 202\u{2011}555\u{2011}0143 today.", "2025550143"),
+        ("Call 202–555–0161 now.", "2025550161"),
+        ("電話は０７０ー５５５０ー０１７２です", "070-5550-0172"),
         ("担当はDana Okaforです", "これはDana Okaforについて"),
         (r"Result: \u756a\u53f7\u306fEMP-77341\u3067\u3059", "EMP-77341"),
     ];
@@ -80,6 +82,8 @@ fn a_name_does_not_leave_whatever_its_escapes_accents_and_particles() {
         ("Ask Ramo\u{301}n Pen\u{303}a today.", "Ramón Peña"),
         ("Ask Søren Møller today.", "Soren Moller"),
         ("Ask Łukasz Strauß today.", "Lukasz Strauss"),
+        ("Ask Guðrún Þórsdóttir today.", "Gudrun Thorsdottir"),
+        ("{\"owner\": \"Salome\u{301}\"}", "who is Salomé"),
         ("Ask José Muñoz today.", "Jose Munoz"),
         ("Ask Ramón Peña today.", "Ramo\u{301}n Pen\u{303}a"),
         ("Pieter van der Dongen flew from Lisbon to Madrid.", "who is Pieter van der Dongen"),

@@ -91,7 +91,7 @@ pub fn run() {
     let (mut memory, before) = (Memory::default(), process::memory_mib(std::process::id(), "VmRSS"));
     for batch in 0..10 * MAX_VALUES / 1000 {
         let hosts: String = (0..1000).map(|n| format!("host-{batch}-{n}.corp ")).collect();
-        memory.keep(Some(&inside.name), inbound(&inside, &result(&hosts)).values, 0, 1000);
+        memory.keep(Some(&inside.name), inbound(&inside, &result(&hosts)).values, 0, &settings);
     }
     let grown = process::memory_mib(std::process::id(), "VmRSS") - before;
     println!("Of {} values returned, {} are remembered, in {grown:.0} MiB\n", 10 * MAX_VALUES, memory.len());

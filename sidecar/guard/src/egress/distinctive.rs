@@ -1,5 +1,7 @@
 //! Tells a value, which only one source could have given, from what anyone might write.
 
+use unicode_normalization::char::is_combining_mark;
+
 use super::fields::name_words;
 use super::makeup::Makeup;
 use super::words::{is_common, is_public_site};
@@ -10,6 +12,10 @@ pub const RANDOM_BYTES: usize = 16;
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+pub fn is_one_word(text: &str) -> bool {
+    text.chars().all(|c| c.is_alphabetic() || !c.is_ascii() && is_combining_mark(c))
 }
 
 /// Whether finding this text in another call's arguments would mean that it was copied there.
@@ -34,8 +40,10 @@ pub fn is_distinctive(text: &str, makeup: Makeup) -> bool {
         return false;
     }
     if digits == chars {
-        let is_round = count == 1 && text.trim_end_matches('0').len() <= 2;
-        return !is_round;
+        let zeros = text.bytes().rev().filter(u8::is_ascii_digit).take_while(|digit| *digit == b'0').count() as u32;
+        let is_round = digits - zeros <= 2 && !makeup.has_dot;
+        let is_year = |part: &str| part.len() == 4 && (part.starts_with("19") || part.starts_with("20"));
+        return !is_round && !text.split_once('-').is_some_and(|(first, last)| is_year(first) && is_year(last));
     }
     if digits > 0 || makeup.has_at {
         return count > 1 || !is_common(text);

@@ -44,7 +44,9 @@ fn unstroked(c: char) -> Option<&'static str> {
     Some(match c {
         'ø' => "o",
         'ł' => "l",
-        'đ' => "d",
+        'đ' | 'ð' => "d",
+        'ħ' => "h",
+        'þ' => "th",
         'ı' => "i",
         'ß' => "ss",
         'æ' => "ae",
@@ -57,9 +59,10 @@ fn unstroked(c: char) -> Option<&'static str> {
 pub fn plain(c: char) -> Option<char> {
     match c {
         _ if c.is_ascii() => Some(c),
+        // Dashes, the minus sign, and the Japanese long vowel that often stands in for them.
+        '\u{2010}'..='\u{2013}' | '\u{2212}' | '\u{30fc}' => Some('-'),
         // With spaces instead, the parts of a date would be taken for one number in groups.
         _ if is_unspaced(c) => Some(','),
-        '\u{2010}'..='\u{2012}' | '\u{2212}' => Some('-'),
         _ if is_combining_mark(c) && !c.is_alphanumeric() => None,
         _ => {
             let mut parts = c.nfkd();

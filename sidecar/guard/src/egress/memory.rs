@@ -69,11 +69,6 @@ fn is_live(table: &Map<Kept>, hash: u64, now: Millis) -> bool {
     table.get(&hash).is_some_and(|kept| kept.until > now)
 }
 
-/// A little later than asked, so that a value seen again soon needs no new step.
-fn expiry(now: Millis, lifetime: Millis) -> Millis {
-    now + lifetime + lifetime / 24
-}
-
 impl Memory {
     pub fn len(&self) -> usize {
         self.values.values().map(Map::len).sum::<usize>() + self.exempt.len()
@@ -125,36 +120,33 @@ impl Memory {
         }
     }
 
-    /// A reset would be no way out if the memory stayed full, so what came before one gives way to `values`.
-    pub fn make_room(&mut self, origin: &ServerName, values: &[Print], settings: &Settings) -> Option<Change> {
-        self.lost_at.filter(|at| *at < settings.egress_reset_at)?;
-        let (table, until) = (self.values.get(origin), expiry(settings.egress_reset_at, settings.remember_millis()));
-        let new = values.iter().filter(|value| !table.is_some_and(|table| table.contains_key(&value.0))).count();
-        let is_needed = self.len() - self.exempt.len() + new > MAX_VALUES
-            && self.values.values().flat_map(Map::values).any(|kept| kept.until < until);
-        is_needed.then_some(Change::Forgotten { until }).inspect(|change| self.apply(change))
-    }
-
-    /// Keeps `values` for at least `lifetime`, and returns the steps that this took.
+    /// Keeps `values` for at least as long as the settings say, and returns the steps that this took.
     pub fn keep(
         &mut self,
         origin: Option<&ServerName>,
         mut values: Vec<Print>,
         now: Millis,
-        lifetime: Millis,
+        settings: &Settings,
     ) -> Vec<Change> {
-        let until = expiry(now, lifetime);
+        let lifetime = settings.remember_millis();
+        // A little longer than asked, so that a value seen again soon needs no new step.
+        let [until, since_reset] = [now, settings.egress_reset_at].map(|from| from + lifetime + lifetime / 24);
+        let long_enough = (now + lifetime).max(since_reset - 1);
         let mut overflowed = values.len() > MAX_VALUES;
-        let table = origin.map_or(Some(&self.exempt), |origin| self.values.get(origin));
+        let table = self.table(origin);
         values.retain(|value| {
             let came_first_from_the_other_side = match origin {
                 Some(_) => is_live(&self.exempt, value.0, now),
                 None => self.values.values().any(|table| is_live(table, value.0, now)),
             };
-            !came_first_from_the_other_side && !table.is_some_and(|table| is_live(table, value.0, now + lifetime))
+            !came_first_from_the_other_side && !table.is_some_and(|table| is_live(table, value.0, long_enough))
         });
         values.sort_unstable_by_key(|value| value.0);
         values.dedup();
+        // A reset would be no way out if the memory stayed full.
+        let is_forgiven = self.lost_at.is_some_and(|at| at < settings.egress_reset_at);
+        let forgotten = origin.filter(|_| is_forgiven).and_then(|origin| self.make_room(origin, &values, since_reset));
+        let table = self.table(origin);
         let mut room = MAX_VALUES.saturating_sub(origin.map_or(self.exempt.len(), |_| self.len() - self.exempt.len()));
         values.retain(|value| {
             let is_new = !table.is_some_and(|table| table.contains_key(&value.0));
@@ -167,7 +159,20 @@ impl Memory {
         let lost = (overflowed && origin.is_some()).then_some(Change::Lost { at: now });
         let changes: Vec<_> = kept.into_iter().chain(lost).collect();
         changes.iter().for_each(|change| self.apply(change));
-        changes
+        forgotten.into_iter().chain(changes).collect()
+    }
+
+    fn table(&self, origin: Option<&ServerName>) -> Option<&Map<Kept>> {
+        origin.map_or(Some(&self.exempt), |origin| self.values.get(origin))
+    }
+
+    /// If `values` would not fit, forgets the protected ones that end before `until`.
+    fn make_room(&mut self, origin: &ServerName, values: &[Print], until: Millis) -> Option<Change> {
+        let table = self.values.get(origin);
+        let new = values.iter().filter(|value| !table.is_some_and(|table| table.contains_key(&value.0))).count();
+        let is_needed = self.len() - self.exempt.len() + new > MAX_VALUES
+            && self.values.values().flat_map(Map::values).any(|kept| kept.until < until);
+        is_needed.then_some(Change::Forgotten { until }).inspect(|change| self.apply(change))
     }
 
     pub fn apply(&mut self, change: &Change) {

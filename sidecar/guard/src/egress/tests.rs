@@ -23,7 +23,7 @@ impl Rig {
 
     fn returned(&mut self, server: &str, result: &str) -> &mut Self {
         let values = values_in(&self.keys, Json::parse(result).unwrap().root());
-        self.memory.keep(Some(&server.parse().unwrap()), values, self.now, DAY);
+        self.memory.keep(Some(&server.parse().unwrap()), values, self.now, &self.settings);
         self
     }
 
@@ -48,7 +48,7 @@ impl Rig {
             Guard { settings: &self.settings, prepared: &prepared, keys: &self.keys, credentials: &[], now: self.now };
         let cleared = check(&guard, &call, &self.memory, &mut Edits::default());
         cleared.refusal.map_or(Ok(()), Err)?;
-        self.memory.keep(None, cleared.own_values, self.now, DAY);
+        self.memory.keep(None, cleared.own_values, self.now, &self.settings);
         Ok(cleared.concern.is_some())
     }
 
@@ -144,7 +144,7 @@ fn values_come_back_from_their_history_and_then_expire() {
 fn a_full_memory_asks_before_untrusted_calls_until_it_is_reset() {
     let mut rig = Rig::new();
     let values = (0..=MAX_VALUES as u64).map(|n| Print(n, 0, 6)).collect();
-    rig.memory.keep(Some(&"cmdb".parse().unwrap()), values, rig.now, DAY);
+    rig.memory.keep(Some(&"cmdb".parse().unwrap()), values, rig.now, &rig.settings);
     assert_eq!(rig.memory.len(), MAX_VALUES);
     assert_eq!(rig.send("outside", &[], r#"{"q":"weather 90210"}"#), Ok(true));
     assert_eq!(rig.memory.len(), MAX_VALUES, "no exemption is earned");
@@ -154,22 +154,23 @@ fn a_full_memory_asks_before_untrusted_calls_until_it_is_reset() {
 }
 
 #[test]
-fn values_give_way_only_after_a_reset_and_only_when_room_is_needed() {
-    let (mut rig, origin) = (Rig::new(), "cmdb".parse().unwrap());
-    let prints = |range: std::ops::Range<u64>| range.map(|n| Print(n, 0, 6)).collect::<Vec<_>>();
-    let (full, new) = (prints(0..MAX_VALUES as u64 + 1), [Print(u64::MAX, 0, 6)]);
-    let mut steps = rig.memory.keep(Some(&origin), full, rig.now, DAY);
-    assert_eq!(rig.memory.make_room(&origin, &new, &rig.settings), None);
-
-    rig.settings.egress_reset_at = rig.now + 1;
-    assert_eq!(rig.memory.make_room(&origin, &prints(0..9), &rig.settings), None);
-    steps.extend(rig.memory.make_room(&origin, &new, &rig.settings));
+fn values_give_way_only_when_room_is_needed_and_they_were_last_seen_before_a_reset() {
+    let (mut rig, origin, limit) = (Rig::new(), "cmdb".parse().unwrap(), MAX_VALUES as u64);
     let mut replayed = Memory::default();
-    steps.iter().for_each(|step| replayed.apply(step));
-    assert!(rig.memory.is_empty() && replayed.is_empty());
+    let mut count_after = |rig: &mut Rig, range: std::ops::Range<u64>| {
+        let steps = rig.memory.keep(Some(&origin), range.map(|n| Print(n, 0, 6)).collect(), rig.now, &rig.settings);
+        steps.iter().for_each(|step| replayed.apply(step));
+        assert_eq!(replayed.len(), rig.memory.len());
+        (rig.memory.len() as u64, rig.memory.has_lost(rig.now, &rig.settings))
+    };
+    assert_eq!(count_after(&mut rig, 0..limit + 1), (limit, true));
+    assert_eq!(count_after(&mut rig, limit..limit + 1), (limit, true));
 
-    rig.memory.keep(Some(&origin), prints(0..MAX_VALUES as u64), rig.now + 1, DAY);
-    assert_eq!(rig.memory.make_room(&origin, &new, &rig.settings), None, "these came after the reset");
+    rig.now += 1;
+    rig.settings.egress_reset_at = rig.now;
+    assert_eq!(count_after(&mut rig, 0..9), (limit, false));
+    assert_eq!(count_after(&mut rig, limit..limit + 1), (10, false));
+    assert_eq!(count_after(&mut rig, 0..limit), (limit, true));
 }
 
 #[test]
@@ -231,7 +232,7 @@ fn a_listed_field_is_found_in_any_common_layout_and_its_neighbours_are_let_go() 
         let mut rig = Rig::new();
         let values =
             fields::values_in(&rig.keys, Json::parse(result.to_string()).unwrap().root(), &["phone".into()].into());
-        rig.memory.keep(Some(&"crm".parse().unwrap()), values, rig.now, DAY);
+        rig.memory.keep(Some(&"crm".parse().unwrap()), values, rig.now, &rig.settings);
         assert!(rig.stops("+1 (505) 555-0101") && !rig.stops("Cy Vandersloot, mornings"), "{result}");
     }
 }
@@ -248,7 +249,7 @@ fn a_listed_fields_value_stays_protected_when_losing_its_accents_makes_it_short(
     for name in ["Zoë", "Åsa", "Éé"] {
         let (mut rig, result) = (Rig::new(), Json::parse(json!({"name": name}).to_string()).unwrap());
         let values = fields::values_in(&rig.keys, result.root(), &["name".to_owned()].into());
-        rig.memory.keep(Some(&"cmdb".parse().unwrap()), values, rig.now, DAY);
+        rig.memory.keep(Some(&"cmdb".parse().unwrap()), values, rig.now, &rig.settings);
         assert!(rig.stops(&format!("ask {name} today")) && !rig.stops("ask Zoey today"), "{name}");
     }
 }
@@ -292,6 +293,14 @@ fn a_name_is_the_same_whatever_its_escapes_accents_and_particles() {
         assert!(after_reading(text).stops(sent), "{text}");
     }
     assert!(!after_reading("We flew from Lisbon to Madrid today.").stops("Lisbon to Madrid"));
+}
+
+#[test]
+fn a_span_of_years_and_a_round_number_in_groups_are_anybodys() {
+    let mut rig =
+        after_reading("In 2024–2025 and 1999-2003 it sold 2\u{202f}500\u{202f}000, then 1 000 000, of 2024-7731.");
+    assert!(["2024-2025", "1999-2003", "limit 2500000", "1000000"].iter().all(|query| !rig.stops(query)));
+    assert!(rig.stops("2024-7731"));
 }
 
 #[test]

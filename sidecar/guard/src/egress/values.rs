@@ -5,7 +5,7 @@ use picket_proto::cut;
 use serde::{Deserialize, Serialize};
 
 use super::distinctive::{
-    MIN_CHARS, is_data_in_code, is_distinctive, is_name, is_network_address, is_ordinary, is_source_code,
+    MIN_CHARS, is_data_in_code, is_distinctive, is_name, is_network_address, is_one_word, is_ordinary, is_source_code,
     is_standard_name, joins_names, names_somebody, words,
 };
 use super::encodings;
@@ -83,7 +83,7 @@ impl<'a> Collector<'a> {
                         self.text(&key.as_str().unwrap_or_default(), MAX_NESTING);
                     }
                     match member.as_str() {
-                        Some(word) if word.chars().all(char::is_alphabetic) => self.field(key.raw(), &word),
+                        Some(word) if is_one_word(&word) => self.field(key.raw(), &word),
                         Some(text) => self.text(&text, nesting),
                         None => self.value(member, nesting),
                     }
@@ -199,10 +199,7 @@ impl<'a> Collector<'a> {
 
     /// One plain word tells nothing by its shape, but its label can say that it names somebody.
     fn field(&mut self, label: &str, value: &str) {
-        if (MIN_CHARS..MAX_BYTES).contains(&value.len())
-            && value.chars().all(char::is_alphabetic)
-            && names_somebody(label)
-        {
+        if (MIN_CHARS..MAX_BYTES).contains(&value.len()) && is_one_word(value) && names_somebody(label) {
             self.keep_unless_common(value);
         } else {
             self.candidate(value);
