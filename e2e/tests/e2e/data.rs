@@ -53,7 +53,9 @@ fn a_trusted_servers_value_does_not_reach_an_untrusted_one() {
         json!({"text": "KzEgMjAyIDU1NSAwMTk5"}),
     ];
     for arguments in &disguises {
-        assert_lacks!(client.call("outside__echo", arguments.clone()).refused_by("egress"), "0199");
+        let reply = client.call("outside__echo", arguments.clone());
+        // The id is random, and can hold any digits.
+        assert_lacks!(reply.refused_by("egress").split_once("Audit id").unwrap().0, "0199");
     }
     assert!(outside.calls().is_empty());
     assert_lacks!(

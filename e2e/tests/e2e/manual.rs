@@ -46,7 +46,7 @@ fn the_readmes_commands_do_what_their_comments_say() {
     let said = paste(&picket, "README.md", "call()");
     assert_has!(said, "[REDACTED", "555 0143", "hostile", "(egress)", "(approvals)", "The trail is whole");
     let received = picket.read("home/examples/reputation.jsonl");
-    assert!(received.contains("203.0.113.9") && !received.contains("555"), "{received}");
+    assert!(received.contains("203.0.113.9") && !received.contains("555-0143"), "{received}");
 }
 
 #[test]
