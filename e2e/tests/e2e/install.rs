@@ -78,7 +78,8 @@ fn cargo_install_from_a_git_url_gives_a_picket_that_runs_by_itself() {
         std::env::var_os("CARGO_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cargo"), PathBuf::from);
     let mut install = Command::new(env!("CARGO"));
     install.args(["install", "--locked", "--debug", "--git", &format!("file://{}", checkout.display()), "picket"]);
-    install.arg("--root").arg(prefix.path()).arg("--target-dir").arg(checkout.join("target/install"));
+    // In a build folder that it has used before, Cargo installs the earlier commit's program again.
+    install.arg("--root").arg(prefix.path()).arg("--target-dir").arg(prefix.path().join("build"));
     Ran::of(install.current_dir(&prefix)).success();
     works_without(&[checkout, cargo_home.join("git")], prefix.path());
 }
