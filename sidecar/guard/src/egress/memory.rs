@@ -69,6 +69,10 @@ fn is_live(table: &Map<Kept>, hash: u64, now: Millis) -> bool {
     table.get(&hash).is_some_and(|kept| kept.until > now)
 }
 
+fn is_new(table: Option<&Map<Kept>>, value: &Print) -> bool {
+    !table.is_some_and(|table| table.contains_key(&value.0))
+}
+
 impl Memory {
     pub fn len(&self) -> usize {
         self.values.values().map(Map::len).sum::<usize>() + self.exempt.len()
@@ -146,10 +150,9 @@ impl Memory {
         // A reset would be no way out if the memory stayed full.
         let is_forgiven = self.lost_at.is_some_and(|at| at < settings.egress_reset_at);
         let forgotten = origin.filter(|_| is_forgiven).and_then(|origin| self.make_room(origin, &values, since_reset));
-        let table = self.table(origin);
-        let mut room = MAX_VALUES.saturating_sub(origin.map_or(self.exempt.len(), |_| self.len() - self.exempt.len()));
+        let (table, mut room) = (self.table(origin), self.room(origin));
         values.retain(|value| {
-            let is_new = !table.is_some_and(|table| table.contains_key(&value.0));
+            let is_new = is_new(table, value);
             let fits = !is_new || room > 0;
             room = room.saturating_sub(is_new.into());
             overflowed |= !fits;
@@ -166,11 +169,14 @@ impl Memory {
         origin.map_or(Some(&self.exempt), |origin| self.values.get(origin))
     }
 
+    fn room(&self, origin: Option<&ServerName>) -> usize {
+        MAX_VALUES.saturating_sub(origin.map_or(self.exempt.len(), |_| self.len() - self.exempt.len()))
+    }
+
     /// If `values` would not fit, forgets the protected ones that end before `until`.
     fn make_room(&mut self, origin: &ServerName, values: &[Print], until: Millis) -> Option<Change> {
         let table = self.values.get(origin);
-        let new = values.iter().filter(|value| !table.is_some_and(|table| table.contains_key(&value.0))).count();
-        let is_needed = self.len() - self.exempt.len() + new > MAX_VALUES
+        let is_needed = values.iter().filter(|value| is_new(table, value)).count() > self.room(Some(origin))
             && self.values.values().flat_map(Map::values).any(|kept| kept.until < until);
         is_needed.then_some(Change::Forgotten { until }).inspect(|change| self.apply(change))
     }
