@@ -8,7 +8,7 @@ use picket_control_plane::rest::Nothing;
 use picket_domain::model::{Claimed, ReadingAnswer, ReadingJob};
 use picket_platform::process;
 use picket_proto::policy::Destination;
-use picket_sidecar::{HostPermissions, OwnFiles};
+use picket_sidecar::{HostPermissions, InspectionOptions, OwnFiles};
 
 use crate::api::Api;
 use crate::reading::{self, AccessOptions};
@@ -95,5 +95,10 @@ async fn read(api: &Api, job: &ReadingJob, options: &Options, own_files: &OwnFil
         Some(token) => Some(token.clone()),
         None => reading::token::obtain(api, job.server.as_str(), entry, &permissions, &Default::default()).await?,
     };
-    reading::inspect(&job.server, entry, &permissions, token, job.may_be_exposed).await
+    let inspection = InspectionOptions {
+        token: token.as_ref(),
+        may_be_exposed: job.may_be_exposed,
+        workspace: None,
+    };
+    reading::inspect(&job.server, entry, &permissions, inspection).await
 }

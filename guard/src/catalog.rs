@@ -101,7 +101,9 @@ impl Catalog {
 
     /// The catalog of a server that has not been read, as if its definitions were exactly its pins.
     pub fn of_pins(settings: &Settings, server: &ServerPolicy) -> Self {
-        let definitions: Vec<_> = server.pins.iter().map(|pin| pin.definition.clone()).collect();
+        let pinned = server.pins.iter().map(|pin| &pin.definition);
+        let listed = pinned.filter(|definition| definition.kind != DefinitionKind::Lock);
+        let definitions: Vec<_> = listed.cloned().collect();
         Self::build(settings, server, &definitions)
     }
 

@@ -17,6 +17,8 @@ pub enum DefinitionKind {
     Instructions,
     /// The revision that a server speaks and the version that it gives. The model never sees it.
     Version,
+    /// The versions and digests of a fetched package and its dependencies. The model never sees it.
+    Lock,
 }
 
 /// How one kind of definition is listed.
@@ -61,7 +63,7 @@ impl DefinitionKind {
         match self {
             Self::Tool | Self::Prompt => Some("name"),
             Self::Template => Some("uriTemplate"),
-            Self::Instructions | Self::Version => None,
+            Self::Instructions | Self::Version | Self::Lock => None,
         }
     }
 }

@@ -9,9 +9,14 @@ use serde::{Deserialize, Serialize};
 use crate::fingerprint::Fingerprint;
 use crate::identity::{SecretRef, ServerAuth};
 use crate::json::{is_default, to_json};
+use crate::package::Package;
 
 /// In a command's words, variables and paths, it stands for the home folder of whoever runs the command.
 pub const USER_HOME: &str = "${userHome}";
+/// In the same places, it stands for the folder that the calling window has open.
+pub const WORKSPACE_FOLDER: &str = "${workspaceFolder}";
+/// Among a sandbox's hosts, it stands for every public one.
+pub const ANY_HOST: &str = "*";
 
 /// The parts of a server's registry entry that its approval covers. A member added later must be
 /// left out when it has its default value, or every stored approval would lapse.
@@ -109,6 +114,47 @@ pub struct Tls {
     pub client_identity: Option<String>,
 }
 
+impl Destination {
+    /// Its package, if sidecars are to fetch that.
+    pub fn fetched_package(&self) -> Option<&Package> {
+        match self {
+            Self::Local { package, .. } => package.as_ref().filter(|package| package.ecosystem.is_some()),
+            Self::Remote { .. } => None,
+        }
+    }
+
+    /// A command's working folder, and the paths that its sandbox is granted.
+    pub fn paths(&self) -> Vec<&String> {
+        let Self::Local { sandbox, cwd, .. } = self else {
+            return Vec::new();
+        };
+        let granted = sandbox.iter().flat_map(|sandbox| sandbox.read.iter().chain(&sandbox.write));
+        granted.chain(cwd).collect()
+    }
+
+    /// Whether it is a command that has this variable in its words, variables or paths.
+    pub fn uses(&self, variable: &str) -> bool {
+        let Self::Local { command, env, package, .. } = self else {
+            return false;
+        };
+        let installed = package.iter().flat_map(|package| &package.path);
+        let mut texts = command.iter().chain(env.values()).chain(self.paths()).chain(installed);
+        texts.any(|text| text.contains(variable))
+    }
+
+    /// Whether a sidecar of release 0.1.0 would refuse it, or run something else than it says.
+    pub fn is_extended(&self) -> bool {
+        let Self::Local { sandbox, cwd, .. } = self else {
+            return false;
+        };
+        cwd.is_some()
+            || self.fetched_package().is_some()
+            || self.uses(USER_HOME)
+            || self.uses(WORKSPACE_FOLDER)
+            || sandbox.as_ref().is_some_and(|sandbox| sandbox.hosts.contains(ANY_HOST))
+    }
+}
+
 impl std::fmt::Display for Destination {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -137,18 +183,6 @@ pub struct Credentials {
 pub struct Sandbox {
     pub read: BTreeSet<String>,
     pub write: BTreeSet<String>,
-    /// Each is `HOST:PORT`.
+    /// Each is `HOST:PORT`, or `*` for any public host.
     pub hosts: BTreeSet<String>,
-}
-
-/// The installed code that a command runs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Package {
-    pub name: String,
-    pub version: String,
-    /// The file or folder that holds it, wherever the command runs.
-    pub path: String,
-    /// What `picket digest PATH` prints.
-    pub digest: String,
 }

@@ -52,7 +52,7 @@ pub enum BadDefinition {
     Unnamed(DefinitionKind),
 }
 
-/// One tool, prompt, template, set of instructions or version, as a server sent it.
+/// One tool, prompt, template, set of instructions or version, as a server sent it; or the lock of its package.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Definition {
@@ -69,10 +69,11 @@ impl Definition {
         if value.raw().len() > MAX_DEFINITION_BYTES {
             return Err(BadDefinition::TooLarge(kind));
         }
+        let is_pickets_own = matches!(kind, DefinitionKind::Version | DefinitionKind::Lock);
         let name = match kind.key() {
             Some(key) => value.text(key),
             // A server has only one of these, so its kind serves as its name.
-            None if value.kind() == Kind::String || kind == DefinitionKind::Version => Some(kind.as_str().into()),
+            None if value.kind() == Kind::String || is_pickets_own => Some(kind.as_str().into()),
             None => None,
         };
         let name = name.ok_or(BadDefinition::Unnamed(kind))?;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::deprecation::{Phase, WHOLE_SERVER, Window, Windows};
 pub use crate::disconnect::{Disconnect, Reconnect, Target};
-pub use crate::entry::{Credentials, Destination, Entry, Package, Sandbox, ServerRequest, Tls, Trust, USER_HOME};
+pub use crate::entry::{ANY_HOST, Credentials, Destination, Entry, Sandbox, ServerRequest, Tls, Trust, USER_HOME, WORKSPACE_FOLDER};
 use crate::fingerprint::Definition;
 use crate::flow::Grants;
 use crate::grpc::Signed;
@@ -22,6 +22,7 @@ use crate::json::is_default;
 use crate::labels::ServerLabels;
 pub use crate::lease::{ApprovalState, Lease, Ruling};
 use crate::names::{Identity, ProfileName, ServerName};
+pub use crate::package::{Ecosystem, Package};
 pub use crate::settings::{Approvals, Approver, Auth, Defence, EgressAction, Personal, Quota, Redaction, Settings};
 pub use crate::time::Millis;
 use crate::time::Time;
@@ -61,6 +62,9 @@ pub struct Member {
     pub labels: ServerLabels,
     #[serde(default, skip_serializing_if = "is_default")]
     pub varies: Varies,
+    /// Whether a sidecar of release 0.1.0 cannot run it, and so is sent the policy without it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extended: bool,
 }
 
 impl Member {
@@ -190,6 +194,12 @@ pub struct ServerPolicy {
 }
 
 impl ServerPolicy {
+    /// The pinned locks of its package. An approval leaves one.
+    pub fn locks(&self) -> impl Iterator<Item = &Definition> {
+        let pinned = self.pins.iter().map(|pin| &pin.definition);
+        pinned.filter(|definition| definition.kind == DefinitionKind::Lock)
+    }
+
     pub fn may_be_exposed(&self, now: Millis) -> bool {
         self.exposed_until.is_some_and(|until| now < until.millis())
     }

@@ -32,6 +32,15 @@ pub enum UpstreamError {
     SignIn(picket_oauth::Scopes),
     #[error("no token could be got for it: {0}")]
     NoToken(String),
+    #[error("its package is being fetched; try again shortly")]
+    Fetching,
+    #[error(
+        "it works in a project's folder, and this client has given none; start the client in a project, or have it \
+         offer roots"
+    )]
+    NoFolder,
+    #[error("it works in a project's folder, and the one that this client has given {0}; open a project's own folder")]
+    BadFolder(String),
     #[error("{0}")]
     Other(String),
 }
@@ -73,6 +82,11 @@ impl UpstreamError {
     /// Whether it is about one caller, and says nothing of the server's health.
     pub(crate) fn is_caller_specific(&self) -> bool {
         matches!(self, Self::SignIn(_) | Self::NoToken(_))
+    }
+
+    /// Whether the server is still to be listed, by its pins, so that a call can wait for it or be told what it needs.
+    pub(crate) fn keeps_listed(&self) -> bool {
+        matches!(self, Self::Fetching | Self::NoFolder | Self::BadFolder(_))
     }
 
     pub(crate) fn timed_out(after: Duration) -> Self {

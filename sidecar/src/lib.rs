@@ -17,7 +17,8 @@
 //! call
 //! callers, policy
 //! client, upstream
-//! credentials, sandbox, package
+//! package
+//! credentials, sandbox
 //! network, permissions, audit, memory_budget, open_files
 //! state, own_files, lease, limits
 //! backoff, caller, clock, error, grpc_status, lines, options, window
@@ -67,4 +68,4 @@ pub use run::main;
 pub use sandbox::{check_hiding, check_sandbox};
 pub use state::enrolment_note;
 pub use sync::{SimulatedSidecar, registry_of};
-pub use upstream::{Inspection, inspect, probe};
+pub use upstream::{Inspection, InspectionOptions, inspect, probe};

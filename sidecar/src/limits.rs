@@ -71,6 +71,8 @@ pub const TOKEN_RETRY: Duration = Duration::from_secs(2);
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
 /// For a server to start and list its definitions. A first `npx` run downloads its package.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+/// For a package to be locked, or fetched and installed.
+pub const FETCH_TIMEOUT: Duration = Duration::from_secs(900);
 /// For a server whose calls have been failing to list its definitions.
 pub const DOUBTED_READING_TIMEOUT: Duration = Duration::from_secs(10);
 /// A request that has had no answer for this long gets a stream, so that no idle timer on the way ends it.

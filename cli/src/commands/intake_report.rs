@@ -5,7 +5,6 @@ use std::io;
 use picket_domain::export::markdown::{block, table, text};
 use picket_domain::registry::gate::{Answer, Exception, Line, Report, Seen, Status};
 use picket_domain::registry::{diff, labels};
-use picket_mcp::json::{self, Json};
 
 use crate::output::{self, joined};
 
@@ -117,7 +116,7 @@ pub fn show(report: &Report) -> io::Result<()> {
 
 /// The report in Markdown. Without `definitions`, it lists only their fingerprints.
 pub fn markdown(report: &Report, definitions: &[Seen]) -> String {
-    let pretty = |text: &str| block(&Json::parse(text).map_or_else(|_| text.into(), |json| json::pretty(json.root())));
+    let pretty = |text: &str| block(diff::pretty(text).trim_end());
     let mut parts = vec![
         format!("# Intake report on {}", report.server),
         format!(

@@ -12,9 +12,8 @@ use picket_domain::model::{AskedReading, NewReading, Reading, ReadingAnswer, See
 use picket_proto::fingerprint::Definition;
 use picket_proto::names::ServerName;
 use picket_proto::policy::{Destination, Entry, Standing};
-use picket_proto::token::Secret;
 use picket_proto::{probe, to_json};
-use picket_sidecar::{HostPermissions, Inspection, OwnFiles, UpstreamError};
+use picket_sidecar::{HostPermissions, Inspection, InspectionOptions, OwnFiles, UpstreamError};
 use url::Url;
 
 use crate::api::Api;
@@ -27,8 +26,11 @@ pub struct ReadOptions {
     #[arg(long, short)]
     pub yes: bool,
     /// Have the control plane's reader connect to the server, in place of this machine
-    #[arg(long, conflicts_with_all = ["secrets_dir", "allow_private", "token_file", "callback"])]
+    #[arg(long, conflicts_with_all = ["secrets_dir", "allow_private", "token_file", "callback", "workspace"])]
     reader: bool,
+    /// The project that an entry with ${workspaceFolder} is read in [default: an empty one]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
     #[command(flatten)]
     access: AccessOptions,
     #[command(flatten)]
@@ -66,7 +68,10 @@ pub fn ask_consent(detail: &ServerDetail, options: &ReadOptions) -> anyhow::Resu
     let spec = detail.candidate();
     let name = &server.name;
     let entry = spec.entry();
-    if spec.standing(server.approved_entry.as_ref()) == Standing::Approved && server.disconnect.is_none() {
+    let is_approved = spec.standing(server.approved_entry.as_ref()) == Standing::Approved;
+    // A package is locked afresh, so its dependencies can be code that nobody has approved.
+    let package = entry.destination.fetched_package();
+    if is_approved && server.disconnect.is_none() && package.is_none() {
         return Ok(());
     }
     let credentials = to_json(&entry.credentials);
@@ -92,6 +97,12 @@ pub fn ask_consent(detail: &ServerDetail, options: &ReadOptions) -> anyhow::Resu
                 "Reading {name} runs this on {place}, {how}: {}",
                 to_json(command)
             ));
+            if let Some(package) = package {
+                output::note(format!("From this package, with its newest dependencies: {}", to_json(package)));
+                if package.install_scripts {
+                    output::note("Their install scripts run first, with no sandbox.");
+                }
+            }
             if let Some(cwd) = cwd {
                 output::note(format!("In this folder: {}", to_json(cwd)));
             }
@@ -184,12 +195,11 @@ pub async fn inspect(
     name: &ServerName,
     entry: &Entry,
     permissions: &HostPermissions,
-    token: Option<Secret>,
-    may_be_exposed: bool,
+    options: InspectionOptions<'_>,
 ) -> anyhow::Result<ReadingAnswer> {
     let Inspection {
         definitions, warnings, ..
-    } = match picket_sidecar::inspect(name, entry, permissions, token.as_ref(), may_be_exposed).await {
+    } = match picket_sidecar::inspect(name, entry, permissions, options).await {
         Ok(inspection) => inspection,
         Err(fault) => return Err(with_advice(fault, entry, permissions).await),
     };
@@ -200,7 +210,7 @@ pub async fn inspect(
         override_reason: None,
         overturn: false,
     };
-    let probes = picket_sidecar::probe(name, entry, permissions, token.as_ref()).await?;
+    let probes = picket_sidecar::probe(name, entry, permissions, options.token).await?;
     Ok(ReadingAnswer {
         definitions: definitions.into_iter().map(seen).collect(),
         probes,
@@ -244,6 +254,12 @@ pub async fn read(
         }
         let permissions = host_permissions(api, &entry, &settings.allow_private, &options.access).await?;
         let token = token::obtain(api, name.as_str(), &entry, &permissions, &options.token).await?;
+        let workspace = options.workspace.as_ref().map(std::path::absolute).transpose()?;
+        let inspection = InspectionOptions {
+            token: token.as_ref(),
+            may_be_exposed: detail.may_be_exposed,
+            workspace: workspace.as_deref(),
+        };
         let ReadingAnswer {
             definitions,
             probes,
@@ -251,7 +267,7 @@ pub async fn read(
             ..
         } = output::with_progress(
             "reading the server",
-            inspect(name, &entry, &permissions, token, detail.may_be_exposed),
+            inspect(name, &entry, &permissions, inspection),
         )
         .await?;
         Ok((

@@ -8,6 +8,7 @@ use picket_domain::registry::labels::describe;
 use picket_guard::screening::Finding;
 use picket_mcp::json::{self, Json, Kind, Value};
 use picket_proto::labels::Labels;
+use picket_proto::lock::Lock;
 use similar::{ChangeTag, TextDiff};
 
 use super::components::{badge, text};
@@ -98,7 +99,21 @@ fn collect_leaves(value: Value<'_>, pointer: String, label: String, leaves: &mut
     }
 }
 
+/// A line of a lock's summary, which starts with a package's name.
+fn lock_leaf(line: &str) -> Leaf {
+    let (name, rest) = line.split_once([' ', '=']).unwrap_or((line, ""));
+    Leaf {
+        pointer: line.into(),
+        label: name.into(),
+        text: rest.trim_start_matches('=').into(),
+        is_string: true,
+    }
+}
+
 fn leaves(source: &str) -> Vec<Leaf> {
+    if let Ok(lock) = Lock::parse(source) {
+        return lock.summary().lines().map(lock_leaf).collect();
+    }
     let Ok(json) = Json::parse(source) else {
         return vec![Leaf {
             pointer: String::new(),

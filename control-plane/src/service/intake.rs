@@ -124,6 +124,11 @@ impl Service {
         if store::servers::is_deleted(&mut *db, name).await? {
             obstacles.push("Its Kubernetes object has been deleted. Apply it again first.".into());
         }
+        if let Some(package) = spec.entry().destination.fetched_package()
+            && gate::lock_of(package, &to_pin).is_none()
+        {
+            obstacles.push("Its reading has no lock of its package, or that lock has been rejected.".into());
+        }
         let last_seen = store::intake::last_seen(db, name, &actor.name).await?;
         Ok(Examination {
             last_seen,

@@ -7,8 +7,10 @@ use picket_domain::registry::labels;
 use picket_guard::defences::varying;
 use picket_guard::screening::{self, Finding, Verdict};
 use picket_mcp::conform;
+use picket_mcp::definition::DefinitionKind;
 use picket_proto::fingerprint::Definition;
 use picket_proto::labels::ServerLabels;
+use picket_proto::lock::Lock;
 use picket_proto::policy::Access;
 use picket_proto::varying::Varying;
 
@@ -38,12 +40,19 @@ impl Service {
 /// Screens all that a server offers.
 pub(super) fn screen(definitions: Vec<SeenDefinition>) -> Result<Vec<Candidate>> {
     tokio::task::block_in_place(|| {
-        let screener = screening::of_server(definitions.iter().map(|seen| seen.text.as_str()));
+        let shown = definitions.iter().filter(|seen| seen.kind != DefinitionKind::Lock);
+        let screener = screening::of_server(shown.map(|seen| seen.text.as_str()));
         let mut candidates = Vec::new();
         for seen in definitions {
+            let findings = if seen.kind == DefinitionKind::Lock {
+                Lock::parse(&seen.text).map_err(|error| Error::Invalid(error.to_string()))?;
+                Vec::new()
+            } else {
+                screener.findings(&seen.text)
+            };
             candidates.push(Candidate {
                 definition: Definition::parse(seen.kind, &seen.text)?,
-                findings: screener.findings(&seen.text),
+                findings,
                 access: seen.access,
                 override_reason: seen.override_reason,
                 overturn: seen.overturn,
@@ -57,6 +66,9 @@ pub(super) fn screen(definitions: Vec<SeenDefinition>) -> Result<Vec<Candidate>>
 /// Screens a review's definition beside the server's other known definitions, one for each name. A word that two
 /// definitions share counts as the server's subject, so no name may be there twice.
 pub(super) async fn screen_one(db: impl Executor<'_>, server: &str, definition: &str) -> Result<Vec<Finding>> {
+    if Lock::parse(definition).is_ok() {
+        return Ok(Vec::new());
+    }
     let catalog = store::pins::catalog_with(db, server, definition).await?;
     Ok(tokio::task::block_in_place(|| {
         screening::of_server(catalog.iter().map(String::as_str)).findings(definition)

@@ -27,7 +27,9 @@ fn missing(id: &str) -> Error {
 fn needs_reviewer(detail: &ServerDetail) -> bool {
     let spec = detail.candidate();
     let is_approved = spec.standing(detail.server.approved_entry.as_ref()) == Standing::Approved;
-    let is_vetted = is_approved && detail.server.disconnect.is_none();
+    // A package is locked afresh, so its dependencies can be code that nobody has approved.
+    let is_fetched = spec.entry().destination.fetched_package().is_some();
+    let is_vetted = is_approved && detail.server.disconnect.is_none() && !is_fetched;
     !is_vetted && (spec.url.is_none() || spec.has_credentials() || spec.auth.is_some())
 }
 

@@ -19,13 +19,14 @@ const MAX_OPEN_PER_SERVER: i64 = 2000;
 /// The most reviews that are opened, and announced, together.
 const BATCH_SIZE: usize = 50;
 
-/// Leaves out any that cannot be parsed.
+/// Leaves out any that cannot be parsed, and a lock, which only a reviewer's reading can bring.
 fn held_definitions(report: &Report) -> Vec<Definition> {
     let held = report.held.iter().take(MAX_OPEN_PER_SERVER as usize);
     held.filter_map(|held| {
         let kind: DefinitionKind = serde_json::from_value(held.kind.as_str().into()).ok()?;
         Definition::parse(kind, &held.definition).ok()
     })
+    .filter(|definition| definition.kind != DefinitionKind::Lock)
     .collect()
 }
 

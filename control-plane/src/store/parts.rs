@@ -66,13 +66,13 @@ pub async fn upsert(
     let text = to_json(part);
     let sql = "
         INSERT INTO parts AS p
-        VALUES ($1, $2, $3, $4, $5, $7::text::json, $6, $8, $9, $10, $11)
+        VALUES ($1, $2, $3, $4, $5, $7::text::json, $6, $8, $9, $10, $11, $12)
         ON CONFLICT (server)
         DO UPDATE SET (
-            digest, part, sensitive, untrusted, weight, brief, standing, entry_fingerprint, labels, varies
-        ) = ($2, $3, $4, $5, $6, $7::text::json, $8, $9, $10, $11)
-        WHERE (p.digest, p.weight, p.brief::text, p.entry_fingerprint, p.labels, p.varies)
-            <> ($2, $6, $7::text, $9, $10, $11)";
+            digest, part, sensitive, untrusted, weight, brief, standing, entry_fingerprint, labels, varies, extended
+        ) = ($2, $3, $4, $5, $6, $7::text::json, $8, $9, $10, $11, $12)
+        WHERE (p.digest, p.weight, p.brief::text, p.entry_fingerprint, p.labels, p.varies, p.extended)
+            <> ($2, $6, $7::text, $9, $10, $11, $12)";
     let written = query(sql)
         .bind(server)
         .bind(token::digest(&text))
@@ -85,6 +85,7 @@ pub async fn upsert(
         .bind(spec.entry().fingerprint().to_string())
         .bind(Json(&spec.labels))
         .bind(Json(varies))
+        .bind(part.entry.destination.is_extended())
         .execute(db)
         .await?;
     Ok(written.rows_affected() > 0)
@@ -109,7 +110,7 @@ pub async fn texts_by_digest(db: impl Executor<'_>, digests: &[&str]) -> Result<
 /// Of the named servers or, with `None`, of every server.
 pub async fn summaries(db: impl Executor<'_>, servers: Option<&[&str]>) -> Result<Vec<Part>> {
     let sql = "
-        SELECT server, digest, sensitive, untrusted, weight, labels, varies
+        SELECT server, digest, sensitive, untrusted, weight, labels, varies, extended
         FROM parts
         WHERE $2 OR server IN (SELECT unnest($1::text[]))";
     let rows = query_as(sql);
@@ -118,7 +119,7 @@ pub async fn summaries(db: impl Executor<'_>, servers: Option<&[&str]>) -> Resul
         .bind(servers.is_none())
         .fetch_all(db)
         .await?;
-    let part = |(server, digest, sensitive, untrusted, Json(weight), Json(labels), Json(varies))| Part {
+    let part = |(server, digest, sensitive, untrusted, Json(weight), Json(labels), Json(varies), extended)| Part {
         server,
         digest,
         sensitive,
@@ -126,6 +127,7 @@ pub async fn summaries(db: impl Executor<'_>, servers: Option<&[&str]>) -> Resul
         weight,
         labels,
         varies,
+        extended,
     };
     Ok(rows.into_iter().map(part).collect())
 }

@@ -63,7 +63,7 @@ pub async fn catalog_with(db: impl Executor<'_>, server: &str, definition: &str)
         FROM (
             SELECT kind, name, definition, 0 AS id
             FROM pins
-            WHERE server = $1
+            WHERE server = $1 AND kind <> 'lock'
             UNION ALL
             SELECT kind, name, definition, id
             FROM reviews

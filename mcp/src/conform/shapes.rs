@@ -145,6 +145,6 @@ pub fn of(kind: DefinitionKind) -> Option<&'static [Field]> {
         DefinitionKind::Tool => Some(TOOL),
         DefinitionKind::Prompt => Some(PROMPT),
         DefinitionKind::Template => Some(TEMPLATE),
-        DefinitionKind::Instructions | DefinitionKind::Version => None,
+        DefinitionKind::Instructions | DefinitionKind::Version | DefinitionKind::Lock => None,
     }
 }

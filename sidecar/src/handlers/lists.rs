@@ -111,8 +111,8 @@ async fn visible_servers(peer: &Peer) -> Result<Vec<VisibleServer>, Refusal> {
         let source = match reading {
             Some(Ok(checked)) => Some(Source::Live(checked)),
             Some(Err(UpstreamError::SignIn(_))) => pool.catalog_before_sign_in().map(Source::Pins),
-            Some(Err(_)) => None,
-            None => Some(Source::Pins(pool.catalog_of_pins())),
+            Some(Err(error)) if !error.keeps_listed() => None,
+            _ => Some(Source::Pins(pool.catalog_of_pins())),
         };
         if let Some(source) = source {
             servers.push(VisibleServer { server, source });

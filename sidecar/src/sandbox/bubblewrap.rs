@@ -52,6 +52,8 @@ enum Grant {
     Runtime,
     Read,
     Write,
+    /// Read access to its own package, which lies among Picket's own files.
+    Package,
 }
 
 #[derive(Default)]
@@ -148,9 +150,9 @@ fn check_grant(path: &Path, kind: Grant, own: &OwnPaths) -> Result<PathBuf, Upst
 
 /// Makes `path` exist in the sandbox, with any of Picket's own files in it hidden.
 fn mount(arguments: &mut Arguments, path: &Path, kind: Grant, own: &OwnPaths) -> Result<(), UpstreamError> {
-    let real = check_grant(path, kind, own)?;
+    let real = if kind == Grant::Package { path.into() } else { check_grant(path, kind, own)? };
     match kind {
-        Grant::Runtime => arguments.bind_read_only(&real, path),
+        Grant::Runtime | Grant::Package => arguments.bind_read_only(&real, path),
         Grant::Read => arguments.bind_descriptor("--ro-bind-fd", &real, path),
         Grant::Write => arguments.bind_descriptor("--bind-fd", &real, path),
     }
@@ -168,11 +170,12 @@ fn mount(arguments: &mut Arguments, path: &Path, kind: Grant, own: &OwnPaths) ->
 }
 
 /// Everything to mount, with each folder before anything inside it.
-fn grants<'a>(sandbox: &'a Sandbox, program: &'a Path) -> Vec<(&'a Path, Grant)> {
+fn grants<'a>(sandbox: &'a Sandbox, program: &'a Path, package: Option<&'a Path>) -> Vec<(&'a Path, Grant)> {
     let system = SYSTEM_PATHS.iter().map(Path::new).filter(|path| path.exists());
     let mut grants: Vec<_> = system.map(|path| (path, Grant::Runtime)).collect();
     grants.extend(sandbox.read.iter().map(|path| (Path::new(path), Grant::Read)));
     grants.extend(sandbox.write.iter().map(|path| (Path::new(path), Grant::Write)));
+    grants.extend(package.map(|path| (path, Grant::Package)));
     if !grants.iter().any(|(path, _)| program.starts_with(path)) {
         grants.push((program, Grant::Runtime));
     }
@@ -257,7 +260,8 @@ pub async fn launch_spec(
             .collect(),
     };
 
-    let shell_arguments = shell_arguments(&bwrap, &grants(sandbox, &program), &own, &relays)?;
+    let grants = grants(sandbox, &program, command.package_folder.as_deref());
+    let shell_arguments = shell_arguments(&bwrap, &grants, &own, &relays)?;
 
     // The server's variables travel inside one of Picket's, so that none can act on the programs outside.
     let server = inside::ServerSpec {

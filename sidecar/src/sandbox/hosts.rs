@@ -2,19 +2,21 @@
 //!
 //! Inside, each granted name resolves to a loopback address of its own, so any TCP client works unchanged.
 //! A connection to one comes out on a local socket, and from here goes to that host and no other.
+//! A grant of `*` adds one more name, which leads to the `proxy`.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
 use picket_platform::files;
 use picket_platform::net::LocalListener;
+use picket_proto::policy::ANY_HOST;
 use tempfile::TempDir;
-use tokio::net::{TcpStream, lookup_host};
 use tokio::task::JoinSet;
 
+use super::proxy::{self, Reach};
 use crate::limits;
 use crate::permissions::HostPermissions;
 
@@ -37,18 +39,19 @@ impl HostRelays {
         let mut names = HostNames::new();
         let mut listeners = Vec::new();
         let mut tasks = JoinSet::new();
+        let reach = Arc::new(Reach {
+            named: granted.clone(),
+            own_addresses: permissions.own_addresses.clone(),
+        });
         for (index, host) in granted.iter().enumerate() {
-            let (name, port) = split_port(host).context("a host has no port")?;
+            let inside = if host == ANY_HOST { proxy::ADDRESS } else { host };
+            let (name, port) = split_port(inside).context("a host has no port")?;
             let address = match picket_mcp::uri::address(name) {
                 Some(literal) => literal,
                 None => names.assign(name),
             };
             let listener = LocalListener::bind(short_path.join(index.to_string()))?;
-            tasks.spawn(relay(
-                listener,
-                host.as_str().into(),
-                permissions.own_addresses.as_slice().into(),
-            ));
+            tasks.spawn(relay(listener, host.as_str().into(), reach.clone()));
             listeners.push(SocketAddr::new(address, port));
         }
         std::fs::write(dir.path().join("hosts"), names.hosts_file())?;
@@ -100,21 +103,8 @@ fn split_port(host: &str) -> Option<(&str, u16)> {
     Some((name, port.parse().ok()?))
 }
 
-fn is_this_machine(address: IpAddr) -> bool {
-    UdpSocket::bind((address, 0)).is_ok()
-}
-
-/// Whether a connection to `target` could reach one of Picket's own listeners.
-fn is_own_address(target: &SocketAddr, own_addresses: &[SocketAddr]) -> bool {
-    let ip = target.ip().to_canonical();
-    let is_same_host = |own: IpAddr| own == ip || (is_this_machine(own) && is_this_machine(ip));
-    own_addresses
-        .iter()
-        .any(|own| own.port() == target.port() && is_same_host(own.ip()))
-}
-
 /// Passes each connection that comes out of the sandbox on `listener` to `host`.
-async fn relay(listener: LocalListener, host: Arc<str>, own_addresses: Arc<[SocketAddr]>) {
+async fn relay(listener: LocalListener, host: Arc<str>, reach: Arc<Reach>) {
     let mut connections = JoinSet::new();
     loop {
         let mut inner = super::next_connection(|| listener.accept()).await;
@@ -123,15 +113,13 @@ async fn relay(listener: LocalListener, host: Arc<str>, own_addresses: Arc<[Sock
             continue;
         }
         let host = host.clone();
-        let own_addresses = own_addresses.clone();
+        let reach = reach.clone();
         connections.spawn(async move {
-            let addresses: Vec<_> = lookup_host(&*host)
-                .await?
-                .filter(|address| !is_own_address(address, &own_addresses))
-                .collect();
-            let mut outer = TcpStream::connect(&*addresses).await?;
-            outer.set_nodelay(true)?;
-            tokio::io::copy_bidirectional(&mut inner, &mut outer).await
+            if &*host == ANY_HOST {
+                proxy::serve(inner, reach).await;
+            } else if let Ok(mut outer) = reach.connect(&host).await {
+                _ = tokio::io::copy_bidirectional(&mut inner, &mut outer).await;
+            }
         });
     }
 }

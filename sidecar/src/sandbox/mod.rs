@@ -10,10 +10,12 @@
 //! ```
 
 mod bubblewrap;
+mod folders;
 mod hosts;
 mod inside;
 mod launcher;
 mod local_command;
+mod proxy;
 mod start;
 mod watch;
 
@@ -22,6 +24,7 @@ use std::time::Duration;
 use picket_platform::isolation;
 
 pub use bubblewrap::check_sandbox;
+pub use folders::{EmptyProject, real_path, workspace_folder};
 pub use local_command::{LocalCommand, with_home};
 pub use start::{StartedCommand, check_hiding, start};
 pub use watch::HiddenFileWatch;

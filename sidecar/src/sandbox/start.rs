@@ -78,6 +78,7 @@ pub async fn start(
     let snapshot = Snapshot::of(&permissions.own_files);
     let sandbox = command.sandbox.as_ref();
     let mut hidden = files_to_hide(&snapshot, &command.mentions(), &permissions.scratch);
+    hidden.spared.extend(command.package_folder.clone());
     let (mut spec, relays) = match sandbox {
         Some(sandbox) => {
             let (spec, relays) = bubblewrap::launch_spec(command, sandbox, permissions, &hidden.paths).await?;

@@ -219,6 +219,7 @@ fn a_policy_is_put_together_from_the_parts_held_and_sent_and_an_altered_part_is_
                 varies: Default::default(),
                 part: token::digest(part(*n)),
                 unlisted: *unlisted,
+                extended: false,
                 tools: None,
             };
             manifest.servers = wanted.iter().map(member).collect();

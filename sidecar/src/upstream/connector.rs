@@ -1,5 +1,6 @@
 //! Opens a transport to a server, and negotiates a revision of MCP on it.
 
+use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use picket_mcp::json::Object;
 use picket_mcp::message::{self, Message, Shape};
 use picket_mcp::revision::Revision;
 use picket_proto::names::ServerName;
-use picket_proto::policy::{Destination, Tls};
+use picket_proto::policy::{Destination, Package, Tls};
 use tokio::task::block_in_place;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
@@ -22,7 +23,7 @@ use super::http::{HttpTransport, MirroredHeaders};
 use super::{breaker, sse, stdio};
 use crate::credentials::ResolvedCredentials;
 use crate::error::UpstreamError;
-use crate::package;
+use crate::package::{self, Installed};
 use crate::permissions::HostPermissions;
 use crate::sandbox::{LocalCommand, with_home};
 
@@ -39,6 +40,10 @@ pub(super) struct Connector<'a> {
     pub permissions: &'a HostPermissions,
     /// Whether an exception lets its command start where Picket's own files cannot be hidden.
     pub may_be_exposed: bool,
+    /// Its package, if that is one to fetch.
+    pub installed: Option<&'a Installed>,
+    /// What `${workspaceFolder}` stands for.
+    pub workspace: Option<&'a str>,
     pub tasks: &'a TaskTracker,
     pub on_unsolicited: OnUnsolicited,
 }
@@ -74,11 +79,9 @@ impl Connector<'_> {
                 package,
                 cwd,
             } => {
-                let mut command = LocalCommand::new(command, env, cwd.as_deref(), sandbox.as_ref())?;
+                let mut command = LocalCommand::new(command, env, cwd.as_deref(), sandbox.as_ref(), self.workspace)?;
                 if let Some(package) = package {
-                    package::check(&with_home(&package.path)?, &package.digest).await?;
-                    // Python would otherwise change the package by running it.
-                    command.env.insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());
+                    self.use_package(package, &mut command).await?;
                 }
                 for word in &mut command.words {
                     *word = self.credentials.substitute(word);
@@ -93,6 +96,26 @@ impl Connector<'_> {
             }
             Destination::Remote { url, tls, .. } => self.connect_remote(url, tls.as_ref()).await,
         }
+    }
+
+    /// Makes the command run its package, and fails unless that has been checked.
+    async fn use_package(&self, package: &Package, command: &mut LocalCommand) -> Result<(), UpstreamError> {
+        match (self.installed, &package.path, &package.digest) {
+            (Some(installed), ..) => installed.apply_to(command)?,
+            (None, Some(path), Some(digest)) => {
+                let path = with_home(path)?;
+                if command.may_write(Path::new(&path)) {
+                    return Err(UpstreamError::other(format!(
+                        "its sandbox would let it change its package at {path}, so it was not started"
+                    )));
+                }
+                package::check(&path, digest).await?;
+            }
+            _ => return Err(UpstreamError::other("its package has not been checked")),
+        }
+        // Python would otherwise change the package by running it.
+        command.env.insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());
+        Ok(())
     }
 
     async fn connect_remote(&self, url: &str, tls: Option<&Tls>) -> Result<Connection, UpstreamError> {

@@ -1,6 +1,7 @@
 //! Reads a server's definitions for a reviewer, with the same code that a sidecar uses.
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use picket_mcp::capabilities::Capabilities;
 use picket_mcp::definition::LISTS;
 use picket_proto::fingerprint::Definition;
 use picket_proto::names::ServerName;
-use picket_proto::policy::{Destination, Entry};
+use picket_proto::policy::{Destination, Entry, WORKSPACE_FOLDER};
 use picket_proto::token::Secret;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
@@ -20,12 +21,23 @@ use super::listing::{self, Listing};
 use crate::credentials::ResolvedCredentials;
 use crate::error::UpstreamError;
 use crate::limits::CONNECT_TIMEOUT;
+use crate::package::{self, Fetch, FetchError, Installed};
 use crate::permissions::HostPermissions;
+use crate::sandbox::{self, EmptyProject};
 
 #[derive(Debug)]
 pub struct Inspection {
     pub definitions: Vec<Definition>,
     pub warnings: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct InspectionOptions<'a> {
+    pub token: Option<&'a Secret>,
+    /// Whether an exception lets its command start where Picket's own files cannot be hidden.
+    pub may_be_exposed: bool,
+    /// What `${workspaceFolder}` stands for. With none, it is an empty project.
+    pub workspace: Option<&'a Path>,
 }
 
 /// Connects to a server only to read its definitions, and then disconnects.
@@ -35,6 +47,8 @@ pub(super) struct OneOffReader<'a> {
     pub destination: &'a Destination,
     pub permissions: &'a HostPermissions,
     pub may_be_exposed: bool,
+    pub installed: Option<&'a Installed>,
+    pub workspace: Option<&'a str>,
     pub time_limit: Duration,
 }
 
@@ -59,6 +73,8 @@ impl OneOffReader<'_> {
                 offered,
                 permissions: self.permissions,
                 may_be_exposed: self.may_be_exposed,
+                installed: self.installed,
+                workspace: self.workspace,
                 tasks: &tasks,
                 on_unsolicited: Arc::new(decline),
             };
@@ -87,20 +103,56 @@ impl OneOffReader<'_> {
     }
 }
 
+/// Locks the entry's package afresh and installs it, if it is one to fetch. Returns the lock, for the reviewer to pin.
+async fn lock_and_install(
+    server: &ServerName,
+    entry: &Entry,
+    permissions: &HostPermissions,
+    may_be_exposed: bool,
+) -> Result<Option<(Definition, Installed)>, UpstreamError> {
+    let package = entry.destination.fetched_package().filter(|_| permissions.commands);
+    let Some((package, ecosystem)) = package.and_then(|package| Some((package, package.ecosystem?))) else {
+        return Ok(None);
+    };
+    let fetch = Fetch {
+        server,
+        package,
+        permissions,
+        may_be_exposed,
+    };
+    let failed = |error: FetchError| UpstreamError::other(error);
+    let lock = package::lock(fetch, ecosystem).await.map_err(failed)?;
+    let definition = lock.to_definition().map_err(UpstreamError::other)?;
+    let installed = package::install(fetch, lock, || {}).await.map_err(failed)?;
+    Ok(Some((definition, installed)))
+}
+
 /// A server can list more for a client that offers more, so it is read twice: offering nothing, and
 /// offering everything.
 pub async fn inspect(
     server: &ServerName,
     entry: &Entry,
     permissions: &HostPermissions,
-    token: Option<&Secret>,
-    may_be_exposed: bool,
+    options: InspectionOptions<'_>,
 ) -> Result<Inspection, UpstreamError> {
+    let InspectionOptions {
+        token,
+        may_be_exposed,
+        workspace,
+    } = options;
+    let workspace = workspace
+        .map(|folder| sandbox::workspace_folder(folder, &permissions.own_files))
+        .transpose()?;
+    let needs_project = workspace.is_none() && entry.destination.uses(WORKSPACE_FOLDER);
+    let project = needs_project.then(|| EmptyProject::new(&entry.destination)).transpose()?;
+    let (lock, installed) = lock_and_install(server, entry, permissions, may_be_exposed).await?.unzip();
     let reader = OneOffReader {
         server,
         destination: &entry.destination,
         permissions,
         may_be_exposed,
+        installed: installed.as_ref(),
+        workspace: workspace.as_deref().or(project.as_ref().map(|project| project.folder.as_str())),
         time_limit: CONNECT_TIMEOUT,
     };
     let credentials = || ResolvedCredentials::read_with_token(permissions, entry, token);
@@ -109,6 +161,7 @@ pub async fn inspect(
 
     let mut definitions = least.definitions;
     definitions.extend(most.definitions);
+    definitions.extend(lock);
     let mut seen = HashSet::new();
     definitions.retain(|definition| seen.insert(definition.fingerprint.clone()));
     Ok(Inspection {

@@ -84,6 +84,8 @@ impl Purpose {
 pub(super) struct Link {
     pub offered: Capabilities,
     pub audience: Audience,
+    /// What `${workspaceFolder}` stands for. Without it, a server that needs one is only read.
+    pub folder: Option<String>,
     /// The first caller to use it. Nobody else may, unless the server keeps no state.
     pub owner: OnceLock<Caller>,
     /// Its owner's token, for a server that takes one.
@@ -114,6 +116,7 @@ impl Link {
     pub fn new(
         offered: Capabilities,
         audience: Audience,
+        folder: Option<String>,
         bearer: Option<Arc<Bearer>>,
         stop: CancellationToken,
     ) -> Self {
@@ -124,6 +127,7 @@ impl Link {
         Self {
             offered,
             audience,
+            folder,
             owner,
             bearer,
             state: watch::Sender::new(State::Starting { since: Instant::now() }),
@@ -155,6 +159,10 @@ impl Link {
             () = backoff.wait() => {}
             () = self.retry_now.notified() => {}
         }
+    }
+
+    pub fn is_starting(&self) -> bool {
+        matches!(&*self.state.borrow(), State::Starting { .. })
     }
 
     /// Whether it is down, or has been starting for longer than `wait`.

@@ -31,7 +31,7 @@ mod user;
 
 pub use connection::{Connection, Request};
 pub use exchange::Exchange;
-pub use inspect::{Inspection, inspect};
+pub use inspect::{Inspection, InspectionOptions, inspect};
 pub use link::{CheckedConnection, LinkHandle};
 pub use link_budget::LinkBudget;
 pub use pool::{Pool, PoolContext, UnsolicitedMessage};

@@ -78,6 +78,8 @@ pub async fn probe(
         destination: &entry.destination,
         permissions,
         may_be_exposed: false,
+        installed: None,
+        workspace: None,
         time_limit: PROBE_TIMEOUT,
     };
 

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::announcements;
 use super::checker::{self, MIN_READING_INTERVAL};
 use super::connection::Connection;
+use super::connector::Connector;
 use super::link::{Link, MAX_RETRY_DELAY, State};
 use super::pool::{Pool, SIDECAR_CALLER};
 use crate::backoff::Backoff;
@@ -56,7 +57,16 @@ async fn keep_connected(link: &Arc<Link>, pool: &Arc<Pool>) -> UpstreamError {
 
 /// Makes one connection, and keeps it checked until it is retired.
 async fn run_connection(link: &Arc<Link>, pool: &Arc<Pool>) -> Result<Infallible, UpstreamError> {
-    let connected = timeout(limits::CONNECT_TIMEOUT, pool.connector(link)?.connect()).await;
+    let installed = pool.install().await?;
+    let project = pool.stand_in_project(link)?;
+    let connector = Connector {
+        installed: installed.as_ref(),
+        workspace: link.folder.as_deref().or(project.as_ref().map(|project| project.folder.as_str())),
+        ..pool.connector(link)?
+    };
+    let connected = timeout(limits::CONNECT_TIMEOUT, connector.connect()).await;
+    drop(connector);
+    drop(installed);
     let connection = Arc::new(connected.unwrap_or(Err(UpstreamError::timed_out(limits::CONNECT_TIMEOUT)))?);
     pool.spawn(attend(connection.clone(), link.stop.clone(), pool.clone()));
     let channel = connection.channel();

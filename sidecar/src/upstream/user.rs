@@ -25,12 +25,13 @@ impl<'a> LinkUser<'a> {
 pub enum Audience {
     Every,
     /// A server keeps the roots that it is given, so a link that offers them is for one window, or for clients with none.
+    /// So is a link that has a window's folder.
     Only(Option<Window>),
 }
 
 impl Audience {
-    pub(super) fn of(offered: Capabilities, window: Option<&Window>) -> Self {
-        if offered.has(Capabilities::ROOTS) {
+    pub(super) fn of(offered: Capabilities, has_folder: bool, window: Option<&Window>) -> Self {
+        if has_folder || offered.has(Capabilities::ROOTS) {
             Self::Only(window.cloned())
         } else {
             Self::Every

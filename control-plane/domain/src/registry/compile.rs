@@ -18,6 +18,7 @@ pub struct Part {
     pub weight: Weight,
     pub labels: ServerLabels,
     pub varies: Varies,
+    pub extended: bool,
 }
 
 pub struct Compiled {
@@ -55,6 +56,7 @@ pub fn compile(spec: &ProfileSpec, settings: &Settings, mut parts: Vec<Part>) ->
             tools,
             labels: part.labels,
             varies: part.varies,
+            extended: part.extended,
         });
         names.push(part.server);
     }

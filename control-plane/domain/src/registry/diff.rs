@@ -3,13 +3,18 @@
 use std::collections::BTreeMap;
 
 use picket_mcp::json::{self, Json, Value};
+use picket_proto::lock::Lock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use similar::{ChangeTag, TextDiff};
 
 const MAX_FIELDS: usize = 20;
 
-fn pretty(text: &str) -> String {
+/// JSON, indented. A package's lock, which no server's definition can pass for, has a line for each package.
+pub fn pretty(text: &str) -> String {
+    if let Ok(lock) = Lock::parse(text) {
+        return lock.summary() + "\n";
+    }
     Json::parse(text).map_or_else(|_| json::visible(text).into_owned(), |json| json::pretty(json.root())) + "\n"
 }
 

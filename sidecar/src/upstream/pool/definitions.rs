@@ -18,7 +18,7 @@ use crate::upstream::report;
 
 impl Pool {
     /// Checks every link's definitions against a new policy that has the same entry for the server.
-    pub fn update(&self, settings: &Arc<Settings>, server: &Arc<ServerPolicy>) {
+    pub fn update(self: &Arc<Self>, settings: &Arc<Settings>, server: &Arc<ServerPolicy>) {
         let mut policy = self.policy.lock();
         let old = std::mem::replace(
             &mut *policy,
@@ -32,6 +32,10 @@ impl Pool {
         }
         self.catalog_of_pins.lock().take();
         self.recheck_seconds.send_replace(settings.recheck_seconds);
+        if !old.server.locks().eq(server.locks()) {
+            drop(policy);
+            return self.restart();
+        }
         let known: HashSet<_> = old.server.pins.iter().map(|pin| &pin.definition.fingerprint).collect();
         let pinned = server.pins.iter().map(|pin| &pin.definition.fingerprint);
         let added: HashSet<_> = pinned.filter(|fingerprint| !known.contains(fingerprint)).collect();

@@ -1,5 +1,6 @@
 //! Finds or starts the link for a caller, and retires links that are no longer needed.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -19,9 +20,14 @@ use crate::upstream::user::{Audience, LinkUser};
 use crate::{clock, limits, open_files};
 
 impl Pool {
-    /// The caller's link, once its definitions have been checked.
-    pub async fn link_for_call(self: &Arc<Self>, user: LinkUser<'_>) -> Result<LinkHandle, UpstreamError> {
-        self.checked_link(user, Purpose::Call).await
+    /// The caller's link, once its definitions have been checked. `root` is the client's first, if it was asked for that.
+    pub async fn link_for_call(
+        self: &Arc<Self>,
+        user: LinkUser<'_>,
+        root: Option<&Path>,
+    ) -> Result<LinkHandle, UpstreamError> {
+        let folder = self.folder_for(user, root)?;
+        self.checked_link(user, folder, Purpose::Call).await
     }
 
     /// As [`Self::link_for_call`], with a shorter wait, so that one slow server does not hold up a merged list.
@@ -33,7 +39,11 @@ impl Pool {
         if self.links.lock().iter().any(|link| link.is_failing(startup_wait)) {
             startup_wait = limits::LIST_CHECK_WAIT;
         }
-        self.checked_link(user, Purpose::List { startup_wait }).await
+        let folder = match self.folder_for(user, None) {
+            Err(UpstreamError::NoFolder) => Some(self.last_folder(user).ok_or(UpstreamError::NoFolder)?),
+            folder => folder?,
+        };
+        self.checked_link(user, folder, Purpose::List { startup_wait }).await
     }
 
     /// The definitions for a merged list. While the caller's own link is slow to start, another's reading stands in:
@@ -56,18 +66,21 @@ impl Pool {
         }
     }
 
-    async fn checked_link(self: &Arc<Self>, user: LinkUser<'_>, purpose: Purpose) -> Result<LinkHandle, UpstreamError> {
+    async fn checked_link(self: &Arc<Self>, user: LinkUser<'_>, folder: Option<String>, purpose: Purpose) -> Result<LinkHandle, UpstreamError> {
         let bearer = self.bearer(user.authenticated);
         if let Some(bearer) = &bearer {
             Box::pin(wait_for_token(bearer, purpose.token_wait())).await?;
         }
         loop {
-            let link = self.find_or_start_link(user, bearer.as_ref())?;
+            let link = self.find_or_start_link(user, folder.as_deref(), bearer.as_ref())?;
             let checked = link.wait_until_checked(purpose).await;
             if link.stop.is_cancelled() && !self.closed.is_cancelled() {
                 // It has made room for another link.
                 self.remove_link(&link);
                 continue;
+            }
+            if checked.is_err() && link.is_starting() && self.is_fetching.load(Relaxed) {
+                return Err(UpstreamError::Fetching);
             }
             let checked = checked?;
             // A link that was shared may have connected again and been given a session.
@@ -97,6 +110,7 @@ impl Pool {
     fn find_or_start_link(
         self: &Arc<Self>,
         user: LinkUser<'_>,
+        folder: Option<&str>,
         bearer: Option<&Arc<Bearer>>,
     ) -> Result<Arc<Link>, UpstreamError> {
         let caller = user.caller();
@@ -105,19 +119,20 @@ impl Pool {
         if self.closed.is_cancelled() {
             return Err(UpstreamError::connection_closed());
         }
-        for link in links.iter().filter(|link| link.offered == offered) {
+        let is_alike = |link: &&Arc<Link>| link.offered == offered && link.folder.as_deref() == folder;
+        for link in links.iter().filter(is_alike) {
             // The caller claims a link that has no owner yet.
             link.owner.get_or_init(|| caller.clone());
             if link.serves(user, link.current().as_deref()) {
                 return Ok(link.clone());
             }
         }
-        let audience = Audience::of(offered, user.window);
+        let audience = Audience::of(offered, folder.is_some(), user.window);
         if audience.is_window() {
             make_room_for_window(&mut links, caller);
         }
         make_room(&mut links)?;
-        let link = self.start_link(offered, audience, bearer.cloned())?;
+        let link = self.start_link(offered, audience, folder.map(Into::into), bearer.cloned())?;
         link.owner.get_or_init(|| caller.clone());
         links.push(link.clone());
         Ok(link)
@@ -127,9 +142,10 @@ impl Pool {
         self: &Arc<Self>,
         offered: Capabilities,
         audience: Audience,
+        folder: Option<String>,
         bearer: Option<Arc<Bearer>>,
     ) -> Result<Arc<Link>, UpstreamError> {
-        let link = Arc::new(Link::new(offered, audience, bearer, self.closed.child_token()));
+        let link = Arc::new(Link::new(offered, audience, folder, bearer, self.closed.child_token()));
         let files = match self.entry.destination {
             Destination::Local { .. } => open_files::PER_LOCAL_LINK,
             Destination::Remote { .. } => open_files::PER_REMOTE_LINK,
@@ -146,6 +162,13 @@ impl Pool {
 
     pub(in crate::upstream) fn remove_link(&self, link: &Arc<Link>) {
         self.links.lock().retain(|other| !Arc::ptr_eq(other, link));
+        self.context.changes.send_replace(());
+    }
+
+    /// Ends every link, since the code that they run is no longer the approved one.
+    pub(super) fn restart(self: &Arc<Self>) {
+        retire(&mut self.links.lock(), |_| true);
+        self.start_first_link();
         self.context.changes.send_replace(());
     }
 

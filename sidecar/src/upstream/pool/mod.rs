@@ -1,12 +1,15 @@
 //! All the links to one server: one for each caller or window, unless the server keeps no state.
 //!
-//! `links` finds, starts and retires them, `definitions` checks what they list, and `credentials` has what they
-//! connect with.
+//! `links` finds, starts and retires them, `definitions` checks what they list, `credentials` has what they
+//! connect with, `package` what they run, and `workspace` the folder that each is for.
 
 mod credentials;
 mod definitions;
 mod links;
+mod package;
+mod workspace;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -15,7 +18,7 @@ use picket_guard::catalog::Catalog;
 use picket_mcp::capabilities::Capabilities;
 use picket_mcp::message::Message;
 use picket_proto::names::{Caller, ServerName};
-use picket_proto::policy::{Defence, Entry, Millis, ServerPolicy, Settings};
+use picket_proto::policy::{Defence, Entry, Millis, ServerPolicy, Settings, WORKSPACE_FOLDER};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -82,6 +85,11 @@ pub struct Pool {
     server_tokens: Option<ServerTokens>,
     /// Built from the pins alone, for callers who have yet to sign in.
     catalog_of_pins: Mutex<Option<Arc<Catalog>>>,
+    /// Whether its entry has `${workspaceFolder}`.
+    pub needs_folder: bool,
+    /// Held while its package is checked or fetched.
+    install_turn: Arc<tokio::sync::Mutex<()>>,
+    is_fetching: AtomicBool,
 }
 
 impl Pool {
@@ -111,15 +119,21 @@ impl Pool {
             large_answers: Arc::new(Semaphore::new(1)),
             server_tokens,
             catalog_of_pins: Mutex::default(),
+            needs_folder: server.entry.destination.uses(WORKSPACE_FOLDER),
+            install_turn: Arc::default(),
+            is_fetching: AtomicBool::new(false),
         });
-        // A server that wants a person's token cannot be read until one comes.
-        let auth = server.entry.auth.as_ref();
-        if auth.is_none_or(|auth| !auth.flow.is_personal()) {
-            let mut links = pool.links.lock();
-            // With no room for it, the server is first read for a caller.
-            links.extend(pool.start_link(Capabilities::NONE, Audience::Every, pool.sidecar_bearer()));
-        }
+        pool.start_first_link();
         pool
+    }
+
+    fn start_first_link(self: &Arc<Self>) {
+        // A server that wants a person's token cannot be read until one comes.
+        if self.entry.auth.as_ref().is_none_or(|auth| !auth.flow.is_personal()) {
+            let mut links = self.links.lock();
+            // With no room for it, the server is first read for a caller.
+            links.extend(self.start_link(Capabilities::NONE, Audience::Every, None, self.sidecar_bearer()));
+        }
     }
 
     /// Ends every call, stream and process. Those in flight are refused with `why`.
@@ -163,6 +177,8 @@ impl Pool {
             offered: link.offered,
             permissions: &self.context.permissions,
             may_be_exposed: self.may_be_exposed,
+            installed: None,
+            workspace: None,
             tasks: &self.context.tasks,
             on_unsolicited: self.unsolicited_handler(link),
         })

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use picket_proto::names::ServerName;
-use picket_proto::policy::{Package, Window};
+use picket_proto::policy::{Ecosystem, Package, WORKSPACE_FOLDER, Window};
 use url::Host;
 
 use super::Checker;
@@ -69,6 +69,35 @@ impl Checker<'_> {
     }
 
     fn package(&mut self, package: &Package, spec: &ServerSpec) {
+        match (package.ecosystem, &package.path) {
+            (Some(ecosystem), None) if package.digest.is_none() => self.fetched_package(ecosystem, package, spec),
+            (None, Some(path)) => self.installed_package(path, package, spec),
+            _ => self.fail(&["spec", "package"], "give either `ecosystem`, or `path` and `digest`"),
+        }
+    }
+
+    fn fetched_package(&mut self, ecosystem: Ecosystem, package: &Package, spec: &ServerSpec) {
+        let Package { name, version, .. } = package;
+        self.require(
+            ecosystem.is_name(name),
+            &["spec", "package", "name"],
+            format!("{name:?} must be the name of a package on {ecosystem}, with no version, URL or path"),
+        );
+        self.require(
+            ecosystem.is_version(version),
+            &["spec", "package", "version"],
+            format!("{version:?} must be one exact version, not a range or a tag"),
+        );
+        let Some(program) = spec.command.first() else { return };
+        let is_program = program == name || is_word(program, 214, "._-") && !program.starts_with(['.', '-']);
+        self.require(
+            is_program && launcher::fetched(&spec.command).is_none(),
+            &["spec", "command"],
+            "must start with the package's name, or the name of one of its programs, and fetch nothing itself",
+        );
+    }
+
+    fn installed_package(&mut self, path: &str, package: &Package, spec: &ServerSpec) {
         let at = |key: &'static str| ["spec", "package", key];
         self.require(
             is_word(&package.name, 214, "@/._-:"),
@@ -76,8 +105,8 @@ impl Checker<'_> {
             "must be a package's name, in ASCII",
         );
         self.version(&package.version, &at("version"));
-        let is_digest = package
-            .digest
+        let digest = package.digest.as_deref().unwrap_or_default();
+        let is_digest = digest
             .strip_prefix("sha256:")
             .is_some_and(|hex| hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')));
         self.require(
@@ -85,8 +114,11 @@ impl Checker<'_> {
             &at("digest"),
             "must be sha256: and 64 hex digits, as `picket digest PATH` prints it",
         );
-        let root = Path::new(&package.path);
+        let root = Path::new(path);
         self.require(is_plain_path(root), &at("path"), PLAIN_PATH);
+        let cause = "cannot depend on the window, since it has one digest";
+        self.require(!path.contains(WORKSPACE_FOLDER), &at("path"), cause);
+        self.require(!package.install_scripts, &at("installScripts"), "applies only with `ecosystem`");
         let mut paths = spec
             .command
             .iter()

@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use http::HeaderName;
 use picket_mcp::uri;
 use picket_proto::names::ServerName;
-use picket_proto::policy::{Sandbox, SecretRef, USER_HOME};
+use picket_proto::policy::{ANY_HOST, Sandbox, SecretRef, USER_HOME, WORKSPACE_FOLDER};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use url::{Host, Url};
@@ -16,11 +16,12 @@ use crate::registry::loosening::lies_in;
 
 const MAX_HOSTS: usize = 64;
 
-pub(super) const PLAIN_PATH: &str = "must be an absolute path or start with ${userHome}, and have no `..`";
+pub(super) const PLAIN_PATH: &str = "must be an absolute path or start with ${userHome} or ${workspaceFolder}, and have no `..`";
 
 /// Whether a path names the same place from any working folder.
 pub(super) fn is_plain_path(path: &Path) -> bool {
-    (path.is_absolute() || path.starts_with(USER_HOME)) && !path.components().any(|part| part == Component::ParentDir)
+    let has_variable_first = path.starts_with(USER_HOME) || path.starts_with(WORKSPACE_FOLDER);
+    (path.is_absolute() || has_variable_first) && !path.components().any(|part| part == Component::ParentDir)
 }
 
 /// Whether this is a name in lower case or a loopback address, and a port.
@@ -114,9 +115,9 @@ impl Checker<'_> {
         let at = &["spec", "credentials", "values", name];
         let mark = format!("${{{name}}}");
         self.require(
-            mark != USER_HOME,
+            mark != USER_HOME && mark != WORKSPACE_FOLDER,
             at,
-            "that name stands for the home folder; choose another",
+            "that name stands for a folder; choose another",
         );
         let url = spec.url.as_deref().unwrap_or_default();
         let path = url
@@ -275,9 +276,10 @@ impl Checker<'_> {
         );
         for host in &sandbox.hosts {
             let cause = format!(
-                "{host:?} must be a name in lower case or a loopback address, and a port, as in api.example.com:443"
+                "{host:?} must be a name in lower case or a loopback address, and a port, as in api.example.com:443; \
+                 or `*` for any public host"
             );
-            self.require(is_sandbox_host(host), at, cause);
+            self.require(host == ANY_HOST || is_sandbox_host(host), at, cause);
         }
     }
 }

@@ -11,7 +11,7 @@ use picket_proto::probe::Probes;
 use picket_proto::time::{Seconds, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use supply::Neighbour;
+pub use supply::{Neighbour, lock_of};
 pub use tools::{Novelty, Rejection, Seen};
 
 use super::scan::LatestScan;

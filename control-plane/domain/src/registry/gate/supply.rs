@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use picket_mcp::definition::DefinitionKind;
+use picket_proto::lock::Lock;
+use picket_proto::policy::Package;
 use picket_proto::to_json;
 use url::Url;
 
-use super::{Check, Evidence, Facts, Status};
+use super::{Check, Evidence, Facts, Seen, Status};
 use crate::registry::likeness::{is_near, is_near_package};
 use crate::registry::scan::LatestScan;
 use crate::registry::{ServerSpec, launcher};
@@ -137,7 +140,35 @@ pub fn names(
     }
 }
 
-pub fn package(Facts { spec, .. }: &Facts<'_>, out: &mut Evidence) {
+/// The lock of this package among these definitions, if they have exactly one.
+pub fn lock_of(package: &Package, definitions: &[Seen]) -> Option<Lock> {
+    let mut locks = definitions.iter().filter(|seen| seen.kind == DefinitionKind::Lock);
+    match (locks.next(), locks.next()) {
+        (Some(seen), None) => Lock::parse(&seen.definition).ok().filter(|lock| lock.is_of(package)),
+        _ => None,
+    }
+}
+
+fn fetched_package(package: &Package, definitions: &[Seen], out: &mut Evidence) {
+    let Some(lock) = lock_of(package, definitions) else {
+        return out.fail("Its reading has no lock of its package that can be pinned.");
+    };
+    out.note(format!(
+        "Each sidecar fetches {} {} from {}, and checks it against the digests in its lock. Packages in that: {}.",
+        package.name,
+        package.version,
+        lock.ecosystem(),
+        lock.count()
+    ));
+    let scripted = lock.with_install_scripts().join(", ");
+    if package.install_scripts {
+        out.warn("Install scripts and builds run on each sidecar, outside its sandbox. No digest covers what they fetch.");
+    } else if !scripted.is_empty() {
+        out.warn(format!("These have install scripts, which are not run: {scripted}."));
+    }
+}
+
+pub fn package(Facts { spec, definitions, .. }: &Facts<'_>, out: &mut Evidence) {
     let fetched = launcher::fetched(&spec.command);
     if let Some(finding) = fetched.as_ref().and_then(launcher::Fetched::floating) {
         out.fail(format!("Finding: {finding}."));
@@ -156,11 +187,14 @@ pub fn package(Facts { spec, .. }: &Facts<'_>, out: &mut Evidence) {
             "It fetches {}, which its package's digest does not cover.",
             fetched.name
         )),
-        (Some(package), None) => out.note(format!(
-            "{} {} at {} is checked against {} before each start.",
-            package.name, package.version, package.path, package.digest
-        )),
-        (None, _) => out.fail("No digest pins the code that it runs. Install it, and set `package` in its entry."),
+        (Some(package), None) => match (&package.path, &package.digest) {
+            (Some(path), Some(digest)) => out.note(format!(
+                "{} {} at {path} is checked against {digest} before each start.",
+                package.name, package.version
+            )),
+            _ => fetched_package(package, definitions, out),
+        },
+        (None, _) => out.fail("No digest pins the code that it runs. Set `package` in its entry."),
     }
 }
 
