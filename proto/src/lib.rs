@@ -17,6 +17,7 @@ pub mod grpc;
 pub mod identity;
 mod json;
 pub mod labels;
+pub mod laptop;
 mod lease;
 pub mod names;
 pub mod otlp;

@@ -9,7 +9,8 @@ use crate::account::ServiceAccount;
 use crate::flow::FlowSettings;
 use crate::identity::Oidc;
 use crate::json::{is_default, to_json};
-use crate::time::Millis;
+use crate::laptop::Laptops;
+use crate::time::{Millis, Time};
 use crate::words::expected_one_of;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +55,11 @@ pub struct Settings {
     pub agent_hosts: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub flow: FlowSettings,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub laptops: Option<Laptops>,
+    /// The end of the exception that lets every command start on a system that cannot confine it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unconfined_until: Option<Time>,
 }
 
 /// What is redacted besides secrets that Picket knows by their shape or name.
@@ -102,6 +108,8 @@ impl Default for Settings {
             service_accounts: BTreeSet::new(),
             agent_hosts: BTreeSet::new(),
             flow: FlowSettings::default(),
+            laptops: None,
+            unconfined_until: None,
         }
     }
 }
@@ -124,6 +132,15 @@ impl Settings {
             .as_ref()
             .map(|oidc| (&oidc.issuer, &oidc.user_claim, &oidc.agent_claim, &oidc.tenant_claim));
         to_json(&(self.auth, claims))
+    }
+
+    pub fn allows_unconfined(&self, now: Millis) -> bool {
+        self.unconfined_until.is_some_and(|until| now < until.millis())
+    }
+
+    /// How long a joined machine's local servers go on after its lease.
+    pub fn offline_seconds(&self) -> u32 {
+        self.laptops.as_ref().map_or(0, |laptops| laptops.offline_seconds)
     }
 
     pub fn remember_millis(&self) -> Millis {

@@ -932,6 +932,43 @@ spec:
                     type: boolean
                     description: Whether a new pod's callers are taken to have read nothing.
                 x-kubernetes-preserve-unknown-fields: true
+              laptops:
+                type: object
+                properties:
+                  groups:
+                    type: array
+                    items:
+                      type: string
+                    description: The identity provider's groups.
+                  priority:
+                    type: integer
+                    description: Of the profiles that a person's groups give, they get the one with the highest.
+                  unattended:
+                    type: boolean
+                    description: Whether a join token and a name will do in place of a sign-in.
+                  offline:
+                    type: string
+                    description: How long local servers go on after the lease has run out.
+                  signInFor:
+                    type: string
+                    description: A length of time, written as `90s`, `15m`, `1h30m` or `7d`.
+                x-kubernetes-preserve-unknown-fields: true
+                description: Who may put their own machine in the profile with `picket join`.
+              unconfined:
+                type: object
+                properties:
+                  until:
+                    type: string
+                    description: An RFC 3339 time, or a date
+                  reason:
+                    type: string
+                x-kubernetes-preserve-unknown-fields: true
+                description: >-
+                  An exception that lets every command of the profile start on a system that
+                  cannot confine it.
+                required:
+                - until
+                - reason
             x-kubernetes-preserve-unknown-fields: true
           status:
             type: object

@@ -12,6 +12,8 @@ use picket_proto::signing::SigningKey;
 fn settings_without_flow(full: &Settings) -> Settings {
     let mut settings = full.clone();
     settings.flow = FlowSettings::default();
+    settings.laptops = None;
+    settings.unconfined_until = None;
     settings.off.remove(&Defence::Flow);
     settings.shadow.remove(&Defence::Flow);
     if settings.approvals == Approvals::Risky {
@@ -60,6 +62,12 @@ mod tests {
             ("/servers/0", "labels", json!({"*": {"data": "public"}})),
             ("/servers/0", "varies", json!({"v1:a": [{"field": "description"}]})),
             ("/settings", "flow", json!({"conversations": true})),
+            ("/settings", "unconfinedUntil", json!("2030-01-01T00:00:00Z")),
+            (
+                "/settings",
+                "laptops",
+                json!({"groups": [], "unattended": true, "offlineSeconds": 0, "signInSeconds": 1}),
+            ),
             ("/settings", "off", json!(["flow"])),
             ("/settings", "shadow", json!(["flow"])),
             ("/settings", "approvals", json!("risky")),

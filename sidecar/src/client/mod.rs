@@ -22,6 +22,7 @@ pub use work::{ParkedCall, Step, Work};
 
 use crate::caller::AuthenticatedCaller;
 use crate::upstream::LinkUser;
+use crate::window::Window;
 
 #[derive(Clone)]
 pub struct Client {
@@ -32,6 +33,8 @@ pub struct Client {
     pub revision: Revision,
     pub capabilities: Capabilities,
     pub session: Option<Arc<Session>>,
+    /// None for a client of HTTP that has no session.
+    pub window: Option<Window>,
     /// The HTTP headers that repeat parts of the request.
     pub mirror: Option<Arc<Mirror>>,
     log_level: Option<LogLevel>,
@@ -47,6 +50,7 @@ impl Client {
             revision,
             capabilities: Capabilities::NONE,
             session: None,
+            window: None,
             mirror: None,
             log_level: None,
         }
@@ -113,11 +117,16 @@ impl Client {
         self
     }
 
+    pub fn in_window(mut self, window: &Window) -> Self {
+        self.window = Some(window.clone());
+        self
+    }
+
     pub fn link_user(&self) -> LinkUser<'_> {
         LinkUser {
             authenticated: &self.authenticated,
             capabilities: self.capabilities,
-            window: self.session.as_ref().map(|session| &session.window),
+            window: self.window.as_ref(),
         }
     }
 

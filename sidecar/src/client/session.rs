@@ -49,10 +49,11 @@ impl Session {
     pub fn new(declared: Client) -> Arc<Self> {
         let (outbox, inbox) = mpsc::channel(STREAM_QUEUE);
         let ended = CancellationToken::new();
+        let folder = declared.window.as_ref().and_then(Window::folder).map(Into::into);
         Arc::new(Self {
             declared,
             calls: Arc::default(),
-            window: Window::new(ended.clone()),
+            window: Window::new(ended.clone(), folder),
             ended,
             outbox,
             inbox: inbox.into(),
@@ -66,6 +67,7 @@ impl Session {
     pub fn client(self: &Arc<Self>) -> Client {
         Client {
             session: Some(self.clone()),
+            window: Some(self.window.clone()),
             ..self.declared.clone()
         }
     }

@@ -8,19 +8,12 @@ use picket_mcp::message::{self, Message, RpcError};
 use picket_proto::names::{Caller, ServerName};
 
 use crate::call::Services;
-use crate::caller::AuthenticatedCaller;
 use crate::client::{Client, Session, SessionOwner};
 
 const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 
-/// Starts a session from an `initialize` request, and returns it with its id.
-pub fn open(
-    services: &Services,
-    caller: AuthenticatedCaller,
-    scope: Option<ServerName>,
-    request: &Message,
-) -> Result<(String, Arc<Session>), RpcError> {
-    let client = Client::initializing(caller, scope, request)?;
+/// Starts a session for a client that is initializing, and returns it with its id.
+pub fn open(services: &Services, client: Client) -> Result<(String, Arc<Session>), RpcError> {
     let state = services.callers.state_for_request(&client.caller)?;
     let session = Session::new(client);
     let id = state.handles().sessions.insert(SessionOwner(session.clone()))?;

@@ -8,7 +8,7 @@ use picket_guard::defences::{CompiledProfile, allowlist, deprecation};
 use picket_guard::rules::Rules;
 use picket_guard::{Disconnects, Refusal};
 use picket_proto::names::ServerName;
-use picket_proto::policy::{Defence, Millis, Policy, ServerPolicy, Settings};
+use picket_proto::policy::{Defence, Destination, Millis, Policy, ServerPolicy, Settings};
 
 use super::lease_expired;
 use crate::upstream::{Pool, PoolContext};
@@ -78,6 +78,7 @@ impl ActivePolicy {
             Some(old) if old.policy.settings == policy.settings => old.compiled.clone(),
             _ => Arc::new(CompiledProfile::new(&policy.settings)),
         };
+        let unconfined_until = policy.settings.unconfined_until.map(|until| until.millis());
         Self {
             policy: policy.clone(),
             compiled,
@@ -87,6 +88,7 @@ impl ActivePolicy {
                 .servers
                 .iter()
                 .filter_map(|server| deprecation::next_change(server, now))
+                .chain(unconfined_until.filter(|until| *until > now))
                 .min(),
         }
     }
@@ -106,9 +108,11 @@ impl ActivePolicy {
                 .get(&old.name)
                 .ok_or_else(|| allowlist::not_in_profile(old.name.as_str()))?;
             next.check_may_connect(&next.admission(new))?;
+            let may_be_exposed = new.may_be_exposed(next.now) || next.policy.settings.allows_unconfined(next.now);
+            let is_local = matches!(new.entry.destination, Destination::Local { .. });
             let is_reusable = new.entry == pool.entry
                 && new.reconnects == old.reconnects
-                && new.may_be_exposed(next.now) == pool.may_be_exposed
+                && (may_be_exposed == pool.may_be_exposed || !is_local)
                 && (has_same_callers || new.entry.auth.is_none());
             if is_reusable {
                 return Ok(());

@@ -9,7 +9,7 @@ use picket_guard::rules::Rules;
 use picket_proto::flow::OperatorGrant;
 use picket_proto::policy::{Approvals, Auth, Defence, Entry, Oidc, Sandbox, Trust, Window};
 
-use super::profile::{AuditSpec, EgressSpec, FlowSpec, Quotas, Rate};
+use super::profile::{AuditSpec, EgressSpec, FlowSpec, LaptopsSpec, Quotas, Rate};
 use super::server::Answers;
 use super::{Budget, ProfileSpec, Resource, ServerSpec, label_order};
 
@@ -251,6 +251,17 @@ pub(super) fn has_same_target(one: &OperatorGrant, other: &OperatorGrant) -> boo
     one.server == other.server && one.destination == other.destination
 }
 
+/// A change of priority either way can move people to a looser profile.
+fn allows_laptops_more(old: &LaptopsSpec, new: &LaptopsSpec) -> bool {
+    let was = old.settings();
+    let is = new.settings();
+    !is.groups.is_subset(&was.groups)
+        || new.priority != old.priority
+        || is.unattended && !was.unattended
+        || is.offline_seconds > was.offline_seconds
+        || is.sign_in_seconds > was.sign_in_seconds
+}
+
 /// Each key of a profile's spec, with whether it is looser.
 fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
     let ProfileSpec {
@@ -296,7 +307,9 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
                 grants_for: _,
                 write_grants_for: _,
             },
+        laptops,
         // These are judged in the settings, with their defaults.
+        unconfined: _,
         fencing: _,
         defences: _,
         lease: _,
@@ -393,6 +406,13 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
         ),
         ("flow.conversations", *conversations && !old.flow.conversations),
         ("flow.freshPods", *fresh_pods && !old.flow.fresh_pods),
+        (
+            "laptops",
+            laptops
+                .as_ref()
+                .is_some_and(|new| old.laptops.as_ref().is_none_or(|old| allows_laptops_more(old, new))),
+        ),
+        ("unconfined", is.unconfined_until > was.unconfined_until),
     ]
 }
 

@@ -119,6 +119,28 @@ fn more_pods_more_hosts_for_agents_and_less_waiting_for_records_are_loosenings()
 }
 
 #[test]
+fn more_people_on_laptops_longer_times_and_unconfined_commands_are_loosenings() {
+    let laptops = |laptops: Value| json!({"laptops": laptops});
+    let unconfined = |until: &str| json!({"unconfined": {"until": until, "reason": "Windows"}});
+    assert_ordered(
+        Kind::Profile,
+        json!([
+            ["laptops", {}, laptops(json!({"groups": ["a"]}))],
+            [
+                "laptops",
+                laptops(json!({"groups": ["a"]})),
+                laptops(json!({"groups": ["a", "b"]}))
+            ],
+            ["laptops", laptops(json!({})), laptops(json!({"unattended": true}))],
+            ["laptops", laptops(json!({})), laptops(json!({"offline": "1h"}))],
+            ["laptops", laptops(json!({"signInFor": "1d"})), laptops(json!({}))],
+            ["unconfined", {}, unconfined("2030-01-01")],
+            ["unconfined", unconfined("2030-01-01"), unconfined("2030-01-02")],
+        ]),
+    );
+}
+
+#[test]
 fn looser_labels_more_destinations_and_wider_or_longer_grants_are_loosenings() {
     let labels = |labels: Value| json!({"labels": labels});
     assert_ordered(

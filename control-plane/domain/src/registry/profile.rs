@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use picket_proto::account::ServiceAccount;
 use picket_proto::flow::{FlowSettings, GRANT_SECONDS, OperatorGrant, WRITE_GRANT_SECONDS};
+use picket_proto::laptop::Laptops;
 use picket_proto::names::ServerName;
 use picket_proto::policy::{
     Approvals, Approver, Auth, Defence, EgressAction, Millis, Oidc, Quota, Redaction, Settings,
 };
-use picket_proto::time::Seconds;
+use picket_proto::time::{Seconds, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Budget;
 
 const DEFAULT_LEASE_SECONDS: u32 = 3600;
+const DEFAULT_SIGN_IN_SECONDS: u32 = 14 * 86_400;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
@@ -50,6 +52,44 @@ pub struct ProfileSpec {
     pub grants: Vec<OperatorGrant>,
     #[serde(skip_serializing_if = "FlowSpec::is_default")]
     pub flow: FlowSpec,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub laptops: Option<LaptopsSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unconfined: Option<Unconfined>,
+}
+
+/// Who may put their own machine in the profile with `picket join`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", default)]
+pub struct LaptopsSpec {
+    /// The identity provider's groups.
+    pub groups: BTreeSet<String>,
+    /// Of the profiles that a person's groups give, they get the one with the highest.
+    pub priority: i32,
+    /// Whether a join token and a name will do in place of a sign-in.
+    pub unattended: bool,
+    /// How long local servers go on after the lease has run out.
+    pub offline: Option<Seconds>,
+    pub sign_in_for: Option<Seconds>,
+}
+
+impl LaptopsSpec {
+    pub fn settings(&self) -> Laptops {
+        Laptops {
+            groups: self.groups.clone(),
+            unattended: self.unattended,
+            offline_seconds: self.offline.map_or(0, |time| time.0),
+            sign_in_seconds: self.sign_in_for.map_or(DEFAULT_SIGN_IN_SECONDS, |time| time.0),
+        }
+    }
+}
+
+/// An exception that lets every command of the profile start on a system that cannot confine it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Unconfined {
+    pub until: Time,
+    pub reason: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -200,6 +240,8 @@ impl ProfileSpec {
             methods: self.methods.clone(),
             recheck_seconds: self.recheck.map_or(defaults.recheck_seconds, |time| time.0),
             flow: self.flow_settings(),
+            laptops: self.laptops.as_ref().map(LaptopsSpec::settings),
+            unconfined_until: self.unconfined.as_ref().map(|exception| exception.until),
         }
     }
 

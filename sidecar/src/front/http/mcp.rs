@@ -179,7 +179,8 @@ impl McpRequest<'_> {
         let reject = |error| Rejected::in_reply_to(request, error);
 
         if request.method() == "initialize" && !has_version_in_body {
-            let (id, session) = sessions::open(self.services, caller, scope, request).map_err(reject)?;
+            let client = Client::initializing(caller, scope, request).map_err(reject)?;
+            let (id, session) = sessions::open(self.services, client).map_err(reject)?;
             return Ok((session.client(), Some(id)));
         }
         if has_version_in_body || revision.is_some_and(Revision::is_stateless) {

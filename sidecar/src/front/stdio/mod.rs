@@ -31,6 +31,7 @@ use crate::caller::AuthenticatedCaller;
 use crate::client::{Cancellations, Client, Session};
 use crate::handlers::{Run, sessions};
 use crate::lines::{self, Line};
+use crate::window::{self, Window};
 use forwarder::{Answer, Forwarder, RequestLabel, refuse};
 
 /// How long requests have to be answered after the client closes its side.
@@ -45,6 +46,7 @@ struct Connection {
     caller: Arc<Mutex<Caller>>,
     handshake: Option<Handshake>,
     pending_requests: TaskTracker,
+    window: Window,
 }
 
 /// What becomes of one message.
@@ -78,6 +80,7 @@ pub async fn serve(services: Arc<Services>, token_file: TokenFile) {
         caller: Mutex::new(Caller::local()).into(),
         handshake: None,
         pending_requests: TaskTracker::new(),
+        window: Window::new(Default::default(), window::project_folder(".".as_ref())),
     };
     let write = async {
         let mut stdout = tokio::io::stdout();
@@ -285,7 +288,8 @@ impl Connection {
         request: Message,
         authenticated: &AuthenticatedCaller,
     ) -> Result<&mut Handshake, RpcError> {
-        let (id, session) = sessions::open(&self.services, authenticated.clone(), None, &request)?;
+        let client = Client::initializing(authenticated.clone(), None, &request)?.in_window(&self.window);
+        let (id, session) = sessions::open(&self.services, client)?;
         if let Some(old) = self.handshake.take() {
             sessions::end(&self.services, &old.caller, &old.id);
         }
@@ -302,14 +306,14 @@ impl Connection {
 
     fn client(&mut self, request: &Message, authenticated: &AuthenticatedCaller) -> Result<Client, RpcError> {
         if request.meta(meta::VERSION).is_some() {
-            return Client::stateless(authenticated.clone(), None, request, None);
+            return Ok(Client::stateless(authenticated.clone(), None, request, None)?.in_window(&self.window));
         }
         if request.method() == "initialize" {
             self.open_session(request.clone(), authenticated)?;
         }
         Ok(match &self.handshake {
             Some(handshake) => handshake.session.client().authenticated_as(authenticated),
-            None => Client::bare(authenticated.clone(), None, Revision::LATEST_HANDSHAKE),
+            None => Client::bare(authenticated.clone(), None, Revision::LATEST_HANDSHAKE).in_window(&self.window),
         })
     }
 

@@ -97,7 +97,7 @@ impl Pool {
         let pool = Arc::new(Self {
             name: server.name.clone(),
             entry: server.entry.clone(),
-            may_be_exposed: server.may_be_exposed(now),
+            may_be_exposed: server.may_be_exposed(now) || settings.allows_unconfined(now),
             context: context.clone(),
             policy: Mutex::new(PoolPolicy {
                 settings: settings.clone(),

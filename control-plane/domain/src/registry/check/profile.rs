@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use picket_guard::redaction::Extras;
-use picket_proto::policy::{Defence, Redaction, Settings};
+use picket_proto::policy::{Auth, Defence, Redaction, Settings};
 use url::Url;
 
 use super::Checker;
@@ -14,6 +14,7 @@ use crate::registry::profile::Switch;
 /// tool's own name.
 const MIN_TOOL_SUFFIX: usize = 12;
 const MAX_PATTERNS: usize = 64;
+const MAX_OFFLINE_DAYS: u32 = 30;
 
 impl Checker<'_> {
     pub(super) fn profile(&mut self, spec: &ProfileSpec, has_settled_rules: bool) {
@@ -30,12 +31,34 @@ impl Checker<'_> {
         self.origins(spec);
         self.methods(spec);
         self.flow(spec);
+        self.laptops(spec);
         let lease_is_workable = spec.lease_seconds() >= 3;
         self.require(
             lease_is_workable,
             &["spec", "lease"],
             "must be at least 3s, to leave time for renewing it",
         );
+    }
+
+    fn laptops(&mut self, spec: &ProfileSpec) {
+        if let Some(exception) = &spec.unconfined {
+            let at = &["spec", "unconfined", "reason"];
+            self.require(!exception.reason.trim().is_empty(), at, "must not be empty");
+        }
+        let Some(laptops) = &spec.laptops else { return };
+        self.require(
+            spec.auth == Auth::Token,
+            &["spec", "laptops"],
+            "needs the default `auth: token`; a joined machine's caller is the person who signed in",
+        );
+        self.require(
+            laptops.settings().offline_seconds <= MAX_OFFLINE_DAYS * 86_400,
+            &["spec", "laptops", "offline"],
+            format!("must be at most {MAX_OFFLINE_DAYS}d"),
+        );
+        if laptops.groups.is_empty() && !laptops.unattended {
+            self.warn(&["spec", "laptops"], "nobody can join, since it has no `groups`");
+        }
     }
 
     fn servers_and_tools(&mut self, spec: &ProfileSpec) {

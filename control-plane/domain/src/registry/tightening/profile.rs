@@ -9,7 +9,7 @@ use picket_proto::time::Seconds;
 
 use super::{bound, bounds, rules};
 use crate::registry::loosening::{common_pattern, has_same_target, is_faster, is_granted, strictness};
-use crate::registry::profile::{AuditSpec, EgressSpec, FlowSpec, Quotas, Rate, Switch};
+use crate::registry::profile::{AuditSpec, EgressSpec, FlowSpec, LaptopsSpec, Quotas, Rate, Switch};
 use crate::registry::{Budget, ProfileSpec};
 
 pub fn tightened(old: &ProfileSpec, new: &ProfileSpec) -> ProfileSpec {
@@ -64,6 +64,12 @@ pub fn tightened(old: &ProfileSpec, new: &ProfileSpec) -> ProfileSpec {
         destinations: &old.destinations & &new.destinations,
         grants: grants(&old.grants, &new.grants),
         flow: flow(&old.flow, &new.flow),
+        laptops: Option::zip(old.laptops.as_ref(), new.laptops.as_ref()).map(|(old, new)| laptops(old, new)),
+        unconfined: if is.unconfined_until <= was.unconfined_until {
+            new.unconfined.clone()
+        } else {
+            old.unconfined.clone()
+        },
         ..old.clone()
     };
     set_defences(&mut spec, old, new);
@@ -187,6 +193,18 @@ fn flow(old: &FlowSpec, new: &FlowSpec) -> FlowSpec {
         write_grants_for: shorter(old.write_grants_for, new.write_grants_for),
         conversations: old.conversations && new.conversations,
         fresh_pods: old.fresh_pods && new.fresh_pods,
+    }
+}
+
+fn laptops(old: &LaptopsSpec, new: &LaptopsSpec) -> LaptopsSpec {
+    let with_shorter_offline = std::cmp::min_by_key(new, old, |spec| spec.settings().offline_seconds);
+    let with_shorter_sign_in = std::cmp::min_by_key(new, old, |spec| spec.settings().sign_in_seconds);
+    LaptopsSpec {
+        groups: &old.groups & &new.groups,
+        priority: old.priority,
+        unattended: old.unattended && new.unattended,
+        offline: with_shorter_offline.offline,
+        sign_in_for: with_shorter_sign_in.sign_in_for,
     }
 }
 
