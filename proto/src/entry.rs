@@ -128,13 +128,18 @@ impl Destination {
         let Self::Local { sandbox, cwd, .. } = self else {
             return Vec::new();
         };
-        let granted = sandbox.iter().flat_map(|sandbox| sandbox.read.iter().chain(&sandbox.write));
+        let granted = sandbox
+            .iter()
+            .flat_map(|sandbox| sandbox.read.iter().chain(&sandbox.write));
         granted.chain(cwd).collect()
     }
 
     /// Whether it is a command that has this variable in its words, variables or paths.
     pub fn uses(&self, variable: &str) -> bool {
-        let Self::Local { command, env, package, .. } = self else {
+        let Self::Local {
+            command, env, package, ..
+        } = self
+        else {
             return false;
         };
         let installed = package.iter().flat_map(|package| &package.path);

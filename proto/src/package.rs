@@ -86,7 +86,9 @@ impl Ecosystem {
     /// allows any.
     pub fn is_range(self, range: &str) -> bool {
         match self {
-            Self::Npm => is_made_of(range, " .+-_^~<>=|*") && !range.trim_start().starts_with('.') && !is_archive(range),
+            Self::Npm => {
+                is_made_of(range, " .+-_^~<>=|*") && !range.trim_start().starts_with('.') && !is_archive(range)
+            }
             Self::Pypi => {
                 range.is_empty() || range.starts_with(['<', '>', '=', '!', '~']) && is_made_of(range, ".+-_!~<>=,*")
             }

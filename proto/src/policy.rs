@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::deprecation::{Phase, WHOLE_SERVER, Window, Windows};
 pub use crate::disconnect::{Disconnect, Reconnect, Target};
-pub use crate::entry::{ANY_HOST, Credentials, Destination, Entry, Sandbox, ServerRequest, Tls, Trust, USER_HOME, WORKSPACE_FOLDER};
+pub use crate::entry::{
+    ANY_HOST, Credentials, Destination, Entry, Sandbox, ServerRequest, Tls, Trust, USER_HOME, WORKSPACE_FOLDER,
+};
 use crate::fingerprint::Definition;
 use crate::flow::Grants;
 use crate::grpc::Signed;

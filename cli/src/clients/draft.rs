@@ -1,15 +1,19 @@
 //! Turns a configured server into a registry entry, with each secret replaced by a reference.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use picket_domain::registry::{ServerSpec, launcher};
+use picket_proto::policy::WORKSPACE_FOLDER;
 use serde_json::json;
 use url::Url;
 
 use super::ConfiguredServer;
+use super::invocation::Invocation;
 use super::names::slug;
-use super::place::{Place, WorkingFolder};
+use super::package::PackageDraft;
+use super::place::{ANY_PROJECT, Form, Place, WorkingFolder};
 use super::secret_extractor::SecretExtractor;
 use super::secrets::is_secret;
 use super::variables::{self, with_home_variable};
@@ -28,6 +32,12 @@ pub struct Draft {
     /// Each secret, by the file that is to hold it. One with `${` in it is for a person to fill in.
     pub secrets: BTreeMap<String, String>,
     pub notes: Vec<String>,
+    /// The notes that hold only while it is not a package.
+    pub command_notes: Vec<String>,
+    /// The same server as a package, if its command is a launcher's.
+    pub package: Option<PackageDraft>,
+    /// The project whose settings it is from.
+    pub project: Option<PathBuf>,
 }
 
 /// Whether the command is like `sh -c SCRIPT`, with a secret in the script. All of the script would become the secret,
@@ -72,11 +82,19 @@ impl ConfiguredServer {
         Some(domain.to_lowercase()).filter(|domain| domain.contains('.') && !domain.ends_with(".localhost"))
     }
 
+    /// Writes the paths in a text so that they hold for each person and, if the entry can serve them all, each project.
+    fn portable(&self, text: &str, form: Form) -> String {
+        match self.window_project(form) {
+            Some(project) => with_home_variable(&variables::with_variable(text, project, WORKSPACE_FOLDER)),
+            None => with_home_variable(text),
+        }
+    }
+
     /// Gives the secret variables to `extractor`, and returns the others.
-    fn plain_env(&self, extractor: &mut SecretExtractor<'_>) -> BTreeMap<&String, String> {
+    fn plain_env(&self, extractor: &mut SecretExtractor<'_>, form: Form) -> BTreeMap<&String, String> {
         let mut plain = BTreeMap::new();
         for (variable, value) in &self.env {
-            let value = variables::expand(value, self.place.folder());
+            let value = variables::expand(value, self.project(form));
             // A variable that the command names may be a secret, as when the command sends it as a header.
             let is_in_command = self
                 .command
@@ -85,7 +103,7 @@ impl ConfiguredServer {
             if is_secret(variable, &value) || is_in_command {
                 extractor.store_variable(variable, &value);
             } else {
-                plain.insert(variable, with_home_variable(&value));
+                plain.insert(variable, self.portable(&value, form));
             }
         }
         plain
@@ -102,11 +120,38 @@ impl ConfiguredServer {
 
     /// Makes the server's entry, or says why it can have none.
     pub fn draft(&self, name: &str) -> anyhow::Result<Draft> {
+        let mut draft = self.draft_as(name, Form::Command)?;
+        match self.package_draft(name) {
+            Some(Ok(package)) => draft.package = Some(package),
+            Some(Err(why)) => draft.keep_as_command(&why),
+            None => {}
+        }
+        Ok(draft)
+    }
+
+    /// None unless its command is a launcher's.
+    fn package_draft(&self, name: &str) -> Option<Result<PackageDraft, String>> {
+        let draft = self.draft_as(name, Form::Package).ok()?;
+        Some(Invocation::read(&draft.spec.command)?.and_then(|invocation| {
+            self.check_source(&invocation)?;
+            let secrets = draft.secrets.values();
+            Ok(PackageDraft::new(
+                invocation,
+                draft.spec,
+                draft.needs_cwd,
+                secrets,
+                self.place.folder(),
+            ))
+        }))
+    }
+
+    /// The entry that runs its command as it is. `form` decides only which folders that has.
+    fn draft_as(&self, name: &str, form: Form) -> anyhow::Result<Draft> {
         if let Some(obstacle) = &self.obstacle {
             bail!("{obstacle}");
         }
-        let folder = self.working_folder()?;
-        let expand = |text: &String| variables::expand(text, self.place.folder());
+        let folder = self.working_folder(form)?;
+        let expand = |text: &String| variables::expand(text, self.project(form));
         let mut extractor = SecretExtractor::new(name);
         let mut headers = self
             .headers
@@ -134,16 +179,22 @@ impl ConfiguredServer {
                 }
             }
         } else {
-            env = self.plain_env(&mut extractor);
+            env = self.plain_env(&mut extractor, form);
         }
         if let Some(program) = command.first() {
             check_program(program)?;
         }
-        let command: Vec<_> = command.iter().map(|word| with_home_variable(word)).collect();
+        let command: Vec<_> = command.iter().map(|word| self.portable(word, form)).collect();
+        let mut texts = command.iter().chain(env.values()).chain(extractor.secrets.values());
+        ensure!(
+            !texts.any(|text| text.contains(ANY_PROJECT)),
+            "it has the project's folder inside a secret or a longer text"
+        );
 
         let mut notes = self.notes.clone();
+        let mut command_notes = Vec::new();
         if url.is_none() && folder == WorkingFolder::Any && (self.place == Place::User || self.has_twin) {
-            notes.push(
+            command_notes.push(
                 "it will start in the sidecar's folder, not in each project's; give it a `cwd` if that matters".into(),
             );
         }
@@ -160,7 +211,7 @@ impl ConfiguredServer {
             notes.push("it uses plain HTTP beyond loopback".into());
         }
         if let Some(warning) = launcher::fetched(&command).and_then(|package| package.floating()) {
-            notes.push(warning);
+            command_notes.push(warning);
         }
 
         let domain = self.publisher_domain(url.as_deref());
@@ -185,7 +236,7 @@ impl ConfiguredServer {
             "env": env,
             // The filesystem server, for one, has no folder without them. They tell a command nothing that it cannot see.
             "requests": url.is_none().then_some(["roots"]),
-            "cwd": folder.path().map(|cwd| with_home_variable(&cwd.display().to_string())),
+            "cwd": folder.path().map(|cwd| self.portable(&cwd.display().to_string(), form)),
             "credentials": extractor.credentials,
         });
         Ok(Draft {
@@ -195,6 +246,37 @@ impl ConfiguredServer {
             domain,
             secrets: extractor.secrets,
             notes,
+            command_notes,
+            package: None,
+            project: self.place.folder().map(Into::into),
         })
+    }
+}
+
+impl Draft {
+    fn keep_as_command(&mut self, why: &str) {
+        self.notes
+            .push(format!("it stays a command, with no pin and no sandbox, since {why}"));
+    }
+
+    /// Settles the entry that is proposed: the package if its registry has that, and otherwise the command.
+    pub async fn settle(&mut self) {
+        if let Some(package) = self.package.take() {
+            match package.resolve().await {
+                Ok((spec, notes)) => {
+                    self.spec = spec;
+                    self.notes.extend(notes);
+                    self.command_notes.clear();
+                }
+                Err(why) => self.keep_as_command(&why),
+            }
+        }
+        self.notes.append(&mut self.command_notes);
+        if self.spec.entry().destination.uses(WORKSPACE_FOLDER) {
+            self.notes.push(
+                "it works in the project of each window that calls it, and refuses a client that gives no project"
+                    .into(),
+            );
+        }
     }
 }

@@ -5,11 +5,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use futures_util::StreamExt;
 use picket_domain::export;
 use picket_domain::model::{Exported, Server, Settings};
 use picket_domain::registry::{Kind, ProfileSpec, PublisherSpec, Resource, UNKNOWN_CONTACT};
 use picket_platform::files;
 use picket_proto::names::{ProfileName, PublisherName};
+use picket_proto::to_json;
 use serde_json::Value;
 
 use super::draft::Draft;
@@ -18,6 +20,9 @@ use super::{ConfiguredServer, SIDECAR_ENTRY, client, place};
 use crate::api::Api;
 use crate::home::{Home, SECRETS};
 use crate::output::{self, Format, note, or_dash};
+
+/// How many packages are looked up at once.
+const CONCURRENT_LOOKUPS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -120,6 +125,21 @@ fn find_registered<'a>(configured: &ConfiguredServer, registry: &'a Registry) ->
     Ok(Some(found))
 }
 
+/// What two configured servers have alike if one entry serves both.
+fn identity(configured: &ConfiguredServer, name: &str) -> String {
+    let Ok(draft) = configured.draft(name) else {
+        return to_json(&(&configured.url, &configured.command));
+    };
+    let (spec, package) = match &draft.package {
+        Some(package) => (
+            &package.spec,
+            Some((&package.invocation.name, &package.invocation.range)),
+        ),
+        None => (&draft.spec, None),
+    };
+    to_json(&(spec.entry(), package, &draft.secrets))
+}
+
 /// Drafts the servers that the registry lacks, each once and under a name that is free.
 fn draft_missing<'a>(all: &'a [ConfiguredServer], registry: &Registry) -> Vec<(&'a ConfiguredServer, Draft)> {
     let mut taken: BTreeSet<_> = registry.servers.iter().map(|server| server.name.to_string()).collect();
@@ -128,18 +148,7 @@ fn draft_missing<'a>(all: &'a [ConfiguredServer], registry: &Registry) -> Vec<(&
     let mut drafts = Vec::new();
     for configured in all {
         let stem = server_name(&configured.name);
-        let is_first = seen.insert((
-            stem.clone(),
-            &configured.url,
-            &configured.command,
-            &configured.env,
-            &configured.headers,
-            configured
-                .working_folder()
-                .ok()
-                .and_then(|folder| folder.path().map(PathBuf::from)),
-        ));
-        if !is_first {
+        if !seen.insert((stem.clone(), identity(configured, &stem))) {
             continue;
         }
         let name = first_free(&stem, '-', |name| taken.contains(name));
@@ -336,11 +345,14 @@ pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
             Registry::default()
         }
     };
-    let drafts = draft_missing(&all, &registry);
+    let mut drafts = draft_missing(&all, &registry);
     if drafts.is_empty() {
         note("There is nothing new to import.");
         return Ok(());
     }
+    let settling =
+        futures_util::stream::iter(&mut drafts).for_each_concurrent(CONCURRENT_LOOKUPS, |(_, draft)| draft.settle());
+    output::with_progress("looking up packages", settling).await;
     let text = export::yaml(&documents(&all, &drafts, &registry, &options)?)?;
     match &options.out {
         Some(path) => std::fs::File::create_new(path)

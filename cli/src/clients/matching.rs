@@ -2,8 +2,10 @@
 
 use picket_domain::model::Server;
 use picket_domain::registry::{ServerSpec, launcher};
+use picket_proto::policy::{Package, WORKSPACE_FOLDER};
 
 use super::draft::Draft;
+use super::package::PackageDraft;
 use super::variables::with_home_variable;
 
 fn package_name(spec: &ServerSpec) -> Option<String> {
@@ -21,29 +23,81 @@ fn package_arguments<'a>(command: &'a [String], package: &str) -> &'a [String] {
         .unwrap_or_default()
 }
 
-/// Whether the texts are the same for this user, who is one of those that `${userHome}` stands for.
-fn are_same<'a>(one: impl IntoIterator<Item = &'a String>, other: impl IntoIterator<Item = &'a String>) -> bool {
-    let plain = |word: &String| with_home_variable(word);
-    one.into_iter().map(plain).eq(other.into_iter().map(plain))
+impl PackageDraft {
+    fn is_version_of(&self, package: &Package) -> bool {
+        let own = &self.invocation;
+        package.ecosystem == Some(own.ecosystem)
+            && own.ecosystem.normalized(&package.name) == own.ecosystem.normalized(&own.name)
+            && own.exact_version().is_none_or(|version| version == package.version)
+    }
+
+    /// An entry can name the usual program as the package does, as `mcp-server-git` for `@scope/server-git`.
+    fn has_program(&self, program: &str) -> bool {
+        let name = &self.invocation.name;
+        let own = self.spec.command.first();
+        let short_name = name.rsplit('/').next().unwrap_or(name);
+        own.is_some_and(|own| own == program || own == name && program.ends_with(short_name))
+    }
 }
 
 impl Draft {
+    /// Whether the texts are the same for this user, in the project that this draft is from.
+    fn are_same<'a>(
+        &self,
+        one: impl IntoIterator<Item = &'a String>,
+        other: impl IntoIterator<Item = &'a String>,
+    ) -> bool {
+        let plain = |word: &String| match &self.project {
+            Some(project) => with_home_variable(&word.replace(WORKSPACE_FOLDER, &project.to_string_lossy())),
+            None => with_home_variable(word),
+        };
+        one.into_iter().map(plain).eq(other.into_iter().map(plain))
+    }
+
     /// Whether an entry runs what this draft does.
     pub fn is_run_by(&self, entry: &ServerSpec) -> bool {
-        let runs_same_code = self.is_pinned_by(entry) || self.has_same_destination(entry);
+        let runs_same_code = match entry.entry().destination.fetched_package() {
+            Some(package) => self.is_fetched_by(package, entry),
+            None => self.is_pinned_by(entry) || self.has_same_destination(entry),
+        };
         runs_same_code && self.has_same_env(entry) && self.has_same_folder(entry)
     }
 
-    fn has_same_destination(&self, entry: &ServerSpec) -> bool {
-        entry.url == self.spec.url && are_same(&entry.command, &self.spec.command)
+    /// This draft as a package, if the entry is one that sidecars fetch.
+    fn package_like(&self, entry: &ServerSpec) -> Option<&PackageDraft> {
+        entry.package.as_ref()?.ecosystem.and(self.package.as_ref())
     }
 
+    fn is_fetched_by(&self, package: &Package, entry: &ServerSpec) -> bool {
+        let (Some(own), Some((program, arguments))) = (&self.package, entry.command.split_first()) else {
+            return false;
+        };
+        own.is_version_of(package)
+            && own.has_program(program)
+            && self.are_same(arguments, own.spec.command.iter().skip(1))
+    }
+
+    fn has_same_destination(&self, entry: &ServerSpec) -> bool {
+        entry.url == self.spec.url
+            && entry.package.as_ref().is_none_or(|package| package.ecosystem.is_none())
+            && self.are_same(&entry.command, &self.spec.command)
+    }
+
+    /// A sandbox may have been given a `HOME` that the client had no need to set.
     fn has_same_env(&self, entry: &ServerSpec) -> bool {
-        entry.env.keys().eq(self.spec.env.keys()) && are_same(entry.env.values(), self.spec.env.values())
+        let own = &self.spec.env;
+        let is_compared = |name: &String| name != "HOME" || own.contains_key(name) || entry.sandbox.is_none();
+        let theirs = entry.env.iter().filter(|(name, _)| is_compared(name));
+        theirs.clone().map(|(name, _)| name).eq(own.keys())
+            && self.are_same(theirs.map(|(_, value)| value), own.values())
     }
 
     fn has_same_folder(&self, entry: &ServerSpec) -> bool {
-        are_same(&entry.cwd, &self.spec.cwd) || entry.cwd.is_none() && !self.needs_cwd
+        let (cwd, needs_cwd) = match self.package_like(entry) {
+            Some(package) => (&package.spec.cwd, package.needs_cwd),
+            None => (&self.spec.cwd, self.needs_cwd),
+        };
+        self.are_same(&entry.cwd, cwd) || !needs_cwd && entry.cwd.as_ref().is_none_or(|cwd| cwd == WORKSPACE_FOLDER)
     }
 
     /// Whether an entry runs this draft's package with its arguments, pinned to a version. Such an entry has another command.
@@ -56,12 +110,12 @@ impl Draft {
             Some(installed) => {
                 let last_words = entry.command.iter().rev().take(arguments.len()).rev();
                 let has_version = !own.is_exact || own.version.as_ref() == Some(&installed.version);
-                own.name == installed.name && has_version && are_same(last_words, arguments)
+                own.name == installed.name && has_version && self.are_same(last_words, arguments)
             }
             None => {
                 let is_exact =
                     launcher::fetched(&entry.command).is_some_and(|theirs| theirs.is_exact && theirs.name == own.name);
-                !own.is_exact && is_exact && are_same(package_arguments(&entry.command, &own.name), arguments)
+                !own.is_exact && is_exact && self.are_same(package_arguments(&entry.command, &own.name), arguments)
             }
         }
     }
@@ -88,6 +142,9 @@ impl Draft {
         if by_name.is_some() || self.spec.has_credentials() {
             return by_name;
         }
-        in_same_folder().find(|server| self.has_same_destination(&server.spec) && self.has_same_env(&server.spec))
+        in_same_folder().find(|server| match self.package_like(&server.spec) {
+            Some(_) => self.is_run_by(&server.spec),
+            None => self.has_same_destination(&server.spec) && self.has_same_env(&server.spec),
+        })
     }
 }

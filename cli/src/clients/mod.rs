@@ -6,14 +6,17 @@
 
 mod caller;
 mod client;
+mod confinement;
 pub mod connect;
 mod draft;
 mod edit;
 mod entry;
 mod handover;
 pub mod import;
+mod invocation;
 mod matching;
 mod names;
+mod package;
 mod place;
 mod secret_extractor;
 mod secrets;

@@ -1,6 +1,6 @@
 //! Each client's way of writing a variable, and the values of those that name folders.
 
-use std::path::Path;
+use std::path::{MAIN_SEPARATOR, Path, is_separator};
 use std::sync::LazyLock;
 
 use picket_proto::policy::USER_HOME;
@@ -84,22 +84,36 @@ pub fn expand_tilde(path: &str) -> String {
     }
 }
 
-/// Writes each path in this user's home folder so that it means each person's own.
-pub fn with_home_variable(text: &str) -> String {
+/// Writes `variable` in place of `folder`, wherever a path starts with that.
+pub fn with_variable(text: &str, folder: &Path, variable: &str) -> String {
     const SEPARATORS: [char; 3] = ['=', ':', ','];
-    let Some(home) = std::env::home_dir().filter(|home| home.parent().is_some()) else {
+    if folder.parent().is_none() {
         return text.into();
-    };
-    let home = home.display().to_string();
+    }
+    let folder = folder.display().to_string();
+    let folder = folder.trim_end_matches(is_separator);
     let mut written = String::new();
-    for part in text.split_inclusive(SEPARATORS) {
-        match part.strip_prefix(home.trim_end_matches('/')) {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') || rest.starts_with(SEPARATORS) => {
-                written += USER_HOME;
-                written += rest;
-            }
-            _ => written += part,
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once(folder) {
+        written += before;
+        let starts_path = written.is_empty() || written.ends_with(SEPARATORS);
+        let (inner, others) = after.split_at(after.find(SEPARATORS).unwrap_or(after.len()));
+        if starts_path && (inner.is_empty() || inner.starts_with(is_separator)) {
+            written += variable;
+            written += &inner.replace(MAIN_SEPARATOR, "/");
+            rest = others;
+        } else {
+            written += folder;
+            rest = after;
         }
     }
-    written
+    written + rest
+}
+
+/// Writes each path in this user's home folder so that it means each person's own.
+pub fn with_home_variable(text: &str) -> String {
+    match std::env::home_dir() {
+        Some(home) => with_variable(text, &home, USER_HOME),
+        None => text.into(),
+    }
 }

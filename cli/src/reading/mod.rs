@@ -98,7 +98,10 @@ pub fn ask_consent(detail: &ServerDetail, options: &ReadOptions) -> anyhow::Resu
                 to_json(command)
             ));
             if let Some(package) = package {
-                output::note(format!("From this package, with its newest dependencies: {}", to_json(package)));
+                output::note(format!(
+                    "From this package, with its newest dependencies: {}",
+                    to_json(package)
+                ));
                 if package.install_scripts {
                     output::note("Their install scripts run first, with no sandbox.");
                 }
@@ -265,11 +268,7 @@ pub async fn read(
             probes,
             warnings,
             ..
-        } = output::with_progress(
-            "reading the server",
-            inspect(name, &entry, &permissions, inspection),
-        )
-        .await?;
+        } = output::with_progress("reading the server", inspect(name, &entry, &permissions, inspection)).await?;
         Ok((
             Reading {
                 spec_digest,

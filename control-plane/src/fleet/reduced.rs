@@ -22,10 +22,11 @@ fn settings_without_flow(full: &Settings) -> Settings {
     settings
 }
 
-/// The signed policy without flow, or parts that vary. `None` if the full one has nothing to leave out.
+/// The signed policy without flow, parts that vary, or servers that such a sidecar cannot run.
+/// `None` if the full one has nothing to leave out.
 pub fn sign(full: &Manifest, signer: &SigningKey) -> Option<Signed> {
     let settings = settings_without_flow(&full.settings);
-    let is_plain = |member: &Member| member.labels.is_empty() && member.varies.is_empty();
+    let is_plain = |member: &Member| member.labels.is_empty() && member.varies.is_empty() && !member.extended;
     if settings == *full.settings && full.servers.iter().all(is_plain) && *full.grants == Grants::default() {
         return None;
     }
@@ -34,6 +35,7 @@ pub fn sign(full: &Manifest, signer: &SigningKey) -> Option<Signed> {
         grants: Arc::default(),
         ..full.clone()
     };
+    reduced.servers.retain(|member| !member.extended);
     for member in &mut reduced.servers {
         member.labels.clear();
         member.varies.clear();

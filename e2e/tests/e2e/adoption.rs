@@ -37,7 +37,9 @@ fn import(dir: &TempDir, name: &str, text: impl AsRef<[u8]>) -> Ran {
     let path = dir.path().join(name);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(path, text).unwrap();
-    Ran::of(Picket::command_in(dir.path()).args(["import", name]))
+    // No registry is asked for these made-up packages.
+    let mut command = Picket::command_in(dir.path());
+    Ran::of(command.env("npm_config_offline", "true").args(["import", name]))
 }
 
 #[test]

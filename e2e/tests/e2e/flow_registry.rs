@@ -12,17 +12,17 @@ use tonic::transport::Channel;
 use crate::*;
 
 /// A sidecar that says Hello as the test chooses, takes the first update, and hangs up.
-struct Greeter(Channel);
+pub struct Greeter(Channel);
 
 impl Greeter {
-    fn enrol(picket: &Picket) -> Self {
+    pub fn enrol(picket: &Picket) -> Self {
         let urls = [picket.text("grpc_url").to_owned()];
         let token = picket.cli("fleet token --profile default").parse().unwrap();
         let channel = RUNTIME.block_on(async { SimulatedSidecar::enrol(&urls, &token).await?.channel() });
         Self(channel.unwrap())
     }
 
-    fn hello(&self, enforces_flow: bool, held: Option<&Signed>) -> Update {
+    pub fn hello(&self, enforces_flow: bool, held: Option<&Signed>) -> Update {
         let hello = Hello {
             version: "greeter".into(),
             run: "one".into(),

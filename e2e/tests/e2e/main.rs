@@ -56,6 +56,7 @@ mod oidc;
 mod operator_sign_in;
 mod operators;
 mod own_files;
+mod packages;
 mod plane_clocks;
 mod pods;
 mod posture;
@@ -81,6 +82,7 @@ mod trail;
 mod up;
 mod upstreams;
 mod varying;
+mod workspaces;
 
 use picket_e2e::*;
 

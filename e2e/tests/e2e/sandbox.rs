@@ -261,3 +261,27 @@ fn both_relays_go_on_after_a_failed_accept() {
         until("the connection that waited arrives", || host.accept().is_ok());
     }
 }
+
+#[test]
+fn any_host_leaves_out_this_machine_unless_a_port_is_named_and_always_pickets_own() {
+    let mut picket = Registry::default().up();
+    let [named, other] = [(); 2].map(|()| Fixture::http(STATELESS));
+    let [named_host, other_host] = [&named, &other].map(|server| {
+        let url = server.spec()["url"].as_str().unwrap().to_owned();
+        url.split('/').nth(2).unwrap().to_owned()
+    });
+    let api = picket.text("api_url").replace("http://", "");
+    let spec = merged(shell(""), json!({"sandbox": {"hosts": ["*", named_host, api]}}));
+    picket.apply(|_| with_shell(spec));
+    picket.approve("s");
+    let client = picket.client(STATELESS);
+    let by_name = other_host.replace("127.0.0.1", "localhost");
+    for tunnel in ["", "--proxytunnel"] {
+        for host in [&named_host, &other_host, &by_name, &api] {
+            let ping = r#"-H content-type:application/json -d '{"jsonrpc":"2.0","id":1,"method":"ping"}'"#;
+            let said = run(&client, &format!("curl -sSf {tunnel} {ping} http://{host}/mcp 2>&1"));
+            assert_eq!(said.contains("403"), *host != named_host, "{host} {tunnel}: {said}");
+        }
+    }
+    assert_eq!([&named, &other].map(|server| server.received("ping").len()), [2, 0]);
+}

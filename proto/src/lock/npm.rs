@@ -183,7 +183,9 @@ impl NpmLock {
 
     pub(super) fn with_install_scripts(&self) -> Vec<&str> {
         let scripted = self.0.iter().filter(|(_, locked)| locked.has_install_script);
-        scripted.filter_map(|(folder, _)| names_in(folder).next_back()).collect()
+        scripted
+            .filter_map(|(folder, _)| names_in(folder).next_back())
+            .collect()
     }
 
     pub(super) fn lines(&self) -> Vec<String> {

@@ -78,7 +78,9 @@ fn requirements_are_written_as_they_were_read_and_only_a_registrys_pass() {
 
 #[test]
 fn no_damage_to_requirements_puts_an_option_or_a_place_in_the_file() {
-    let pieces = [" ", "\n", "\\", "-r x", " --x", "@", "/", ":", ";", "#", "\r", "$", "==", "1"];
+    let pieces = [
+        " ", "\n", "\\", "-r x", " --x", "@", "/", ":", ";", "#", "\r", "$", "==", "1",
+    ];
     let mut accepted = 0;
     for seed in 0..2000 {
         let mut rng = fastrand::Rng::with_seed(seed);

@@ -62,7 +62,10 @@ pub async fn install(tools: &Tools<'_>, lock: &Lock, packages: &NpmLock) -> Resu
 async fn find_node(tools: &Tools<'_>) -> Result<Runtime, FetchError> {
     let node = Tool::find("node", NEEDED)?;
     let program = PathBuf::from(tools.run(&node, &["--print", "process.execPath"]).await?.trim());
-    let prefix = program.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
+    let prefix = program
+        .parent()
+        .filter(|folder| folder.ends_with("bin"))
+        .and_then(Path::parent);
     let libraries = prefix.and_then(|prefix| prefix.join("lib").canonicalize().ok());
     Ok(Runtime { program, libraries })
 }

@@ -81,14 +81,25 @@ pub async fn install(tools: &Tools<'_>, lock: &PypiLock) -> Result<Runtime, Fetc
     ];
     uv_pip(tools, &arguments).await?;
     // This only makes each start quicker, and it fails for any file that is not meant to be imported.
-    _ = tools.run(&python, &["-I", "-m", "compileall", "-qq", ENVIRONMENT]).await;
+    _ = tools
+        .run(&python, &["-I", "-m", "compileall", "-qq", ENVIRONMENT])
+        .await;
     Ok(runtime)
 }
 
 /// The Python that uv chooses, without the links and stand-ins that lead to it.
 async fn find_python(tools: &Tools<'_>, oldest: &str) -> Result<Runtime, FetchError> {
     let wanted = format!("--python=>={oldest}");
-    let arguments = ["run", "--quiet", "--no-project", &wanted, "python", "-I", "-c", PRINT_PATHS];
+    let arguments = [
+        "run",
+        "--quiet",
+        "--no-project",
+        &wanted,
+        "python",
+        "-I",
+        "-c",
+        PRINT_PATHS,
+    ];
     let missing = |detail: String| FetchError {
         reason: format!("its package needs Python {oldest} or later; install it"),
         detail,

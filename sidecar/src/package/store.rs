@@ -89,7 +89,11 @@ pub async fn install(fetch: Fetch<'_>, lock: Lock, on_fetch: impl FnOnce()) -> R
     let own_folder = folder_of(fetch)?;
     let folder = own_folder.join("files");
     let record_path = own_folder.join("record.json");
-    let source = token::digest(to_json(&(&lock, fetch.package.install_scripts, folder.to_string_lossy())));
+    let source = token::digest(to_json(&(
+        &lock,
+        fetch.package.install_scripts,
+        folder.to_string_lossy(),
+    )));
 
     let runtime = in_time(async {
         let _turn = take_turn(&own_folder).await?;
@@ -100,7 +104,10 @@ pub async fn install(fetch: Fetch<'_>, lock: Lock, on_fetch: impl FnOnce()) -> R
             if digest_of(&folder).await.is_ok_and(|found| found == record.digest) {
                 return Ok(record.runtime);
             }
-            tracing::warn!("the files of {}'s package have changed, so it is fetched again", fetch.server);
+            tracing::warn!(
+                "the files of {}'s package have changed, so it is fetched again",
+                fetch.server
+            );
         }
 
         on_fetch();

@@ -185,7 +185,8 @@ impl Tools<'_> {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let cannot_run = |why: &dyn std::fmt::Display| FetchError::new(format!("cannot run {}: {why}", tool.path.display()));
+        let cannot_run =
+            |why: &dyn std::fmt::Display| FetchError::new(format!("cannot run {}: {why}", tool.path.display()));
         let mut tree = Tree::spawn(&mut command, SHUTDOWN).map_err(|error| cannot_run(&error))?;
         match (tree.child.take_stdout(), tree.child.take_stderr()) {
             (Some(stdout), Some(stderr)) => tool.finish(tree, stdout, stderr).await,
@@ -195,7 +196,12 @@ impl Tools<'_> {
 
     /// For a step that can run a package's code. It is started as a server with no sandbox is, so that it sees neither
     /// Picket's own files nor this process's secrets.
-    pub async fn run_scripts(&self, tool: &Tool, arguments: &[&str], scripts: Scripts<'_>) -> Result<String, FetchError> {
+    pub async fn run_scripts(
+        &self,
+        tool: &Tool,
+        arguments: &[&str],
+        scripts: Scripts<'_>,
+    ) -> Result<String, FetchError> {
         let mut words = vec![tool.path.display().to_string()];
         words.extend(arguments.iter().map(ToString::to_string));
         let variables = std::env::vars_os()

@@ -150,7 +150,11 @@ fn check_grant(path: &Path, kind: Grant, own: &OwnPaths) -> Result<PathBuf, Upst
 
 /// Makes `path` exist in the sandbox, with any of Picket's own files in it hidden.
 fn mount(arguments: &mut Arguments, path: &Path, kind: Grant, own: &OwnPaths) -> Result<(), UpstreamError> {
-    let real = if kind == Grant::Package { path.into() } else { check_grant(path, kind, own)? };
+    let real = if kind == Grant::Package {
+        path.into()
+    } else {
+        check_grant(path, kind, own)?
+    };
     match kind {
         Grant::Runtime | Grant::Package => arguments.bind_read_only(&real, path),
         Grant::Read => arguments.bind_descriptor("--ro-bind-fd", &real, path),

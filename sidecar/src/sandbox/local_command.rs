@@ -127,7 +127,11 @@ fn fill_sandbox(sandbox: &Sandbox, workspace: Option<&str>) -> Result<Sandbox, U
         writable.insert(fill(path, workspace)?);
     }
     // Paths that differ in the entry can lie in one another here. The server could swap the inner one for a link.
-    let is_outermost = |path: &&String| !Path::new(path).parent().is_some_and(|parent| lies_in(parent, &writable));
+    let is_outermost = |path: &&String| {
+        !Path::new(path)
+            .parent()
+            .is_some_and(|parent| lies_in(parent, &writable))
+    };
     let write: BTreeSet<_> = writable.iter().filter(is_outermost).cloned().collect();
 
     let mut read = BTreeSet::new();

@@ -109,7 +109,9 @@ fn refusal(status: StatusCode, why: &str) -> Response<Body> {
 }
 
 fn closing(mut response: Response<Body>) -> Response<Body> {
-    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    response
+        .headers_mut()
+        .insert(CONNECTION, HeaderValue::from_static("close"));
     response
 }
 
@@ -149,7 +151,12 @@ async fn forward(
 ) -> hyper::Result<Response<Incoming>> {
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(outer)).await?;
     _ = transfers.try_send(Box::pin(async { _ = connection.await }));
-    *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+    *request.uri_mut() = request
+        .uri()
+        .path_and_query()
+        .cloned()
+        .map(Uri::from)
+        .unwrap_or_default();
     let headers = request.headers_mut();
     headers.remove(PROXY_AUTHORIZATION);
     headers.remove("proxy-connection");

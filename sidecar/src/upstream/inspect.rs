@@ -144,15 +144,21 @@ pub async fn inspect(
         .map(|folder| sandbox::workspace_folder(folder, &permissions.own_files))
         .transpose()?;
     let needs_project = workspace.is_none() && entry.destination.uses(WORKSPACE_FOLDER);
-    let project = needs_project.then(|| EmptyProject::new(&entry.destination)).transpose()?;
-    let (lock, installed) = lock_and_install(server, entry, permissions, may_be_exposed).await?.unzip();
+    let project = needs_project
+        .then(|| EmptyProject::new(&entry.destination))
+        .transpose()?;
+    let (lock, installed) = lock_and_install(server, entry, permissions, may_be_exposed)
+        .await?
+        .unzip();
     let reader = OneOffReader {
         server,
         destination: &entry.destination,
         permissions,
         may_be_exposed,
         installed: installed.as_ref(),
-        workspace: workspace.as_deref().or(project.as_ref().map(|project| project.folder.as_str())),
+        workspace: workspace
+            .as_deref()
+            .or(project.as_ref().map(|project| project.folder.as_str())),
         time_limit: CONNECT_TIMEOUT,
     };
     let credentials = || ResolvedCredentials::read_with_token(permissions, entry, token);

@@ -61,7 +61,10 @@ async fn run_connection(link: &Arc<Link>, pool: &Arc<Pool>) -> Result<Infallible
     let project = pool.stand_in_project(link)?;
     let connector = Connector {
         installed: installed.as_ref(),
-        workspace: link.folder.as_deref().or(project.as_ref().map(|project| project.folder.as_str())),
+        workspace: link
+            .folder
+            .as_deref()
+            .or(project.as_ref().map(|project| project.folder.as_str())),
         ..pool.connector(link)?
     };
     let connected = timeout(limits::CONNECT_TIMEOUT, connector.connect()).await;

@@ -194,7 +194,7 @@ fn find_launcher(command: &[String]) -> Option<(Ecosystem, &[String])> {
 }
 
 /// Without its folder, or the extension that Windows gives it.
-fn program_name(path: &str) -> &str {
+pub fn program_name(path: &str) -> &str {
     path.rsplit(['/', '\\'])
         .next()
         .unwrap_or(path)

@@ -66,7 +66,12 @@ impl Pool {
         }
     }
 
-    async fn checked_link(self: &Arc<Self>, user: LinkUser<'_>, folder: Option<String>, purpose: Purpose) -> Result<LinkHandle, UpstreamError> {
+    async fn checked_link(
+        self: &Arc<Self>,
+        user: LinkUser<'_>,
+        folder: Option<String>,
+        purpose: Purpose,
+    ) -> Result<LinkHandle, UpstreamError> {
         let bearer = self.bearer(user.authenticated);
         if let Some(bearer) = &bearer {
             Box::pin(wait_for_token(bearer, purpose.token_wait())).await?;

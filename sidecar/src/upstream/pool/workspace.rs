@@ -32,6 +32,8 @@ impl Pool {
     /// For the link that reads the server before any window has come.
     pub(in crate::upstream) fn stand_in_project(&self, link: &Link) -> Result<Option<EmptyProject>, UpstreamError> {
         let is_needed = self.needs_folder && link.folder.is_none();
-        is_needed.then(|| EmptyProject::new(&self.entry.destination)).transpose()
+        is_needed
+            .then(|| EmptyProject::new(&self.entry.destination))
+            .transpose()
     }
 }

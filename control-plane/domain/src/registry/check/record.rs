@@ -118,7 +118,11 @@ impl Checker<'_> {
         self.require(is_plain_path(root), &at("path"), PLAIN_PATH);
         let cause = "cannot depend on the window, since it has one digest";
         self.require(!path.contains(WORKSPACE_FOLDER), &at("path"), cause);
-        self.require(!package.install_scripts, &at("installScripts"), "applies only with `ecosystem`");
+        self.require(
+            !package.install_scripts,
+            &at("installScripts"),
+            "applies only with `ecosystem`",
+        );
         let mut paths = spec
             .command
             .iter()

@@ -1,6 +1,6 @@
 //! Checks of a server's spec.
 
-use std::path::{Component, Path};
+use std::path::Path;
 
 use http::HeaderName;
 use picket_mcp::uri;
@@ -16,12 +16,17 @@ use crate::registry::loosening::lies_in;
 
 const MAX_HOSTS: usize = 64;
 
-pub(super) const PLAIN_PATH: &str = "must be an absolute path or start with ${userHome} or ${workspaceFolder}, and have no `..`";
+pub(super) const PLAIN_PATH: &str =
+    "must be an absolute path or start with ${userHome} or ${workspaceFolder}, and have no `..`";
 
 /// Whether a path names the same place from any working folder.
 pub(super) fn is_plain_path(path: &Path) -> bool {
     let has_variable_first = path.starts_with(USER_HOME) || path.starts_with(WORKSPACE_FOLDER);
-    (path.is_absolute() || has_variable_first) && !path.components().any(|part| part == Component::ParentDir)
+    // A sidecar's system need not be the control plane's.
+    let text = path.to_string_lossy();
+    let has_drive = matches!(text.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
+    let goes_up = text.split(['/', '\\']).any(|part| part == "..");
+    (text.starts_with('/') || has_drive || has_variable_first) && !goes_up
 }
 
 /// Whether this is a name in lower case or a loopback address, and a port.

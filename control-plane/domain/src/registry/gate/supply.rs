@@ -162,7 +162,9 @@ fn fetched_package(package: &Package, definitions: &[Seen], out: &mut Evidence) 
     ));
     let scripted = lock.with_install_scripts().join(", ");
     if package.install_scripts {
-        out.warn("Install scripts and builds run on each sidecar, outside its sandbox. No digest covers what they fetch.");
+        out.warn(
+            "Install scripts and builds run on each sidecar, outside its sandbox. No digest covers what they fetch.",
+        );
     } else if !scripted.is_empty() {
         out.warn(format!("These have install scripts, which are not run: {scripted}."));
     }
