@@ -110,6 +110,10 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.answer("application/json", npm_page(f"http://{self.headers['Host']}", releases).encode())
 
+    def do_HEAD(self):
+        """Says that no part of a file can be had alone."""
+        self.answer("application/octet-stream", b"")
+
     def answer(self, kind, body):
         self.send_response(200)
         self.send_header("Content-Type", kind)

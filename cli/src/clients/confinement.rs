@@ -17,6 +17,7 @@ pub enum Needs {
     Repository,
     /// The file that its variable names.
     DataFile,
+    /// Any public host, and no Node.js.
     Web,
     Unknown,
 }

@@ -83,10 +83,11 @@ impl Draft {
             && self.are_same(&entry.command, &self.spec.command)
     }
 
-    /// A sandbox may have been given a `HOME` that the client had no need to set.
+    /// A package may have been given a `HOME` or a `PATH` that the client had no need to set.
     fn has_same_env(&self, entry: &ServerSpec) -> bool {
         let own = &self.spec.env;
-        let is_compared = |name: &String| name != "HOME" || own.contains_key(name) || entry.sandbox.is_none();
+        let is_package = self.package_like(entry).is_some();
+        let is_compared = |name: &str| !is_package || own.contains_key(name) || !matches!(name, "HOME" | "PATH");
         let theirs = entry.env.iter().filter(|(name, _)| is_compared(name));
         theirs.clone().map(|(name, _)| name).eq(own.keys())
             && self.are_same(theirs.map(|(_, value)| value), own.values())

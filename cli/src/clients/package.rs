@@ -80,15 +80,24 @@ impl PackageDraft {
             }
             Err(why) => format!("it gets no sandbox, since {why}"),
         };
+        let mut notes = vec![note];
         if needs == Needs::Repository && spec.sandbox.is_some() {
             // git looks there for the settings that it is granted. The rest of that folder is not in the sandbox.
             spec.env.entry("HOME".into()).or_insert(USER_HOME.into());
+        }
+        if needs == Needs::Web {
+            spec.env.entry("PATH".into()).or_default();
+            notes.push(
+                "it simplifies pages as it does without Node.js, since with that on its PATH it would install more \
+                 code into its package"
+                    .into(),
+            );
         }
         Self {
             invocation,
             spec,
             needs_cwd,
-            notes: vec![note],
+            notes,
         }
     }
 

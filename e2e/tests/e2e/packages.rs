@@ -73,6 +73,7 @@ impl PackageRegistry {
     }
 
     fn up(&self, registry: Registry) -> Picket {
+        let registry = registry.without_flow().profile(json!({"fencing": false}));
         let settings = self.settings("up").into_iter();
         settings
             .fold(registry, |registry, (name, value)| registry.env(name, value))
@@ -117,7 +118,7 @@ fn entry(ecosystem: &str) -> Value {
 
 fn refusal(client: &Client) -> String {
     let reply = client.call("s__run", json!({"code": ":"}));
-    reply.refused_by("upstream").to_owned()
+    reply.complaint().to_owned()
 }
 
 fn only_approved_code_runs(ecosystem: &str) {
@@ -293,6 +294,7 @@ fn import_pins_each_spelling_and_connect_knows_it_for_another_person() {
     assert_has!(
         imported.stderr,
         "s: it is pinned to top 2.0.0",
+        "newest: it is pinned to top 2.0.0",
         "wide: it gets no sandbox, since it needs all of ${userHome}",
         "extra: it stays a command, with no pin and no sandbox, since a `package` has no place for its launcher's --with",
         "absent: it stays a command",
@@ -383,7 +385,7 @@ fn the_official_filesystem_git_and_fetch_servers_work_in_their_sandboxes_after_i
     let servers = json!({
         "files": {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-filesystem@2026.8.31", "${workspaceFolder}"]},
         "git": {"command": "uvx", "args": ["mcp-server-git==2026.10.19", "--repository", "."]},
-        "fetch": {"command": "uvx", "args": ["mcp-server-fetch@2026.10.24"]},
+        "fetch": {"command": "uvx", "args": ["mcp-server-fetch@2026.10.24", "--allow-private-ips"]},
     });
     fs::write(
         project.join(".cursor/mcp.json"),
@@ -417,9 +419,11 @@ fn the_official_filesystem_git_and_fetch_servers_work_in_their_sandboxes_after_i
     assert_eq!(imported.matches("sandbox:").count(), 3, "{imported}");
     let imported = imported.replace("- \"*\"", &format!("- \"*\"\n    - \"{named}\""));
     picket.administrator().apply(imported).success();
-    for name in ["files", "git", "fetch"] {
-        as_user(&format!("server approve {name} --yes"));
-    }
+    std::thread::scope(|threads| {
+        for name in ["files", "git", "fetch"] {
+            threads.spawn(move || as_user(&format!("server approve {name} --yes")));
+        }
+    });
     assert_has!(
         as_user("connect cursor --file .cursor/mcp.json"),
         "serves them: files, git, fetch"

@@ -272,7 +272,7 @@ fn any_host_leaves_out_this_machine_unless_a_port_is_named_and_always_pickets_ow
     });
     let api = picket.text("api_url").replace("http://", "");
     let spec = merged(shell(""), json!({"sandbox": {"hosts": ["*", named_host, api]}}));
-    picket.apply(|_| with_shell(spec));
+    picket.apply(|_| with_shell(spec).without_flow());
     picket.approve("s");
     let client = picket.client(STATELESS);
     let by_name = other_host.replace("127.0.0.1", "localhost");

@@ -57,7 +57,7 @@ fn a_client_with_no_folder_or_too_wide_a_one_sees_the_tools_and_is_told_why_they
     let refusal = |client: Client| {
         assert_eq!(client.names(), ["s__run"]);
         let reply = client.call("s__run", json!({"code": ":"}));
-        reply.refused_by("upstream").to_owned()
+        reply.complaint().to_owned()
     };
     for revision in ERAS {
         assert_has!(refusal(picket.client(revision)), "this client has given none");

@@ -19,7 +19,7 @@ use crate::sandbox::{self, LocalCommand};
 
 const MAX_OUTPUT_BYTES: u64 = 4 << 20;
 /// How many lines of a tool's complaint are shown.
-const SHOWN_LINES: usize = 12;
+const SHOWN_LINES: usize = 6;
 const SHUTDOWN: Shutdown = Shutdown {
     signal: Signal::Terminate,
     grace: Duration::from_secs(1),
@@ -113,7 +113,10 @@ impl Tool {
             extras: None,
             credentials: &[],
         };
-        let lines = complaint.lines().map(str::trim).filter(|line| !line.is_empty());
+        let lines = complaint
+            .lines()
+            .map(|line| line.trim_start_matches("npm error").trim());
+        let lines = lines.filter(|line| !line.is_empty());
         let shown: Vec<_> = lines
             .take(SHOWN_LINES)
             .map(|line| picket_guard::audit::label(&redactor, line))

@@ -49,7 +49,9 @@ impl LocalCommand {
     pub fn search_first(&mut self, folders: Vec<PathBuf>) -> Result<(), UpstreamError> {
         let given = self.env.get("PATH").map(Into::into);
         let rest = given.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-        let all = folders.into_iter().chain(std::env::split_paths(&rest));
+        // An empty part would mean the working folder.
+        let rest = std::env::split_paths(&rest).filter(|folder| !folder.as_os_str().is_empty());
+        let all = folders.into_iter().chain(rest);
         let path = std::env::join_paths(all).map_err(UpstreamError::other)?;
         self.env.insert("PATH".into(), path.display().to_string());
         Ok(())

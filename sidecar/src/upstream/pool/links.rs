@@ -177,6 +177,11 @@ impl Pool {
         self.context.changes.send_replace(());
     }
 
+    /// Ends each link that is up, since the files that it runs from are to be replaced.
+    pub(super) fn retire_connected(&self) {
+        retire(&mut self.links.lock(), |link| link.current().is_some());
+    }
+
     /// Ends a caller's sessions, which were opened with a token that is no longer theirs.
     pub fn end_sessions_of(&self, caller: &Caller) {
         retire(&mut self.links.lock(), |link| link.owner.get() == Some(caller));

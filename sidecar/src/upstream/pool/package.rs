@@ -51,6 +51,7 @@ impl Pool {
         let on_fetch = || {
             tracing::info!("fetching {} {} for {}", package.name, package.version, self.name);
             self.is_fetching.store(true, Relaxed);
+            self.retire_connected();
         };
         package::install(fetch, lock, on_fetch).await.map_err(|error| {
             tracing::warn!("{}: {error}", self.name);
