@@ -10,6 +10,8 @@ mod hidden;
 pub mod isolation;
 pub mod net;
 pub mod process;
+pub mod service;
 mod shutdown;
 mod sys;
 pub mod user;
+mod user_service;

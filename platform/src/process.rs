@@ -55,6 +55,13 @@ pub fn exec(command: &mut std::process::Command) -> io::Error {
     sys::process::exec(command)
 }
 
+/// Starts a program that outlives this process, its process group and its job, and has no terminal or console window.
+///
+/// Set the command's standard streams first, or it keeps this process's open.
+pub fn spawn_detached(command: &mut std::process::Command) -> io::Result<()> {
+    sys::process::spawn_detached(command)
+}
+
 /// The executable file that `program` names, given this value of `PATH`.
 pub fn find_program(program: &OsStr, search_path: Option<&OsStr>) -> Option<PathBuf> {
     sys::process::find_program(program, search_path)

@@ -1,8 +1,9 @@
 //! Each operating system's own code. This is the only place that chooses between systems.
 //!
-//! A system provides the modules `clock`, `desktop`, `files`, `isolation`, `net`, `process`, `tree` and `user`.
+//! A system provides the modules `clock`, `desktop`, `files`, `isolation`, `net`, `process`, `service`, `tree` and `user`.
 //! Unix systems share `unix`, which leaves what differs among them to `variant`.
 
+mod tool;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
@@ -12,6 +13,6 @@ mod variant;
 
 #[cfg(unix)]
 pub use self::{
-    unix::{clock, desktop, files, net, process, tree, user},
+    unix::{clock, desktop, files, net, process, service, tree, user},
     variant::isolation,
 };

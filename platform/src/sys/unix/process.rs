@@ -11,6 +11,7 @@ use std::process::Command;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::unistd::{AccessFlags, access, close};
+use process_wrap::std::{CommandWrap, ProcessSession};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -77,6 +78,17 @@ pub fn set_program_name(command: &mut Command, name: &OsStr) {
 
 pub fn exec(command: &mut Command) -> io::Error {
     command.exec()
+}
+
+pub fn spawn_detached(command: &mut Command) -> io::Result<()> {
+    // The wrapper must own the command, so the command is lent to it and then given back.
+    let mut wrapper = CommandWrap::from(std::mem::replace(command, Command::new("")));
+    let child = wrapper.wrap(ProcessSession).spawn();
+    *command = wrapper.into_command();
+    let mut child = child?;
+    // If it ends first, it must not stay in the table of processes.
+    std::thread::spawn(move || child.inner_mut().wait());
+    Ok(())
 }
 
 pub fn find_program(program: &OsStr, search_path: Option<&OsStr>) -> Option<PathBuf> {
