@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{clients, commands, doctor, kubernetes, lab, login, reader, screen, up};
+use crate::{clients, commands, doctor, kubernetes, lab, laptop, login, reader, screen, up};
 
 const REMOTE_HELP: &str = "To use a control plane on another machine:
   PICKET_API_URL  Its REST API
@@ -51,6 +51,19 @@ pub enum Command {
     Import(clients::import::Options),
     /// Point an MCP client at the sidecar, keeping a backup of its settings
     Connect(clients::connect::Options),
+    /// Sign in, put this machine under your company's Picket, and point your MCP clients at it; run it again to renew
+    Join(laptop::join::Options),
+    /// Undo `picket join`
+    Leave(laptop::leave::Options),
+    /// Say whether this machine is guarded, and why a server is missing; fails if calls are refused
+    Status(laptop::status::Options),
+    /// Carry a client's standard input and output to this machine's sidecar; `picket join` sets clients to run it
+    Shim(laptop::shim::Options),
+    /// Run this machine's sidecar; `picket join` installs it as a service
+    Service(laptop::service::Options),
+    /// Show the servers that joined machines reach without Picket, and start an intake
+    #[command(subcommand)]
+    Direct(laptop::direct::Command),
     /// Print the digest of an installed package, for a server's `package`
     Digest { path: PathBuf },
     /// Look for planted instructions in saved tools/list results; fails if any is refused

@@ -5,9 +5,9 @@
 //! ```text
 //! args
 //! up, serve
-//! lab
+//! lab, laptop
 //! clients, commands, doctor, kubernetes, login, reader, screen
-//! local, reading
+//! local, reading, sign_in
 //! browser, own_files, rollout, secret_flags
 //! api
 //! home, input, output, reason, relative_time
@@ -23,6 +23,7 @@ mod home;
 mod input;
 mod kubernetes;
 mod lab;
+mod laptop;
 mod local;
 mod login;
 mod output;
@@ -37,6 +38,7 @@ mod rollout;
 mod screen;
 mod secret_flags;
 mod serve;
+mod sign_in;
 mod up;
 
 use std::process::ExitCode;
@@ -69,6 +71,12 @@ fn dispatch() -> anyhow::Result<()> {
         Command::Publisher(command) => block_on(command.run(&Home::at(dir)?)),
         Command::Import(options) => block_on(clients::import::run(&Home::at(dir)?, options)),
         Command::Connect(options) => block_on(clients::connect::run(&Home::at(dir)?, options)),
+        Command::Join(options) => block_on(laptop::join::run(&Home::at(dir)?, options)),
+        Command::Leave(options) => block_on(laptop::leave::run(&Home::at(dir)?, options)),
+        Command::Status(options) => block_on(laptop::status::run(&Home::at(dir)?, options)),
+        Command::Shim(options) => block_on(laptop::shim::run(&Home::at(dir)?, options)),
+        Command::Service(options) => laptop::service::run(&Home::at(dir)?, options),
+        Command::Direct(command) => block_on(command.run(&Api::find(&Home::at(dir)?)?)),
         Command::Digest { path } => commands::digest::run(&path),
         Command::Screen(options) => screen::run(&options),
         Command::Tour(options) => block_on(lab::tour::run(options)),

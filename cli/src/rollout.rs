@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use backon::{ConstantBuilder, Retryable};
-use picket_domain::model::{Revision, Rollout, SidecarView};
+use picket_domain::model::{Rollout, RolloutQuery, SidecarQuery, SidecarView};
 use tokio::time::{Instant, sleep};
 
 use crate::api::Api;
@@ -52,15 +52,18 @@ impl WaitFor {
 
 /// Waits for the connected sidecars to apply a revision, and names any sidecar that has not.
 pub async fn wait_for_connected(api: &Api, revision: i64) -> anyhow::Result<()> {
-    wait(api, revision, WaitFor::Connected).await?;
+    let change = RolloutQuery {
+        revision,
+        remote: false,
+    };
+    wait(api, change, WaitFor::Connected).await?;
     Ok(())
 }
 
 /// Waits for sidecars to apply a revision. Returns the last count, and the lagging sidecars that it has named.
-pub async fn wait(api: &Api, revision: i64, wait_for: WaitFor) -> anyhow::Result<(Rollout, Vec<SidecarView>)> {
+pub async fn wait(api: &Api, query: RolloutQuery, wait_for: WaitFor) -> anyhow::Result<(Rollout, Vec<SidecarView>)> {
     let started = Instant::now();
     let timeout = wait_for.timeout();
-    let query = Revision { revision };
     let mut shown_at = Duration::ZERO;
     let mut shown_behind = 0;
     loop {
@@ -72,7 +75,7 @@ pub async fn wait(api: &Api, revision: i64, wait_for: WaitFor) -> anyhow::Result
             .context("the change is made, but which sidecars have it is not known")?;
         let waited = started.elapsed();
         if wait_for.pending(&rollout) == 0 || waited >= timeout {
-            let lagging = name_lagging(api, revision, &rollout, wait_for.max_named()).await?;
+            let lagging = name_lagging(api, query, &rollout, wait_for.max_named()).await?;
             return Ok((rollout, lagging));
         }
         if waited > shown_at + PROGRESS_INTERVAL && rollout.behind != shown_behind {
@@ -90,12 +93,22 @@ pub async fn wait(api: &Api, revision: i64, wait_for: WaitFor) -> anyhow::Result
 }
 
 /// Prints and returns up to `limit` of the sidecars that lack a revision.
-async fn name_lagging(api: &Api, revision: i64, rollout: &Rollout, limit: usize) -> anyhow::Result<Vec<SidecarView>> {
+async fn name_lagging(
+    api: &Api,
+    change: RolloutQuery,
+    rollout: &Rollout,
+    limit: usize,
+) -> anyhow::Result<Vec<SidecarView>> {
     let behind = rollout.behind as usize;
     if behind == 0 {
         return Ok(Vec::new());
     }
-    let lagging = api.search(&["sidecars"], &[("behind", revision)], limit).await?;
+    let query = SidecarQuery {
+        behind: Some(change.revision),
+        remote: change.remote,
+        ..SidecarQuery::default()
+    };
+    let lagging = api.search(&["sidecars"], &query, limit).await?;
     for sidecar in &lagging {
         note(describe(sidecar));
     }
@@ -116,6 +129,15 @@ pub fn describe(sidecar: &SidecarView) -> String {
     };
     let id = &sidecar.id;
     let host = &sidecar.hostname;
+    if let (Some(person), Some(remote_until), Some(until)) =
+        (&sidecar.person, sidecar.remote_until, sidecar.lease_until)
+        && remote_until < until
+    {
+        return format!(
+            "Sidecar {id} on {host}, which is {person}'s, lags: {why}. Its lease ends at {remote_until}. \
+             Its offline allowance lets its local servers go on until {until}."
+        );
+    }
     let until = output::or_dash(sidecar.copy_until.or(sidecar.lease_until));
     format!("Sidecar {id} on {host} lags: {why}. It can serve its old policy until its lease runs out at {until}.")
 }

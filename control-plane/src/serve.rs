@@ -76,7 +76,7 @@ async fn load_tls(options: &Options) -> anyhow::Result<Option<RustlsConfig>> {
 
 /// Serves until `stop`. `ready` is called once both listeners are up.
 pub async fn serve(
-    options: Options,
+    mut options: Options,
     admin_token: &Secret,
     ready: impl FnOnce(Addresses) -> anyhow::Result<()>,
     stop: CancellationToken,
@@ -89,8 +89,14 @@ pub async fn serve(
         .as_deref()
         .is_none_or(|issuer| picket_mcp::uri::safe_url(issuer).is_some());
     anyhow::ensure!(is_safe, "--oidc-issuer must be an https:// URL, or http:// on loopback");
+    let fleet_url = options.governance.fleet_url.as_deref();
+    anyhow::ensure!(
+        fleet_url.is_none_or(|url| url.starts_with("https://") && picket_mcp::uri::safe_url(url).is_some()),
+        "--fleet-url must be https://HOST:PORT"
+    );
     let api_listener = bind(options.api, "--api")?;
     let grpc_listener = bind(options.grpc, "--grpc")?;
+    options.governance.fleet_port = grpc_listener.local_addr()?.port();
     let admission_listener = options
         .kubernetes
         .admission

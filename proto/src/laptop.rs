@@ -2,10 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{Caller, Identity};
 use crate::time::{Millis, Time};
+
+/// The most direct servers that one machine reports.
+pub const MAX_DIRECT_SERVERS: usize = 500;
 
 /// What a profile allows people's own machines.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,6 +32,28 @@ pub struct Owner {
     pub groups: BTreeSet<String>,
     /// None for a machine that was joined unattended.
     pub signed_in_at: Option<Time>,
+}
+
+/// A server that a client is set to reach without Picket. It has no place for an argument, a path or a secret.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct DirectServer {
+    pub client: String,
+    /// What the client's settings call it.
+    pub name: String,
+    /// Of its URL, with any port.
+    pub host: Option<String>,
+    /// The file name of the program that starts it.
+    pub program: Option<String>,
+    /// What that program fetches and runs.
+    pub package: Option<String>,
+    pub version: Option<String>,
+}
+
+impl DirectServer {
+    /// What stays the same from one person's settings to another's.
+    pub fn label(&self) -> &str {
+        self.host.as_ref().or(self.package.as_ref()).unwrap_or(&self.name)
+    }
 }
 
 /// Why a machine's owner may no longer use its profile.

@@ -28,10 +28,13 @@ impl AuthenticatedCaller {
         Self::named(Caller::local())
     }
 
-    /// A caller who has presented no token.
     pub fn named(name: Caller) -> Self {
+        Self::without_token(name.into())
+    }
+
+    pub fn without_token(identity: Identity) -> Self {
         Self {
-            identity: Arc::new(name.into()),
+            identity: Arc::new(identity),
             token: None,
             findings: Findings::new(),
         }

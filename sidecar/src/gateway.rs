@@ -13,8 +13,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use crate::audit::Spool;
+use crate::call::own_approvals::OwnApprovals;
 use crate::call::{ApprovalQueue, CallTelemetry, PipelineState, Quotas, Recorder, Services};
 use crate::callers::Callers;
+use crate::client::SessionIds;
 use crate::clock;
 use crate::credentials::Keyring;
 use crate::handlers;
@@ -43,6 +45,7 @@ pub struct Parts {
     pub telemetry: Option<CallTelemetry>,
     /// False for a sidecar that serves one client over stdio.
     pub has_listener: bool,
+    pub own_approvals: Option<Arc<OwnApprovals>>,
 }
 
 pub struct Gateway {
@@ -71,7 +74,8 @@ impl Gateway {
             callers,
             memory: MemoryBudget::default(),
             keyring,
-            pipeline: PipelineState::new(parts.quotas, parts.has_listener),
+            pipeline: PipelineState::new(parts.quotas, parts.has_listener, parts.own_approvals),
+            session_ids: SessionIds::new(),
         });
         tokio::spawn(handlers::deliver_unsolicited(services.clone(), unsolicited_queue));
         let gateway = Arc::new(Self { services, pools });
@@ -89,7 +93,7 @@ impl Gateway {
 
         let disconnects = current.disconnects();
         let active = current.latest();
-        self.approvals().void_unless(|approval: &Approval| {
+        let is_usable = |approval: &Approval| {
             let caller = Caller::new(&approval.caller);
             let is_connected = disconnects
                 .check_call(&caller, &approval.server, Some(&approval.tool))
@@ -98,9 +102,15 @@ impl Gateway {
                 .as_ref()
                 .is_some_and(|active| active.usable(&approval.server).is_ok());
             // Without a lease no server has a pool, and an approval should outlast the outage.
-            is_connected && (has_pool || !current.was_leased())
-        });
-        self.services.keyring.token_store.remove_revoked(policy, &disconnects);
+            is_connected && (has_pool || current.lease_left() == 0)
+        };
+        self.approvals().void_unless(is_usable);
+        if let Some(own_approvals) = self.services.pipeline.own_approvals() {
+            own_approvals.void_unless(is_usable);
+        }
+        let owner = current.owner().map(|owner| owner.caller());
+        let token_store = &self.services.keyring.token_store;
+        token_store.remove_revoked(policy, &disconnects, owner.as_ref());
         self.services.callers.drop_settled_grants(policy, clock::time());
     }
 

@@ -23,6 +23,9 @@ pub struct LeaseDeadline {
     pub correction: Correction,
     /// How many sidecars share each tenant's quota.
     pub sidecars: u32,
+    /// How much longer a joined machine's local servers go on.
+    #[serde(default)]
+    pub offline: Millis,
 }
 
 impl LeaseDeadline {
@@ -35,6 +38,11 @@ impl LeaseDeadline {
 
     pub fn holds(&self, now: Moment) -> bool {
         self.left(now) > 0
+    }
+
+    /// Whether the lease holds, or its offline allowance does.
+    pub fn serves(&self, now: Moment) -> bool {
+        self.left(now).saturating_add(self.offline) > 0
     }
 }
 
@@ -108,6 +116,7 @@ impl Timeline {
             uptime: end.uptime,
             correction: Correction::to(time, now),
             sidecars: lease.sidecars,
+            offline: 0,
         }
     }
 }

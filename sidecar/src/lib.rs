@@ -10,7 +10,8 @@
 //! A module imports only from the lines below its own:
 //!
 //! ```text
-//! run, program, gauges
+//! run
+//! program, gauges, status, reminders, shim
 //! front, sync
 //! gateway
 //! handlers
@@ -19,8 +20,8 @@
 //! client, upstream
 //! credentials, sandbox, package
 //! network, permissions, audit, memory_budget, open_files
-//! state, own_files, lease, limits
-//! backoff, caller, clock, error, grpc_status, lines, options, window
+//! state, own_files, lease, limits, control_socket, options
+//! backoff, caller, clock, error, grpc_status, laptop, lines, window
 //! ```
 
 mod audit;
@@ -30,6 +31,7 @@ mod caller;
 mod callers;
 mod client;
 mod clock;
+pub mod control_socket;
 pub mod credentials;
 mod error;
 mod front;
@@ -37,6 +39,7 @@ mod gateway;
 mod gauges;
 mod grpc_status;
 mod handlers;
+mod laptop;
 mod lease;
 mod limits;
 mod lines;
@@ -50,21 +53,27 @@ mod permissions;
 mod policy;
 pub mod program;
 mod readiness_probe;
+mod reminders;
 mod run;
 mod sandbox;
+mod shim;
 mod state;
+mod status;
 mod sync;
 mod upstream;
 mod window;
 
 pub use error::UpstreamError;
 pub use front::Ready;
+pub use laptop::Laptop;
 pub use network::resolve_origin;
 pub use options::Options;
 pub use own_files::{OwnFiles, default_folder, note_own_files, note_own_files_in};
 pub use permissions::HostPermissions;
 pub use run::main;
 pub use sandbox::{check_hiding, check_sandbox};
-pub use state::enrolment_note;
-pub use sync::{SimulatedSidecar, registry_of};
+pub use shim::Shim;
+pub use state::{enrolment_note, try_lock};
+pub use status::{ServerState, ServerStatus, Status};
+pub use sync::{SimulatedSidecar, registry_of, sidecar_of};
 pub use upstream::{Inspection, inspect, probe};

@@ -6,6 +6,8 @@ use std::time::Duration;
 use picket_mcp::message::{RpcError, code};
 
 pub const CONNECTIONS: usize = 2048;
+/// Connections to the control socket. One more is closed, and its shim tries again.
+pub const SHIMS: usize = 256;
 /// Callers that the sidecar keeps any state for.
 pub const CALLERS: usize = 100_000;
 /// Egress's protected values and exemptions, of all callers together.

@@ -2,10 +2,13 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use picket_proto::account::ServiceAccount;
 use picket_proto::names::ProfileName;
 use picket_proto::time::Seconds;
+
+use crate::laptop::Laptop;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "sidecar")]
@@ -29,7 +32,7 @@ pub struct Options {
     /// Serve Streamable HTTP here; beyond loopback it needs --tls-cert, --tls-key and a profile with tokens
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<SocketAddr>,
-    /// Serve one client on standard input and output
+    /// Serve one client on standard input and output; several with the same flags share one sidecar
     #[arg(long)]
     pub stdio: bool,
     /// That client's token, from `picket caller token` or the profile's issuer; it is read again for each message
@@ -77,6 +80,12 @@ pub struct Options {
     /// Let agents reach the profile's `agentHosts` through an HTTP CONNECT proxy on this loopback address
     #[arg(long, value_name = "ADDR")]
     pub proxy_listen: Option<SocketAddr>,
+    /// When a client cannot ask its person for an approval, ask in this machine's browser, in place of an operator
+    #[arg(long)]
+    pub ask_in_browser: bool,
+    /// Set on a joined machine, whose sidecar serves only shims.
+    #[arg(skip)]
+    pub laptop: Option<Arc<Laptop>>,
     #[command(flatten)]
     pub telemetry: picket_telemetry::Options,
     #[command(flatten)]

@@ -39,7 +39,7 @@ const CLAUDE_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 pub struct Layout {
     /// `connect` edits the first that exists, or else makes the first.
     user_files: &'static [(Base, &'static str)],
-    project_files: &'static [&'static str],
+    pub project_files: &'static [&'static str],
     /// The key of its table of servers.
     pub table: &'static str,
     /// The `type` of a Streamable HTTP server, if it needs one.
@@ -141,7 +141,7 @@ impl Client {
         }
     }
 
-    fn user_files(self) -> Vec<PathBuf> {
+    pub fn user_files(self) -> Vec<PathBuf> {
         let files = self.layout().user_files.iter();
         files
             .filter_map(|(base, file)| Some(base.folder()?.join(file)))
@@ -169,7 +169,7 @@ impl Base {
     }
 }
 
-fn clients() -> impl Iterator<Item = Client> {
+pub fn clients() -> impl Iterator<Item = Client> {
     <Client as VariantArray>::VARIANTS.iter().copied()
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use picket_platform::files;
 
 use super::client::Client;
-use super::edit::Edit;
+use super::edit::{Edit, server_table};
 use super::handover::{self, Handover};
 use super::sidecar_entry::{self, Request};
 use super::syntax::Syntax;
@@ -52,18 +52,6 @@ fn save(path: &Path, old: Option<&str>, new: &str) -> anyhow::Result<()> {
         files::private_dir(parent)?;
     }
     files::write(path, new)
-}
-
-/// The keys that lead to a client's table of servers.
-fn server_table(client: Client, path: &Path, servers: &[ConfiguredServer]) -> Vec<&'static str> {
-    let nested = vec!["mcp", "servers"];
-    match client {
-        Client::VsCode if path.ends_with("settings.json") => nested,
-        Client::Opencode if servers.iter().any(|server| server.table == nested) => nested,
-        // A bare `.mcp.json`, which a table of servers would hide the rest of.
-        _ if servers.iter().any(|server| server.table.is_empty()) => Vec::new(),
-        _ => vec![client.layout().table],
-    }
 }
 
 /// Says which servers were taken out of the settings, and which the client still reaches directly.
@@ -130,9 +118,9 @@ pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
     let has_token = entry.to_string().contains("Bearer ");
     let mut handover = Handover::default();
     if !options.keep && !others.is_empty() {
-        let plan = async { handover::plan(&Api::find(home)?, client, &options.profile, &others).await };
-        match plan.await {
-            Ok(planned) => handover = planned,
+        let served = async { handover::fetch(&Api::find(home)?, &options.profile, &others).await };
+        match served.await {
+            Ok(served) => handover = handover::plan(&served, client, &others),
             Err(error) => note(format!(
                 "Not compared with a registry, so no server is taken out: {error:#}"
             )),
@@ -143,8 +131,8 @@ pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
         table: &server_table(client, &named, &all),
         entry,
         disabled_tools_key: client.layout().disabled_tools_key,
-        disabled_tools: handover.disabled_tools,
-        remove: handover.servers,
+        disabled_tools: handover.disabled_tools(),
+        remove: handover.servers.iter().map(|handed| handed.server).collect(),
     };
     let new = edit.apply(&file, &old, syntax)?;
     if new == old {

@@ -1,12 +1,14 @@
 //! Edits a client's settings in place, so that comments, order, line ends and all other settings stay as they were.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::Context;
 use jsonc_parser::cst::{CstInputValue, CstObject};
 use serde_json::{Map, Value};
 use toml_edit::{Item, Table};
 
+use super::client::Client;
 use super::syntax::{self, BOM, Syntax};
 use super::{ConfiguredServer, SIDECAR_ENTRY};
 
@@ -26,7 +28,7 @@ const CONNECTION_KEYS: [&str; 9] = [
 pub struct Edit<'a> {
     /// The keys that lead to the table that is to hold `entry`.
     pub table: &'a [&'a str],
-    /// The sidecar's entry. It holds only strings, and lists and tables of them.
+    /// The sidecar's entry.
     pub entry: Value,
     pub disabled_tools_key: Option<&'a str>,
     /// These are added to those that the sidecar's entry has switched off already.
@@ -34,7 +36,19 @@ pub struct Edit<'a> {
     pub remove: Vec<&'a ConfiguredServer>,
 }
 
-fn to_cst(value: &Value) -> CstInputValue {
+/// The keys that lead to a client's table of servers.
+pub fn server_table(client: Client, path: &Path, servers: &[ConfiguredServer]) -> Vec<&'static str> {
+    let nested = vec!["mcp", "servers"];
+    match client {
+        Client::VsCode if path.ends_with("settings.json") => nested,
+        Client::Opencode if servers.iter().any(|server| server.table == nested) => nested,
+        // A bare `.mcp.json`, which a table of servers would hide the rest of.
+        _ if servers.iter().any(|server| server.table.is_empty()) => Vec::new(),
+        _ => vec![client.layout().table],
+    }
+}
+
+pub fn to_cst(value: &Value) -> CstInputValue {
     match value {
         Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
         Value::Object(members) => CstInputValue::Object(
@@ -43,7 +57,19 @@ fn to_cst(value: &Value) -> CstInputValue {
                 .map(|(key, value)| (key.clone(), to_cst(value)))
                 .collect(),
         ),
-        text => text.as_str().unwrap_or_default().into(),
+        Value::String(text) => text.as_str().into(),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Null => CstInputValue::Null,
+    }
+}
+
+pub fn with_line_ends_of(old: &str, edited: &str) -> String {
+    let edited = edited.replace("\r\n", "\n");
+    if old.contains("\r\n") {
+        edited.replace('\n', "\r\n")
+    } else {
+        edited
     }
 }
 
@@ -161,12 +187,7 @@ impl Edit<'_> {
                 .to_owned();
             own.decor_mut().set_prefix(comments + &above);
         }
-        let edited = root.to_string().replace("\r\n", "\n");
-        Ok(if text.contains("\r\n") {
-            edited.replace('\n', "\r\n")
-        } else {
-            edited
-        })
+        Ok(with_line_ends_of(text, &root.to_string()))
     }
 
     pub fn apply(&self, file: &str, text: &str, syntax: Syntax) -> anyhow::Result<String> {

@@ -1,4 +1,4 @@
-//! MCP clients' own settings: `picket import` reads them, and `picket connect` points them at the sidecar.
+//! MCP clients' own settings: `picket import` reads them, and `picket connect` and `picket join` point them at the sidecar.
 //!
 //! ```text
 //! a file ──▶ settings | server_json ──▶ ConfiguredServer ──▶ draft ──▶ import | handover ──▶ connect ──▶ edit
@@ -12,16 +12,20 @@ mod edit;
 mod entry;
 mod handover;
 pub mod import;
+pub mod inventory;
 mod matching;
 mod names;
 mod place;
+mod restore;
 mod secret_extractor;
 mod secrets;
 mod server_json;
 mod settings;
 mod sidecar_entry;
+mod supplied_secrets;
 mod switches;
 mod syntax;
+pub mod takeover;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};

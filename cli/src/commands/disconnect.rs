@@ -6,7 +6,7 @@ use anyhow::ensure;
 use backon::{ConstantBuilder, Retryable};
 use picket_control_plane::rest::Nothing;
 use picket_domain::error::UNAVAILABLE;
-use picket_domain::model::{Disconnected, WhichTool};
+use picket_domain::model::{Disconnected, RolloutQuery, WhichTool};
 use picket_proto::policy::Disconnect;
 use picket_proto::time::Seconds;
 use serde_json::json;
@@ -128,7 +128,10 @@ pub async fn disconnect(
     let started = Instant::now();
     let what = subject.label();
     let Disconnected {
-        revision, disconnects, ..
+        revision,
+        disconnects,
+        remote,
+        ..
     } = subject.disconnect(api, &reason.into()).await?;
     if !format.json {
         let mut servers = String::new();
@@ -151,7 +154,7 @@ pub async fn disconnect(
     } else {
         WaitFor::Connected
     };
-    let (progress, lagging) = rollout::wait(api, revision, wait_for).await?;
+    let (progress, lagging) = rollout::wait(api, RolloutQuery { revision, remote }, wait_for).await?;
     let duration_ms = started.elapsed().as_millis();
     // A sidecar that has a later policy has acknowledged this one too, even if the later one lifts it.
     let in_force: Vec<Disconnect> = api.list(&["disconnects"]).await?;

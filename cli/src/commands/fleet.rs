@@ -91,7 +91,10 @@ fn row(sidecar: &SidecarView) -> [String; 7] {
     [
         sidecar.id.clone(),
         sidecar.profile.clone(),
-        sidecar.hostname.clone(),
+        match &sidecar.person {
+            Some(person) => format!("{} ({person})", sidecar.hostname),
+            None => sidecar.hostname.clone(),
+        },
         version,
         state,
         format!(

@@ -20,6 +20,7 @@ mod intake_report;
 mod keys;
 mod log;
 mod operator;
+mod person;
 mod posture;
 mod profile;
 mod profile_flow;
@@ -72,6 +73,9 @@ pub enum Command {
     /// List and revoke sidecars, and let new ones join
     #[command(subcommand)]
     Fleet(fleet::Command),
+    /// List the people who have joined machines, and revoke one
+    #[command(subcommand)]
+    Person(person::Command),
     /// Search, count and verify the audit trail
     #[command(subcommand)]
     Audit(audit::Command),
@@ -109,6 +113,7 @@ impl Command {
             Self::Incident(command) => command.run(api).await,
             Self::Keys(command) => command.run(api).await,
             Self::Fleet(command) => command.run(api).await,
+            Self::Person(command) => command.run(api).await,
             Self::Audit(command) => command.run(api).await,
             Self::Log(options) => log::run(api, options).await,
             Self::Posture(options) => posture::run(api, options).await,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use picket_domain::error::{Error, Result};
 use picket_proto::grpc::{Signed, TokenKey};
+use picket_proto::laptop::Laptops;
 use picket_proto::names::ProfileName;
 use picket_proto::policy::{Lease, Manifest, Millis};
 use picket_proto::signing;
@@ -37,6 +38,7 @@ pub fn parts_of(policy: &Signed) -> PartSet {
 pub struct PublishedPolicy {
     pub signed: Signed,
     pub number: u64,
+    pub laptops: Option<Laptops>,
     digest: String,
     /// What a sidecar without flow is sent, if it cannot read `signed`.
     reduced: Option<ReducedPolicy>,
@@ -86,6 +88,7 @@ impl PublishedPolicy {
             signed,
             reduced,
             number: manifest.number,
+            laptops: manifest.settings.laptops.clone(),
             parts,
             disconnects,
             part_texts: Mutex::default(),

@@ -19,9 +19,9 @@ use super::grants::{self, GrantQueue};
 use super::hub::{Feed, Replica};
 use super::offer::{IssueTime, Offer, PartSet, parts_of};
 use super::reduced;
-use crate::grpc;
 use crate::keys::authority::Certified;
 use crate::service::{StreamStatus, revoked};
+use crate::{clock, grpc};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// A sidecar has the length of its lease, within these bounds, to acknowledge a policy. Then its stream is ended, so
@@ -181,6 +181,10 @@ impl Stream {
             if is_revoked {
                 return Err(grpc::status(revoked()));
             }
+            if let Some(owner) = &self.certified.sidecar.owner {
+                let standing = owner.check(offer.policy.laptops.as_ref(), clock::now().millis());
+                standing.map_err(|lapse| Status::permission_denied(lapse.to_string()))?;
+            }
             if self.ack_deadline.lock().is_some_and(|deadline| deadline <= now) {
                 return Err(Status::deadline_exceeded("the sidecar has not acknowledged its policy"));
             }
@@ -298,11 +302,14 @@ impl Stream {
                     status.acknowledge(&acknowledgement);
                     self.fleet.status_writer.add(status.clone(), None);
                 }
-                Some(Message::Surrender(_)) => {
+                Some(Message::Surrender(surrender)) => {
                     self.status.lock().has_surrendered = true;
+                    if surrender.is_leaving {
+                        _ = Box::pin(self.fleet.service.record_leaving(&self.certified.sidecar)).await;
+                    }
                     return;
                 }
-                Some(report @ (Message::Report(_) | Message::Approval(_))) => {
+                Some(report @ (Message::Report(_) | Message::Approval(_) | Message::Inventory(_))) => {
                     *self.ack_deadline.lock() = was_awaited.then(|| Instant::now() + MAX_ACK_TIMEOUT);
                     _ = reports.send(report.into()).await;
                 }
@@ -323,6 +330,9 @@ impl Stream {
             match *report {
                 Message::Report(report) => Box::pin(service.report(sidecar, &report)).await.map_err(grpc::status)?,
                 Message::Approval(approval) => Box::pin(service.report_approval(sidecar, &approval))
+                    .await
+                    .map_err(grpc::status)?,
+                Message::Inventory(inventory) => Box::pin(service.report_direct_servers(sidecar, &inventory.json))
                     .await
                     .map_err(grpc::status)?,
                 _ => {}

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use picket_domain::error::{Error, Result};
 use picket_proto::grpc::{SERVER_NAME, Signed};
+use picket_proto::laptop::Owner;
 use picket_proto::names::ProfileName;
 use picket_proto::signing::{PublicKey, SigningKey};
 use picket_proto::time::{Seconds, Time};
@@ -18,6 +20,7 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::time_provider::TimeProvider;
 use rustls::{RootCertStore, ServerConfig};
+use x509_parser::extensions::GeneralName;
 
 use super::certificate_error;
 use super::keyring::{Generation, Keyring, named};
@@ -28,11 +31,15 @@ use crate::clock;
 const URGENT_RENEWAL_SECONDS: u32 = 1800;
 /// Allowed between replicas, which agree on the time far better than this.
 const SKEW_SECONDS: u32 = 60;
+/// A joined machine's certificate has this as its other name, followed by its owner's JSON in base64.
+const OWNER_URI: &str = "urn:picket:owner:";
 
 #[derive(Debug, Clone)]
 pub struct Sidecar {
     pub id: String,
     pub profile: ProfileName,
+    /// Set for a machine that a person has joined.
+    pub owner: Option<Owner>,
 }
 
 /// What a client certificate says.
@@ -112,6 +119,12 @@ fn server_tls(keyring: &Keyring) -> anyhow::Result<ServerConfig> {
     Ok(config)
 }
 
+fn read_owner(name: &GeneralName<'_>) -> Option<Owner> {
+    let GeneralName::URI(uri) = name else { return None };
+    let json = BASE64_URL_SAFE_NO_PAD.decode(uri.strip_prefix(OWNER_URI)?).ok()?;
+    serde_json::from_slice(&json).ok()
+}
+
 fn read_certificate<T>(request: &tonic::Request<T>) -> Option<Certified> {
     let chain = request.peer_certs()?;
     let (_, certificate) = x509_parser::parse_x509_certificate(chain.first()?).ok()?;
@@ -130,8 +143,12 @@ fn read_certificate<T>(request: &tonic::Request<T>) -> Option<Certified> {
         .ok()?
         .parse()
         .ok()?;
+    let owner = match certificate.subject_alternative_name().ok()? {
+        Some(names) => Some(read_owner(names.value.general_names.first()?)?),
+        None => None,
+    };
     Some(Certified {
-        sidecar: Sidecar { id, profile },
+        sidecar: Sidecar { id, profile, owner },
         issuer: certificate
             .issuer()
             .iter_common_name()
@@ -190,12 +207,19 @@ impl Authority {
     }
 
     /// Takes only the key from the request, and names the sidecar after it, so no sidecar can take another's id.
-    pub fn certify(&self, request: &str, profile: ProfileName, lifetime: Seconds) -> Result<(Sidecar, String)> {
+    pub fn certify(
+        &self,
+        request: &str,
+        profile: ProfileName,
+        owner: Option<Owner>,
+        lifetime: Seconds,
+    ) -> Result<(Sidecar, String)> {
         let request = CertificateSigningRequestParams::from_pem(request)
             .map_err(|error| Error::Invalid(format!("the certificate request cannot be read: {error}")))?;
         let sidecar = Sidecar {
             id: format!("sc-{:.24}", token::digest(request.public_key.der_bytes())),
             profile,
+            owner,
         };
         let certificate = self.issue(&sidecar, &request.public_key, lifetime)?;
         Ok((sidecar, certificate))
@@ -225,6 +249,10 @@ impl Authority {
         params
             .distinguished_name
             .push(DnType::OrganizationalUnitName, sidecar.profile.as_str());
+        if let Some(owner) = &sidecar.owner {
+            let uri = OWNER_URI.to_owned() + &BASE64_URL_SAFE_NO_PAD.encode(picket_proto::to_json(owner));
+            params.subject_alt_names = vec![rcgen::SanType::URI(uri.try_into().map_err(certificate_error)?)];
+        }
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         params.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_millis(end.millis().unsigned_abs());
         Ok(params.signed_by(key, &self.issuer).map_err(certificate_error)?.pem())

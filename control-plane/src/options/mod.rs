@@ -108,6 +108,12 @@ pub struct Governance {
     /// A token that `picket reader` may use, besides any with the role `reader`
     #[arg(long, env = "PICKET_READER_TOKEN", hide_env_values = true, value_name = "TOKEN")]
     pub reader_token: Option<String>,
+    /// Where joined machines reach --grpc, as https://HOST:PORT [default: the host that they join at, with its port]
+    #[arg(long, env = "PICKET_FLEET_URL", value_name = "URL")]
+    pub fleet_url: Option<String>,
+    /// The port that --grpc has been given.
+    #[arg(skip)]
+    pub fleet_port: u16,
     #[command(flatten)]
     pub sign_in: sign_in::Options,
 }

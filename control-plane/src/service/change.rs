@@ -193,6 +193,7 @@ impl Change<'_> {
             digest,
             signed,
             lease_seconds: spec.lease_seconds(),
+            offline_seconds: policy.settings.offline_seconds(),
             servers: names,
             disconnect_ids,
             footprint,

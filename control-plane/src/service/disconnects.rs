@@ -123,11 +123,20 @@ impl Change<'_> {
         Ok(lifted)
     }
 
-    async fn commit_disconnects(self, disconnects: Vec<Disconnect>) -> Result<Disconnected> {
+    pub(super) async fn commit_disconnects(mut self, disconnects: Vec<Disconnect>) -> Result<Disconnected> {
+        let servers: Option<Vec<_>> = disconnects
+            .iter()
+            .map(|disconnect| disconnect.target.server().map(ServerName::as_str))
+            .collect();
+        let remote = match servers {
+            Some(servers) => store::disconnects::are_remote(self.db(), &servers).await?,
+            None => false,
+        };
         let revision = self.commit().await?.revision;
         Ok(Disconnected {
             revision,
             disconnects,
+            remote,
             warnings: Vec::new(),
         })
     }

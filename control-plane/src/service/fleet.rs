@@ -76,6 +76,7 @@ impl Service {
             profile: sidecar.profile.as_str(),
             hostname: &sanitize(hostname),
             anchors: self.authority().keyring.serial,
+            owner: sidecar.owner.as_ref(),
         };
         if !store::fleet::enrol(&self.pool, row).await? {
             return Err(revoked());
@@ -105,6 +106,7 @@ impl Service {
                 profile: sidecar.profile.as_str(),
                 hostname: &sanitize(&hello.hostname),
                 anchors: hello.anchors,
+                owner: sidecar.owner.as_ref(),
             },
             version: &sanitize(&hello.version),
             enforces_flow: hello.enforces_flow,

@@ -57,6 +57,14 @@ impl Service {
             tracing::warn!("sidecar {} sent a grant that cannot be read", sidecar.id);
             return Ok(());
         };
+        // A person controls their own machine, so it speaks for nobody else.
+        if sidecar
+            .owner
+            .as_ref()
+            .is_some_and(|owner| owner.caller() != grant.caller)
+        {
+            return Ok(());
+        }
         if grant.expires_at <= clock::now() || usage_if_new(&self.pool, sidecar, &grant).await?.is_none() {
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! Reads an operator's name and roles from an identity provider's ID token.
+//! Reads a person's name, groups and roles from an identity provider's ID token.
 
 use std::collections::BTreeSet;
 
@@ -17,11 +17,11 @@ const ALIAS_CLAIMS: [&str; 5] = ["sub", "oid", "email", "upn", "preferred_userna
 pub struct Person {
     pub name: String,
     pub aliases: Vec<String>,
-    pub roles: BTreeSet<Role>,
+    pub groups: BTreeSet<String>,
 }
 
-fn is_usable_name(name: &str) -> bool {
-    name.len() <= 256
+pub fn is_usable_name(name: &str) -> bool {
+    (1..=256).contains(&name.len())
         && name
             .bytes()
             .all(|byte| byte.is_ascii_graphic() && !b"()".contains(&byte))
@@ -50,20 +50,6 @@ impl Options {
         if self.name_claim == "email" && claims.is_false("email_verified") {
             return Err("the identity provider has not verified this email address".into());
         }
-        let groups: BTreeSet<_> = claims.all(&self.groups_claim).collect();
-        let roles: BTreeSet<_> = self
-            .roles
-            .iter()
-            .filter(|group_role| groups.contains(&*group_role.0))
-            .map(|group_role| group_role.1)
-            .collect();
-        if roles.is_empty() {
-            return Err(format!(
-                "none of the {} groups in the `{}` claim of {name} has a role; see --oidc-role",
-                groups.len(),
-                self.groups_claim
-            ));
-        }
         let aliases = ALIAS_CLAIMS
             .iter()
             .filter_map(|claim| claims.text(claim))
@@ -73,7 +59,26 @@ impl Options {
         Ok(Person {
             name: name.to_lowercase(),
             aliases,
-            roles,
+            groups: claims.all(&self.groups_claim).map(Into::into).collect(),
         })
+    }
+
+    /// Fails if they have none.
+    pub fn roles_of(&self, person: &Person) -> Result<BTreeSet<Role>, String> {
+        let roles: BTreeSet<_> = self
+            .roles
+            .iter()
+            .filter(|group_role| person.groups.contains(&group_role.0))
+            .map(|group_role| group_role.1)
+            .collect();
+        if roles.is_empty() {
+            return Err(format!(
+                "none of the {} groups in the `{}` claim of {} has a role; see --oidc-role",
+                person.groups.len(),
+                self.groups_claim,
+                person.name
+            ));
+        }
+        Ok(roles)
     }
 }

@@ -22,12 +22,14 @@ mod grants;
 mod id_tokens;
 mod incident;
 mod intake;
+mod join;
 mod keys;
 mod log;
 mod managed;
 mod operators;
 mod own_tokens;
 mod parts;
+mod people;
 mod pins;
 mod posture;
 mod proofs;
@@ -71,6 +73,7 @@ pub use crate::store::audit::search::Slice;
 use crate::store::database::Database;
 use crate::store::notifications::Listener;
 pub use crate::store::replicas::{FleetUpdates, LeasedPolicy, PolicyRequest};
+pub use crate::store::tokens::Enrolment;
 
 /// The job name of the connections that store audit records.
 pub const INTAKE: &str = "intake";

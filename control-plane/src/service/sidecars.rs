@@ -1,7 +1,7 @@
 //! What operators do with sidecars: list them, follow a rollout, and revoke one.
 
 use picket_domain::error::{Error, Result};
-use picket_domain::model::{Page, Paging, Revision, Rollout, SidecarQuery, SidecarView};
+use picket_domain::model::{Page, Paging, Rollout, RolloutQuery, SidecarQuery, SidecarView};
 
 use super::{Authorized, Service, can, log};
 use crate::store;
@@ -17,8 +17,8 @@ impl Service {
         Ok(paging.page(sidecars, |sidecar| sidecar.id.clone()))
     }
 
-    pub async fn rollout(&self, Revision { revision }: Revision, _: &Authorized<can::View>) -> Result<Rollout> {
-        Ok(store::fleet::rollout(&self.pool, revision).await?)
+    pub async fn rollout(&self, query: RolloutQuery, _: &Authorized<can::View>) -> Result<Rollout> {
+        Ok(store::fleet::rollout(&self.pool, query).await?)
     }
 
     /// Its lease still counts until it runs out, since it cannot be trusted to say that it has stopped.

@@ -23,6 +23,15 @@ fn no_provider() -> Error {
     )
 }
 
+async fn redeem(authorization: Authorization, code: &str) -> Result<SignIn> {
+    let tokens = authorization.redeem(&Web, code).await;
+    let id_token = tokens.map_err(|why| Error::Denied(why.to_string()))?.id_token;
+    Ok(SignIn {
+        id_token: id_token.ok_or_else(|| Error::Denied("the identity provider gave no ID token".into()))?,
+        verifier: authorization.verifier,
+    })
+}
+
 impl Service {
     pub fn identity_provider(&self) -> Result<IdentityProvider> {
         let options = &self.governance.sign_in;
@@ -55,35 +64,44 @@ impl Service {
 
     /// Trades a sign-in's code for an operator's token.
     pub async fn finish_sign_in(&self, authorization: Authorization, code: &str) -> Result<GivenToken> {
-        let tokens = authorization.redeem(&Web, code).await;
-        let id_token = tokens.map_err(|why| Error::Denied(why.to_string()))?.id_token;
-        let id_token = id_token.ok_or_else(|| Error::Denied("the identity provider gave no ID token".into()))?;
-        let verifier = authorization.verifier;
-        self.sign_in(SignIn { id_token, verifier }).await
+        self.sign_in(redeem(authorization, code).await?).await
     }
 
     /// Finishes a sign-in that `picket login` began.
     pub async fn sign_in_with_code(&self, given: SignInCode) -> Result<GivenToken> {
+        self.sign_in(self.redeem_code(given).await?).await
+    }
+
+    /// Trades the code of a sign-in that the CLI began for its ID token.
+    pub(super) async fn redeem_code(&self, given: SignInCode) -> Result<SignIn> {
         let redirect = uri::safe_url(&given.redirect_uri);
         if !redirect.is_some_and(|url| url.host_str().is_some_and(uri::is_loopback)) {
             return Err(Error::Invalid("`redirect_uri` must be on loopback".into()));
         }
         let mut authorization = self.begin_sign_in(&given.redirect_uri).await?;
         authorization.verifier = given.verifier;
-        self.finish_sign_in(authorization, given.code.expose()).await
+        redeem(authorization, given.code.expose()).await
+    }
+
+    /// The person who has just signed in.
+    pub(super) async fn person_of(&self, sign_in: &SignIn) -> Result<Person> {
+        let keys = self.provider_keys.as_ref().ok_or_else(no_provider)?;
+        let claims = keys
+            .verify(sign_in.id_token.expose())
+            .await
+            .map_err(|why| Error::Denied(why.into()))?;
+        self.governance
+            .sign_in
+            .person(&claims, &sign_in.verifier, clock::now().millis())
+            .map_err(Error::Denied)
     }
 
     /// Trades an ID token for an operator's token, so that the provider is not needed again until that ends.
-    pub async fn sign_in(&self, SignIn { id_token, verifier }: SignIn) -> Result<GivenToken> {
+    pub async fn sign_in(&self, sign_in: SignIn) -> Result<GivenToken> {
         let options = &self.governance.sign_in;
-        let keys = self.provider_keys.as_ref().ok_or_else(no_provider)?;
-        let claims = keys
-            .verify(id_token.expose())
-            .await
-            .map_err(|why| Error::Denied(why.into()))?;
-        let Person { name, aliases, roles } = options
-            .person(&claims, &verifier, clock::now().millis())
-            .map_err(Error::Denied)?;
+        let person = self.person_of(&sign_in).await?;
+        let roles = options.roles_of(&person).map_err(Error::Denied)?;
+        let Person { name, aliases, .. } = person;
         let actor = Actor {
             name,
             ..Actor::default()
@@ -91,11 +109,11 @@ impl Service {
         let token = Secret::generate("operator");
         let row = NewToken {
             // The id comes from the sign-in, which can thus be used only once.
-            id: format!("oidc-{:.16}", verifier.digest()),
+            id: format!("oidc-{:.16}", sign_in.verifier.digest()),
             operator: &actor.name,
             roles: &roles,
             digest: token.digest(),
-            created_by: &keys.issuer,
+            created_by: options.issuer.as_deref().unwrap_or_default(),
             lifetime: options.lifetime,
         };
 

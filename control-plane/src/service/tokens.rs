@@ -3,7 +3,6 @@
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{CallerToken, CallerTraits, CallerView, Page, Paging, Revision, Token};
 use picket_domain::registry::Kind;
-use picket_proto::names::ProfileName;
 use picket_proto::time::Seconds;
 use picket_proto::token::{self, JoinToken, Secret};
 use serde_json::json;
@@ -12,7 +11,7 @@ use super::change::Affected;
 use super::{Authorized, Service, can, grants, log, resources};
 use crate::store;
 use crate::store::grants::Selection;
-use crate::store::tokens::NewCaller;
+use crate::store::tokens::{Enrolment, NewCaller, NewJoinToken};
 
 /// Whether it can name an operator, a caller, a tenant or a group.
 pub(super) fn is_name(name: &str) -> bool {
@@ -42,7 +41,14 @@ impl Service {
         let mut change = self.change(actor).await?;
         resources::require(change.db(), Kind::Profile, profile).await?;
         let secret = Secret::generate("join");
-        store::tokens::insert_join_token(change.db(), &secret.digest(), profile, lifetime).await?;
+        let row = NewJoinToken {
+            digest: secret.digest(),
+            profile,
+            lifetime,
+            owner: None,
+            sign_in: None,
+        };
+        store::tokens::insert_join_token(change.db(), row).await?;
         change
             .log(log::entry("give-join-token", "profile", profile).after(json!({"lifetime": lifetime})))
             .await?;
@@ -53,9 +59,9 @@ impl Service {
         })
     }
 
-    pub async fn join_token_profile(&self, secret: &str) -> Result<ProfileName> {
-        let profile = store::tokens::join_token_profile(&self.pool, &token::digest(secret)).await?;
-        profile.ok_or_else(|| {
+    pub async fn check_join_token(&self, secret: &str) -> Result<Enrolment> {
+        let enrolment = store::tokens::find_join_token(&self.pool, &token::digest(secret)).await?;
+        enrolment.ok_or_else(|| {
             Error::Denied("the join token is unknown or has expired; make another with `picket fleet token`".into())
         })
     }

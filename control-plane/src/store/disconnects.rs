@@ -140,3 +140,9 @@ pub async fn candidate_callers(db: impl Executor<'_>, name: &str) -> Result<Vec<
     let callers = query_scalar(sql);
     Ok(callers.bind(name).fetch_all(db).await?)
 }
+
+/// Whether each of these servers has a URL.
+pub async fn are_remote(db: impl Executor<'_>, servers: &[&str]) -> Result<bool> {
+    let local = query("SELECT FROM servers WHERE name = ANY ($1) AND spec ->> 'url' IS NULL LIMIT 1");
+    Ok(local.bind(servers).fetch_optional(db).await?.is_none())
+}

@@ -1,8 +1,9 @@
 //! Sidecars, and the state of their streams.
 
-use picket_domain::model::{Rollout, SidecarFilter, SidecarQuery, SidecarView};
+use picket_domain::model::{Rollout, RolloutQuery, SidecarFilter, SidecarQuery, SidecarView};
 use picket_proto::grpc::Acknowledgement;
-use picket_proto::policy::Millis;
+use picket_proto::laptop::Owner;
+use picket_proto::time::{Millis, Time};
 use sqlx::{query, query_as, query_scalar};
 
 use super::{Executor, Result, document, documents};
@@ -13,6 +14,17 @@ pub struct NewSidecar<'a> {
     pub hostname: &'a str,
     /// The serial number of the anchors that it has.
     pub anchors: u64,
+    pub owner: Option<&'a Owner>,
+}
+
+impl NewSidecar<'_> {
+    fn person(&self) -> Option<&str> {
+        self.owner.map(|owner| &*owner.name)
+    }
+
+    fn signed_in_at(&self) -> Option<String> {
+        self.owner?.signed_in_at.map(Time::exact)
+    }
 }
 
 pub struct NewStream<'a> {
@@ -47,19 +59,21 @@ pub struct StreamUpdate<'a> {
     pub has_surrendered: bool,
 }
 
-/// Returns false, and changes nothing, if the sidecar is known and has been revoked or has another profile.
+/// Returns false, and changes nothing, if the sidecar is known and has been revoked or has another profile or owner.
 pub async fn enrol(db: impl Executor<'_>, sidecar: NewSidecar<'_>) -> Result<bool> {
     let sql = "
-        INSERT INTO sidecars AS s (id, profile, hostname, anchors, seen_at)
-        VALUES ($1, $2, $3, $4, now())
+        INSERT INTO sidecars AS s (id, profile, hostname, anchors, seen_at, person, signed_in_at)
+        VALUES ($1, $2, $3, $4, now(), $5, $6::timestamptz)
         ON CONFLICT (id)
-        DO UPDATE SET hostname = $3, anchors = $4
-        WHERE s.revoked_at IS NULL AND s.profile = $2";
+        DO UPDATE SET hostname = $3, anchors = $4, signed_in_at = $6::timestamptz
+        WHERE s.revoked_at IS NULL AND s.profile = $2 AND s.person IS NOT DISTINCT FROM $5";
     let enrolled = query(sql)
         .bind(sidecar.id)
         .bind(sidecar.profile)
         .bind(sidecar.hostname)
         .bind(sidecar.anchors.cast_signed())
+        .bind(sidecar.person())
+        .bind(sidecar.signed_in_at())
         .execute(db)
         .await?;
     Ok(enrolled.rows_affected() > 0)
@@ -75,10 +89,13 @@ pub async fn open_stream(db: impl Executor<'_>, stream: NewStream<'_>) -> Result
             WHERE sidecar = $1 AND reported IN ('pending', 'granted', 'denied')
         ),
         met AS (
-            INSERT INTO sidecars AS s (id, profile, hostname, version, replica, stream, anchors, seen_at, enforces_flow)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, now(), $10)
+            INSERT INTO sidecars AS s (
+                id, profile, hostname, version, replica, stream, anchors, seen_at, enforces_flow, person, signed_in_at
+            )
+            VALUES ($1, $2, $3, $4, $5, $6, $7, now(), $10, $11, $12::timestamptz)
             ON CONFLICT (id)
             DO UPDATE SET (version, replica, stream, anchors, seen_at, enforces_flow) = ($4, $5, $6, $7, now(), $10),
+            has_left = false,
             -- A pod keeps the NAMESPACE/NAME that Kubernetes gave it.
             hostname = CASE WHEN s.hostname LIKE '%/%' THEN s.hostname ELSE $3 END,
                 lease_until = greatest(
@@ -106,6 +123,8 @@ pub async fn open_stream(db: impl Executor<'_>, stream: NewStream<'_>) -> Result
         .bind(stream.disconnect_ids)
         .bind(stream.run)
         .bind(stream.enforces_flow)
+        .bind(stream.sidecar.person())
+        .bind(stream.sidecar.signed_in_at())
         .fetch_optional(db)
         .await?;
     Ok(
@@ -225,10 +244,11 @@ pub async fn list(
             FROM fleet
             WHERE id > $2
                 AND ($1::bigint IS NULL OR (leased AND policy_number < least(newest_policy, $1)))
+                AND (NOT $6 OR remote_until > (SELECT now()))
                 AND (
                     $4::text IS NULL
                     OR profile = $4
-                    OR strpos(lower(concat_ws(' ', id, hostname, version)), lower($4)) > 0
+                    OR strpos(lower(concat_ws(' ', id, hostname, version, person)), lower($4)) > 0
                 )
                 AND CASE $5::text
                     WHEN 'connected' THEN connected
@@ -246,11 +266,12 @@ pub async fn list(
         .bind(limit)
         .bind(&search.text)
         .bind(search.only.map(SidecarFilter::as_str))
+        .bind(search.remote)
         .persistent(false);
     documents(db, rows).await
 }
 
-pub async fn rollout(db: impl Executor<'_>, revision: i64) -> Result<Rollout> {
+pub async fn rollout(db: impl Executor<'_>, change: RolloutQuery) -> Result<Rollout> {
     let sql = "
         SELECT to_json(c)
         FROM (
@@ -259,13 +280,15 @@ pub async fn rollout(db: impl Executor<'_>, revision: i64) -> Result<Rollout> {
             FROM (
                 SELECT connected, policy_number < least(newest_policy, $1) AS lags
                 FROM fleet
-                WHERE leased
+                WHERE leased AND (NOT $2 OR remote_until > (SELECT now()))
             ) f
         ) c";
     let counts = query(sql);
-    Ok(document(db, counts.bind(revision).persistent(false))
-        .await?
-        .unwrap_or_default())
+    Ok(
+        document(db, counts.bind(change.revision).bind(change.remote).persistent(false))
+            .await?
+            .unwrap_or_default(),
+    )
 }
 
 /// Deletes the sidecars that have been gone for 30 days, unless they may owe a record that would still be kept.

@@ -24,6 +24,7 @@ pub mod incident;
 pub mod intake;
 mod json;
 pub mod keys;
+pub mod laptops;
 pub mod log;
 pub mod managed;
 pub mod notifications;

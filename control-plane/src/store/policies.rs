@@ -39,6 +39,7 @@ pub struct NewPolicy<'a> {
     pub digest: String,
     pub signed: Signed,
     pub lease_seconds: u32,
+    pub offline_seconds: u32,
     pub servers: Vec<String>,
     pub disconnect_ids: Vec<&'a String>,
     pub footprint: Footprint,
@@ -78,12 +79,14 @@ pub async fn sources(db: impl Executor<'_>, selection: Selection) -> Result<Vec<
 
 pub async fn upsert(db: impl Executor<'_>, policy: NewPolicy<'_>) -> Result<()> {
     let sql = "
-        INSERT INTO policies
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+        INSERT INTO policies AS p
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10)
         ON CONFLICT (profile)
         DO UPDATE SET (
-            number, digest, statement, signature, lease_seconds, servers, disconnects, footprint
-        ) = ($2, $3, $4, $5, $6, $7, $8, $9)";
+            number, digest, statement, signature, lease_seconds, servers, disconnects, footprint, offline_seconds
+        ) = ($2, $3, $4, $5, $6, $7, $8, $9, $10),
+            longest_offline_seconds = greatest(p.longest_offline_seconds, $10),
+            offline_shortened_in = CASE WHEN $10 < p.offline_seconds THEN $2 ELSE p.offline_shortened_in END";
     query(sql)
         .bind(policy.profile.as_str())
         .bind(policy.number.cast_signed())
@@ -94,6 +97,7 @@ pub async fn upsert(db: impl Executor<'_>, policy: NewPolicy<'_>) -> Result<()> 
         .bind(policy.servers)
         .bind(policy.disconnect_ids)
         .bind(Json(policy.footprint))
+        .bind(policy.offline_seconds.cast_signed())
         .execute(db)
         .await?;
     Ok(())

@@ -177,7 +177,7 @@ pub async fn delete(db: &mut Connection, id: &str) -> Result<()> {
         WITH gone AS (DELETE FROM replicas WHERE id = $1),
         ended AS (DELETE FROM replaced_streams WHERE replica = $1)
         UPDATE sidecars s
-        SET stream = NULL, replica = NULL, seen_at = f.seen_at, lease_until = f.lease_until
+        SET stream = NULL, replica = NULL, seen_at = f.seen_at, lease_until = f.remote_until
         FROM fleet f
         WHERE f.id = s.id AND s.replica = $1";
     query(sql).bind(id).execute(db).await?;

@@ -1,9 +1,11 @@
 //! Join tokens and callers' tokens. Only their digests are stored.
 
 use picket_domain::model::{CallerTraits, CallerView};
+use picket_proto::laptop::Owner;
 use picket_proto::names::ProfileName;
 use picket_proto::time::Seconds;
 use sqlx::query;
+use sqlx::types::Json;
 
 use super::{Executor, Result, document, documents};
 
@@ -15,29 +17,54 @@ pub struct NewCaller<'a> {
     pub traits: CallerTraits,
 }
 
-/// Also deletes the join tokens that have expired.
-pub async fn insert_join_token(db: impl Executor<'_>, digest: &str, profile: &str, lifetime: Seconds) -> Result<()> {
+pub struct NewJoinToken<'a> {
+    pub digest: String,
+    pub profile: &'a str,
+    pub lifetime: Seconds,
+    pub owner: Option<&'a Owner>,
+    /// The digest of the verifier of the sign-in that it is given for.
+    pub sign_in: Option<String>,
+}
+
+/// What a join token lets a sidecar be.
+#[derive(serde::Deserialize)]
+pub struct Enrolment {
+    pub profile: ProfileName,
+    pub owner: Option<Owner>,
+}
+
+/// Returns false if its sign-in has had a token already. Also deletes the join tokens that have expired.
+pub async fn insert_join_token(db: impl Executor<'_>, token: NewJoinToken<'_>) -> Result<bool> {
     let sql = "
         WITH expired AS (DELETE FROM join_tokens WHERE expires_at < surely_past())
         INSERT INTO join_tokens
-        VALUES ($1, $2, now() + make_interval(secs => $3))";
-    query(sql)
-        .bind(digest)
-        .bind(profile)
-        .bind(f64::from(lifetime.0))
+        VALUES ($1, $2, now() + make_interval(secs => $3), $4, $5)
+        ON CONFLICT DO NOTHING";
+    let inserted = query(sql)
+        .bind(token.digest)
+        .bind(token.profile)
+        .bind(f64::from(token.lifetime.0))
+        .bind(token.owner.map(Json))
+        .bind(token.sign_in)
         .execute(db)
         .await?;
-    Ok(())
+    Ok(inserted.rows_affected() > 0)
 }
 
 /// `None` if the token is unknown or has expired.
-pub async fn join_token_profile(db: impl Executor<'_>, digest: &str) -> Result<Option<ProfileName>> {
+pub async fn find_join_token(db: impl Executor<'_>, digest: &str) -> Result<Option<Enrolment>> {
     let sql = "
-        SELECT to_json(profile)
+        SELECT json_build_object('profile', profile, 'owner', owner)
         FROM join_tokens
         WHERE token_digest = $1 AND expires_at > now()";
     let row = query(sql);
     document(db, row.bind(digest)).await
+}
+
+/// Ties a join token to one sidecar. Returns false if it is tied to another.
+pub async fn claim_join_token(db: impl Executor<'_>, digest: &str, sidecar: &str) -> Result<bool> {
+    let claim = query("UPDATE join_tokens SET sidecar = $2 WHERE token_digest = $1 AND coalesce(sidecar, $2) = $2");
+    Ok(claim.bind(digest).bind(sidecar).execute(db).await?.rows_affected() > 0)
 }
 
 /// A caller that exists keeps the traits that are not given.

@@ -69,7 +69,7 @@ impl PendingApproval {
     }
 }
 
-/// A call that needs an operator's approval.
+/// A call that needs approval from outside its client.
 pub(super) struct ApprovalRequest<'a> {
     pub caller: &'a Caller,
     pub call: &'a Outbound<'a>,
@@ -79,7 +79,7 @@ pub(super) struct ApprovalRequest<'a> {
 
 impl ApprovalRequest<'_> {
     /// The same for every attempt at exactly this call.
-    fn digest(&self) -> String {
+    pub fn digest(&self) -> String {
         let Self {
             caller,
             call,
@@ -104,15 +104,22 @@ impl ApprovalRequest<'_> {
         token::digest(to_json(&bound_to))
     }
 
-    fn to_pending(&self, digest: String) -> PendingApproval {
-        let report = Approval {
-            id: token::random_id::<8>(),
+    /// Its caller, server and tool.
+    pub fn about(&self) -> Approval {
+        Approval {
             caller: self.caller.as_str().into(),
             server: self.call.server.name.to_string(),
             tool: self.tool.into(),
+            ..Approval::default()
+        }
+    }
+
+    fn to_pending(&self, digest: String) -> PendingApproval {
+        let report = Approval {
+            id: token::random_id::<8>(),
             reason: self.consent.concern.reason.clone(),
             arguments: self.call.arguments.map_or_else(|| "{}".to_owned(), json::canonical),
-            ..Approval::default()
+            ..self.about()
         };
         PendingApproval {
             call: digest,

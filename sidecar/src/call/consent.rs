@@ -38,6 +38,15 @@ impl ConsentRequest {
         self.concerns.iter().map(|concern| concern.defence).collect()
     }
 
+    /// The reason to ask, with a warning of any order that the agent has read.
+    pub(super) fn shown(&self, order: Option<&str>) -> Refusal {
+        let mut shown = self.concern.clone();
+        if let Some(order) = order {
+            shown.reason = format!("{}\nWarning: {order}", shown.reason);
+        }
+        shown
+    }
+
     /// Whether a yes to this also answers a `later` request about the same message.
     ///
     /// What the caller has read in between cannot be in the message, so only a change of policy can add a reason to ask.
@@ -52,6 +61,10 @@ impl ConsentRequest {
 /// The refusal that stands while the person thinks.
 pub fn unanswered(request: &ConsentRequest) -> Refusal {
     approvals::denied(&request.concern, "nobody has given it")
+}
+
+pub fn declined(request: &ConsentRequest) -> Refusal {
+    approvals::denied(&request.concern, "it was declined")
 }
 
 impl CallContext<'_> {
@@ -72,7 +85,7 @@ impl CallContext<'_> {
         }
     }
 
-    /// Fails unless the person agrees. Returns whether they want the answer remembered.
+    /// Fails unless the person agrees, in the client's own form. Returns whether they want the answer remembered.
     pub(super) async fn ask_person(
         &self,
         message: &Outbound<'_>,
@@ -80,16 +93,12 @@ impl CallContext<'_> {
         request: &ConsentRequest,
         order: Option<&str>,
     ) -> Result<bool, Refusal> {
-        let mut shown = request.concern.clone();
-        if let Some(order) = order {
-            shown.reason = format!("{}\nWarning: {order}", shown.reason);
-        }
-        let prompt = approvals::prompt(self.settings(), message, name, &shown, &request.permits);
+        let prompt = approvals::prompt(self.settings(), message, name, &request.shown(order), &request.permits);
         match self.peer.ask("picket-approval", "elicitation/create", prompt).await {
             Some(answer) if !answer.is_error && approvals::is_granted(answer.json.root()) => {
                 Ok(approvals::is_to_be_remembered(answer.json.root()))
             }
-            Some(_) => Err(approvals::denied(&request.concern, "it was declined")),
+            Some(_) => Err(declined(request)),
             None => Err(unanswered(request)),
         }
     }

@@ -49,6 +49,7 @@ impl<'a> CallContext<'a> {
         let admission = active.server(name.as_str()).map(|server| &server.admission);
         decision::admit(&disconnects, &peer.client.caller, name.as_str(), admission, findings)?;
         let (server, pool) = active.usable(name.as_str())?;
+        peer.services.policy.check_lease_covers(server)?;
         let server = server.clone();
         let pool = pool.clone();
         Ok(Self {

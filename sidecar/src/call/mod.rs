@@ -7,6 +7,7 @@ mod approval_queue;
 mod consent;
 mod context;
 mod orders;
+pub mod own_approvals;
 mod peer;
 mod pipeline;
 mod quotas;

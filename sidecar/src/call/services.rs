@@ -5,9 +5,11 @@ use std::sync::Arc;
 use tokio_util::task::TaskTracker;
 
 use super::approval_queue::ApprovalQueue;
+use super::own_approvals::OwnApprovals;
 use super::quotas::Quotas;
 use super::recorder::Recorder;
 use crate::callers::Callers;
+use crate::client::SessionIds;
 use crate::credentials::Keyring;
 use crate::memory_budget::MemoryBudget;
 use crate::policy::CurrentPolicy;
@@ -19,12 +21,15 @@ pub struct Services {
     pub memory: MemoryBudget,
     pub keyring: Arc<Keyring>,
     pub pipeline: PipelineState,
+    pub session_ids: SessionIds,
 }
 
 /// The state that only a call's stages may spend. Other modules can maintain it, but cannot charge a quota or use an approval.
 pub struct PipelineState {
     quotas: Quotas,
     approvals: ApprovalQueue,
+    /// None unless the sidecar may open its person's browser.
+    own_approvals: Option<Arc<OwnApprovals>>,
     /// Counts the calls that are with a server.
     pub(super) in_flight: TaskTracker,
     /// Whether `picket login` can reach this sidecar.
@@ -32,10 +37,11 @@ pub struct PipelineState {
 }
 
 impl PipelineState {
-    pub fn new(quotas: Quotas, has_listener: bool) -> Self {
+    pub fn new(quotas: Quotas, has_listener: bool, own_approvals: Option<Arc<OwnApprovals>>) -> Self {
         Self {
             quotas,
             approvals: ApprovalQueue::default(),
+            own_approvals,
             in_flight: TaskTracker::new(),
             has_listener,
         }
@@ -47,6 +53,10 @@ impl PipelineState {
 
     pub fn approvals(&self) -> &ApprovalQueue {
         &self.approvals
+    }
+
+    pub fn own_approvals(&self) -> Option<&OwnApprovals> {
+        self.own_approvals.as_deref()
     }
 
     /// Marks the sidecar as stopping, and waits for the calls that are with a server.

@@ -57,18 +57,23 @@ impl<T> Default for HandleTable<T> {
 impl<T: Handled> HandleTable<T> {
     /// Returns the new handle's id.
     pub fn insert(&mut self, value: T) -> Result<String, RpcError> {
+        let id = token::random_id::<16>();
+        self.insert_as(&id, value)?;
+        Ok(id)
+    }
+
+    pub fn insert_as(&mut self, id: &str, value: T) -> Result<(), RpcError> {
         if self.slots.len() >= HANDLES_PER_CALLER {
             self.evict_one()?;
         }
-        let id = token::random_id::<16>();
         self.slots.insert(
-            id.clone(),
+            id.into(),
             Slot {
                 last_used: Instant::now(),
                 value,
             },
         );
-        Ok(id)
+        Ok(())
     }
 
     fn evict_one(&mut self) -> Result<(), RpcError> {

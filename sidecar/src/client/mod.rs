@@ -3,6 +3,7 @@
 mod cancellations;
 mod output;
 mod session;
+mod session_ids;
 mod task;
 mod work;
 
@@ -17,6 +18,7 @@ use picket_mcp::message::{Message, RpcError};
 use picket_mcp::revision::{LogLevel, Revision, meta};
 use picket_proto::names::{Caller, ServerName};
 pub use session::{Session, SessionOwner};
+pub use session_ids::SessionIds;
 pub use task::{Task, TaskOwner, TaskState};
 pub use work::{ParkedCall, Step, Work};
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use picket_guard::Disconnects;
 use picket_platform::files;
+use picket_proto::names::Caller;
 use picket_proto::policy::{Auth, Policy};
 use picket_proto::sealing::Sealer;
 use picket_proto::token::{self, Secret};
@@ -116,7 +117,8 @@ impl TokenStore {
     }
 
     /// Removes the tokens of servers that are disconnected or gone, and of callers that are revoked.
-    pub fn remove_revoked(&self, policy: &Policy, disconnects: &Disconnects) {
+    /// A joined machine's `owner` is in no policy.
+    pub fn remove_revoked(&self, policy: &Policy, disconnects: &Disconnects, owner: Option<&Caller>) {
         let mut in_use = HashSet::new();
         for server in &policy.servers {
             let Some(auth) = &server.entry.auth else { continue };
@@ -129,7 +131,7 @@ impl TokenStore {
             if !in_use.contains(&folder) {
                 _ = std::fs::remove_dir_all(dir);
             } else if policy.settings.auth == Auth::Token {
-                remove_unlisted_callers(&dir, policy);
+                remove_unlisted_callers(&dir, policy, owner);
             }
         }
     }
@@ -141,11 +143,13 @@ fn open_sealer(key_file: &Path) -> anyhow::Result<Sealer> {
         .with_context(|| format!("cannot use {}", key_file.display()))
 }
 
-fn remove_unlisted_callers(server_dir: &Path, policy: &Policy) {
+fn remove_unlisted_callers(server_dir: &Path, policy: &Policy, owner: Option<&Caller>) {
     let listed: HashSet<_> = policy
         .callers
         .values()
-        .map(|caller| token::digest(caller.name.as_str()))
+        .map(|caller| &caller.name)
+        .chain(owner)
+        .map(|caller| token::digest(caller.as_str()))
         .collect();
     for (name, path) in entries(server_dir) {
         let is_callers_file = name != REGISTRATION_FILE && !name.starts_with('.');

@@ -38,6 +38,8 @@ const STREAM_GRACE: Millis = 600_000;
 pub enum Credential {
     /// The profile has `auth: none`.
     Anonymous,
+    /// The client is a shim on a joined machine. Whether its owner may still call is checked with the lease.
+    Owner,
     /// The digest of one of Picket's tokens.
     Token(String),
     Jwt(Arc<VerifiedJwt>),
@@ -48,6 +50,7 @@ impl Credential {
     pub fn is_valid(&self, policy: &Policy) -> bool {
         match self {
             Self::Anonymous => policy.settings.auth == Auth::None,
+            Self::Owner => true,
             Self::Token(digest) => policy.settings.auth == Auth::Token && policy.callers.contains_key(digest),
             Self::Jwt(jwt) => {
                 policy.settings.oidc == jwt.settings.oidc

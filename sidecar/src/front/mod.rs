@@ -1,5 +1,6 @@
-//! The transports that agents connect by: Streamable HTTP and stdio.
+//! The transports that agents connect by: Streamable HTTP, stdio and shims.
 
+mod approval_page;
 mod authenticator;
 mod batch;
 mod http;
@@ -10,13 +11,17 @@ mod proxy;
 mod resource;
 mod response;
 mod serve;
+mod shims;
 mod stdio;
 
 use picket_mcp::message::{Malformed, Message, RpcError};
 
+pub use approval_page::ApprovalPages;
 pub use listener::Listener;
 pub use proxy::Proxy;
-pub use serve::{Ready, serve};
+pub use serve::{OwnClient, Ready, serve};
+pub use shims::ShimServer;
+pub use stdio::TokenFile;
 
 use crate::limits;
 use crate::memory_budget::{MemoryBudget, MemoryReservation};

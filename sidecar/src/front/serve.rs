@@ -10,9 +10,10 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::listener::Listener;
-use super::stdio::{self, TokenFile};
+use super::stdio::{self, Pipes, TokenFile};
 use crate::call::Services;
 use crate::options::Options;
+use crate::window;
 
 /// How long clients wait for the control plane's first answer before they are refused.
 const FIRST_POLICY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,13 +24,26 @@ pub struct Ready {
     pub mcp_url: Option<String>,
 }
 
+/// The client on this process's own standard input and output.
+pub struct OwnClient {
+    pub token_file: Arc<TokenFile>,
+    /// Is cancelled when the client closes its side.
+    pub input_closed: CancellationToken,
+}
+
+pub(super) async fn wait_until_settled(settled: &CancellationToken) {
+    _ = timeout(FIRST_POLICY_TIMEOUT, settled.cancelled()).await;
+}
+
+/// With neither a listener nor a client of its own, the sidecar has only shims to serve.
 pub async fn serve(
     options: &Options,
     listener: Option<Listener>,
+    own_client: Option<OwnClient>,
     services: &Arc<Services>,
     settled: &CancellationToken,
 ) -> anyhow::Result<()> {
-    _ = timeout(FIRST_POLICY_TIMEOUT, settled.cancelled()).await;
+    wait_until_settled(settled).await;
     let mcp_url = listener.as_ref().map(Listener::url);
     let is_routable = listener.as_ref().is_some_and(Listener::is_routable);
     let announce = async {
@@ -44,9 +58,19 @@ pub async fn serve(
         std::future::pending().await
     };
     let front = async {
-        match listener {
-            Some(listener) => listener.serve(services.clone()).await,
-            None => stdio::serve(services.clone(), TokenFile::new(options)).await,
+        match (listener, own_client) {
+            (Some(listener), _) => listener.serve(services.clone()).await,
+            (None, Some(client)) => {
+                let pipes = Pipes {
+                    input: tokio::io::stdin(),
+                    output: tokio::io::stdout(),
+                    folder: window::project_folder(".".as_ref()),
+                    input_closed: client.input_closed,
+                    announce_stop: CancellationToken::new(),
+                };
+                stdio::serve(services.clone(), client.token_file, pipes).await;
+            }
+            (None, None) => std::future::pending().await,
         }
     };
     tokio::select! {

@@ -8,16 +8,36 @@ use picket_mcp::message::{self, Message, RpcError};
 use picket_proto::names::{Caller, ServerName};
 
 use crate::call::Services;
+use crate::caller::AuthenticatedCaller;
 use crate::client::{Client, Session, SessionOwner};
 
 const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 
 /// Starts a session for a client that is initializing, and returns it with its id.
 pub fn open(services: &Services, client: Client) -> Result<(String, Arc<Session>), RpcError> {
+    let id = services.session_ids.make(&client);
+    let session = open_as(services, &id, client)?;
+    Ok((id, session))
+}
+
+fn open_as(services: &Services, id: &str, client: Client) -> Result<Arc<Session>, RpcError> {
     let state = services.callers.state_for_request(&client.caller)?;
     let session = Session::new(client);
-    let id = state.handles().sessions.insert(SessionOwner(session.clone()))?;
-    Ok((id, session))
+    state.handles().sessions.insert_as(id, SessionOwner(session.clone()))?;
+    Ok(session)
+}
+
+/// Opens again a session from before the sidecar restarted.
+pub fn reopen(
+    services: &Services,
+    caller: &AuthenticatedCaller,
+    scope: Option<&ServerName>,
+    id: &str,
+) -> Option<Arc<Session>> {
+    let (revision, capabilities) = services.session_ids.read_earlier(id, &caller.identity.name, scope)?;
+    let mut client = Client::bare(caller.clone(), scope.cloned(), revision);
+    client.capabilities = capabilities;
+    open_as(services, id, client).ok()
 }
 
 /// A session works only for its own caller, and at the endpoint where it was opened.
@@ -28,6 +48,7 @@ pub fn find(services: &Services, caller: &Caller, scope: Option<&ServerName>, id
 }
 
 pub fn end(services: &Services, caller: &Caller, id: &str) {
+    services.session_ids.mark_ended(id);
     if let Some(state) = services.callers.find(caller) {
         state.handles().sessions.take(id);
     }

@@ -10,7 +10,7 @@ use picket_guard::{Disconnects, Refusal};
 use picket_proto::names::ServerName;
 use picket_proto::policy::{Defence, Destination, Millis, Policy, ServerPolicy, Settings};
 
-use super::lease_expired;
+use super::{check_offline, lease_expired};
 use crate::upstream::{Pool, PoolContext};
 
 pub struct ActiveServer {
@@ -27,6 +27,8 @@ pub struct ActivePolicy {
     pub protects_results: bool,
     /// When a sunset or the end of an exception makes the admissions out of date.
     pub valid_until: Option<Millis>,
+    /// Whether it was made under the offline allowance, with no pool for a remote server.
+    pub is_offline: bool,
 }
 
 /// What an [`ActivePolicy`] is made from.
@@ -34,6 +36,8 @@ pub(super) struct Inputs<'a> {
     pub policy: &'a Arc<Policy>,
     pub disconnects: &'a Disconnects,
     pub has_lease: bool,
+    /// The lease has run out, and its offline allowance has not.
+    pub is_offline: bool,
     pub now: Millis,
 }
 
@@ -42,8 +46,11 @@ impl Inputs<'_> {
         Admission::of(&self.policy.settings, self.disconnects, server, self.now)
     }
 
-    fn check_may_connect(&self, admission: &Admission) -> Result<(), Refusal> {
+    fn check_may_connect(&self, server: &ServerPolicy, admission: &Admission) -> Result<(), Refusal> {
         admission.verdict.clone()?;
+        if self.is_offline {
+            return check_offline(server);
+        }
         if self.has_lease { Ok(()) } else { Err(lease_expired()) }
     }
 }
@@ -57,7 +64,7 @@ impl ActivePolicy {
         let mut servers = HashMap::new();
         for server in &policy.servers {
             let admission = inputs.admission(server);
-            let pool = match (inputs.check_may_connect(&admission), kept.remove(&server.name)) {
+            let pool = match (inputs.check_may_connect(server, &admission), kept.remove(&server.name)) {
                 (Err(refusal), _) => Err(refusal),
                 (Ok(()), Some(pool)) => {
                     pool.update(&policy.settings, server);
@@ -83,6 +90,7 @@ impl ActivePolicy {
             policy: policy.clone(),
             compiled,
             servers,
+            is_offline: inputs.is_offline,
             protects_results: policy.servers.iter().any(|server| server.entry.remember),
             valid_until: policy
                 .servers
@@ -107,7 +115,7 @@ impl ActivePolicy {
             let new = successors
                 .get(&old.name)
                 .ok_or_else(|| allowlist::not_in_profile(old.name.as_str()))?;
-            next.check_may_connect(&next.admission(new))?;
+            next.check_may_connect(new, &next.admission(new))?;
             let may_be_exposed = new.may_be_exposed(next.now) || next.policy.settings.allows_unconfined(next.now);
             let is_local = matches!(new.entry.destination, Destination::Local { .. });
             let is_reusable = new.entry == pool.entry

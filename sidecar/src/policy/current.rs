@@ -5,12 +5,13 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use picket_guard::{Disconnects, Refusal};
 use picket_proto::account::ServiceAccount;
+use picket_proto::laptop::Owner;
 use picket_proto::names::Caller;
-use picket_proto::policy::{Auth, Millis, Policy};
+use picket_proto::policy::{Auth, Defence, Millis, Policy, ServerPolicy};
 use tokio::sync::watch;
 
 use super::active::{ActivePolicy, Inputs};
-use super::{account_unbound, lease_expired, no_policy};
+use super::{account_unbound, check_offline, lease_expired, no_policy};
 use crate::clock::{self, Moment};
 use crate::lease::LeaseDeadline;
 use crate::upstream::PoolContext;
@@ -21,6 +22,10 @@ pub struct CurrentPolicy {
     disconnects: watch::Sender<Arc<Disconnects>>,
     /// The service account of the sidecar's pod.
     account: Option<ServiceAccount>,
+    /// Set on a joined machine.
+    owner: ArcSwapOption<Owner>,
+    /// Why the control plane has refused this sidecar, until it gives a lease again.
+    denial: ArcSwapOption<String>,
     pools: Arc<PoolContext>,
 }
 
@@ -31,6 +36,8 @@ impl CurrentPolicy {
             lease: ArcSwapOption::empty(),
             disconnects: watch::Sender::default(),
             account,
+            owner: ArcSwapOption::empty(),
+            denial: ArcSwapOption::empty(),
             pools,
         }
     }
@@ -42,13 +49,20 @@ impl CurrentPolicy {
             policy,
             disconnects: &disconnects,
             has_lease: lease.is_some(),
+            is_offline: lease.is_some_and(|lease| lease.offline > 0 && !lease.holds(Moment::now())),
             now: clock::time(),
         };
         let active = ActivePolicy::new(&inputs, self.active.load().as_deref(), &self.pools);
         self.replace_disconnects(&active, disconnects);
         self.lease.store(lease.map(Arc::new));
+        if lease.is_some() {
+            self.denial.store(None);
+        }
         if policy.settings.auth == Auth::Token {
-            let is_known = |caller: &Caller| policy.callers.values().any(|identity| identity.name == *caller);
+            let owner = self.owner().map(|owner| owner.caller());
+            let is_known = |caller: &Caller| {
+                owner.as_ref() == Some(caller) || policy.callers.values().any(|identity| identity.name == *caller)
+            };
             for (_, pool) in active.pools() {
                 pool.retain_callers(is_known);
             }
@@ -78,17 +92,54 @@ impl CurrentPolicy {
     /// The policy that calls may use, or why there is none.
     pub fn leased(&self) -> Result<Arc<ActivePolicy>, Refusal> {
         let active = self.latest().ok_or_else(no_policy)?;
+        if let Some(owner) = &*self.owner.load() {
+            let standing = owner.check(active.settings().laptops.as_ref(), clock::time());
+            standing.map_err(|lapse| Refusal::new(Defence::Lease, lapse.to_string()))?;
+        }
         if self
             .lease
             .load()
             .as_ref()
-            .is_some_and(|lease| lease.holds(Moment::now()))
+            .is_some_and(|lease| lease.serves(Moment::now()))
         {
             return Ok(active);
         }
-        Err(self
-            .unbound_account(&active.policy)
-            .map_or_else(lease_expired, account_unbound))
+        if let Some(account) = self.unbound_account(&active.policy) {
+            return Err(account_unbound(account));
+        }
+        let mut refusal = lease_expired();
+        if let Some(denial) = &*self.denial.load() {
+            refusal.reason = format!("{}: {denial}", refusal.reason);
+        }
+        Err(refusal)
+    }
+
+    /// A remote server stops the moment that the lease runs out, even before its pool has been closed.
+    pub fn check_lease_covers(&self, server: &ServerPolicy) -> Result<(), Refusal> {
+        if self.is_offline() {
+            check_offline(server)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn is_offline(&self) -> bool {
+        let lease = self.lease.load();
+        lease
+            .as_ref()
+            .is_some_and(|lease| lease.offline > 0 && !lease.holds(Moment::now()))
+    }
+
+    pub fn owner(&self) -> Option<Arc<Owner>> {
+        self.owner.load_full()
+    }
+
+    pub fn set_owner(&self, owner: Option<&Owner>) {
+        self.owner.store(owner.cloned().map(Arc::new));
+    }
+
+    pub fn set_denial(&self, cause: &str) {
+        self.denial.store(Some(Arc::new(cause.into())));
     }
 
     /// The policy last received, even if its lease has run out.
@@ -122,10 +173,15 @@ impl CurrentPolicy {
         self.pools.changes.subscribe()
     }
 
-    /// Whether a sunset or the end of an exception has come since the policy was put in force.
+    /// Whether a sunset or the end of an exception has come, or the offline allowance has begun, since the policy was
+    /// put in force.
     pub fn is_outdated(&self) -> bool {
-        self.with_latest(|active| active?.valid_until)
-            .is_some_and(|until| clock::time() >= until)
+        self.with_latest(|active| {
+            active.is_some_and(|active| {
+                let has_passed = active.valid_until.is_some_and(|until| clock::time() >= until);
+                has_passed || self.is_offline() && !active.is_offline
+            })
+        })
     }
 
     pub fn has_server(&self, server: &str) -> bool {
@@ -134,12 +190,15 @@ impl CurrentPolicy {
 
     pub fn allows_agent_host(&self, host: &str) -> bool {
         self.leased()
-            .is_ok_and(|active| active.settings().agent_hosts.contains(host))
+            .is_ok_and(|active| active.settings().agent_hosts.contains(host) && !self.is_offline())
     }
 
-    /// Whether the policy came with a lease, even one that has run out since.
-    pub fn was_leased(&self) -> bool {
-        self.lease.load().is_some()
+    /// How long local servers can go on. Zero if there is no offline allowance.
+    pub fn offline_left(&self) -> Millis {
+        match &*self.lease.load() {
+            Some(lease) if lease.offline > 0 => (lease.left(Moment::now()) + lease.offline).max(0),
+            _ => 0,
+        }
     }
 
     pub fn lease_left(&self) -> Millis {

@@ -7,7 +7,7 @@ pub use active::ActivePolicy;
 pub use current::CurrentPolicy;
 use picket_guard::Refusal;
 use picket_proto::account::ServiceAccount;
-use picket_proto::policy::Defence;
+use picket_proto::policy::{Defence, Destination, ServerPolicy};
 
 fn no_policy() -> Refusal {
     Refusal::new(
@@ -26,4 +26,14 @@ fn account_unbound(account: &ServiceAccount) -> Refusal {
 fn lease_expired() -> Refusal {
     let reason = "this sidecar's lease has run out or been withdrawn, and its control plane has not renewed it";
     Refusal::new(Defence::Lease, reason)
+}
+
+/// Under the offline allowance only local servers are used.
+fn check_offline(server: &ServerPolicy) -> Result<(), Refusal> {
+    if matches!(server.entry.destination, Destination::Local { .. }) {
+        return Ok(());
+    }
+    let reason = "this machine has been out of touch with its control plane for longer than its lease, \
+        so only local servers are used until it is back";
+    Err(Refusal::new(Defence::Lease, reason))
 }

@@ -10,11 +10,11 @@ mod marks;
 mod stopwatch;
 mod unsynced;
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use parking_lot::Mutex;
 use picket_platform::files;
 use serde::{Deserialize, Serialize};
@@ -79,8 +79,17 @@ pub struct StateDir {
 
 impl StateDir {
     pub fn open(dir: &Path) -> anyhow::Result<Self> {
-        files::private_dir(dir)?;
-        let lock = files::lock(&dir.join("lock"), "another sidecar; give each its own --state-dir")?;
+        let Some(lock) = try_lock(dir)? else {
+            bail!(
+                "{} is in use by another sidecar; give each its own --state-dir",
+                dir.display()
+            );
+        };
+        Self::open_locked(dir, lock)
+    }
+
+    /// `lock` is from [`try_lock`].
+    pub fn open_locked(dir: &Path, lock: File) -> anyhow::Result<Self> {
         let mut format = read_format(dir)?;
         let has_any = |names: &[&str]| names.iter().any(|name| dir.join(name).exists());
         if !has_any(&FILES_AFTER_ENROLMENT) && enrolment_note(dir).is_file() {
@@ -231,6 +240,19 @@ impl StateDir {
             files::write(&other.path, bytes)?;
         }
         Ok(best.bytes)
+    }
+}
+
+/// Makes a state directory if it is missing, and locks it. `None` if another sidecar has it.
+pub fn try_lock(dir: &Path) -> anyhow::Result<Option<File>> {
+    files::private_dir(dir)?;
+    let path = dir.join("lock");
+    let opened = File::options().write(true).create(true).truncate(false).open(&path);
+    let file = opened.with_context(|| format!("cannot write {}", path.display()))?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
     }
 }
 

@@ -1,12 +1,13 @@
 //! Stays connected to the control plane: picks a replica, reconnects when it must, and renews the sidecar's identity.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use futures_util::{StreamExt, stream};
+use picket_platform::files;
 use picket_proto::grpc::Update;
 use picket_proto::token::{self, JoinToken};
 use tokio::task::block_in_place;
@@ -33,10 +34,21 @@ const REVOKED_RETRY_INTERVAL: Duration = Duration::from_secs(60);
 pub struct IdentityFiles {
     pub identity: PathBuf,
     pub join_token: Option<PathBuf>,
+    /// Set on a joined machine, where the file is there only from a sign-in until it has been used.
+    pub is_token_single_use: bool,
     pub pod: Pod,
 }
 
 impl IdentityFiles {
+    fn single_use_token(&self) -> Option<&Path> {
+        let path = self.join_token.as_deref();
+        path.filter(|path| self.is_token_single_use && path.exists())
+    }
+
+    pub fn spend_token(&self) -> anyhow::Result<()> {
+        self.single_use_token().map_or(Ok(()), files::remove)
+    }
+
     pub fn enrolment_token(&self) -> anyhow::Result<EnrolmentToken> {
         if let Some(file) = &self.pod.service_account_token_file {
             let token = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
@@ -107,8 +119,18 @@ impl SyncClient {
         let previous = self.identity();
         let key = rcgen::KeyPair::from_pem(previous.key.expose())?;
         self.store_identity(enrol(endpoint, files.enrolment_token()?, &key, Some(&previous)).await?)?;
+        files.spend_token()?;
         tracing::info!("enrolled again as {}", previous.sidecar_id);
         Ok(())
+    }
+
+    /// Takes up a joined machine's new sign-in, if there has been one.
+    async fn renew_sign_in(&self, endpoint: &Endpoint) {
+        if self.files.as_ref().and_then(IdentityFiles::single_use_token).is_some()
+            && let Err(EnrolError::Refused(error)) = self.enrol_again(endpoint).await
+        {
+            tracing::error!("the new sign-in cannot be used: {error:#}");
+        }
     }
 
     /// Returns after `stop`, once the lease has been given up.
@@ -121,6 +143,8 @@ impl SyncClient {
         let jumps = stream::repeat(()).then(|()| wait_for_clock_jump(holder));
         let mut jumps = std::pin::pin!(jumps);
         for endpoint in control_plane.endpoints_in_turn() {
+            Box::pin(self.renew_sign_in(endpoint)).await;
+            holder.set_owner(self.identity().owner.as_ref());
             // A new connection each time, since the last may be half open.
             let channel = self.identity().channel(endpoint)?;
             let on_update = || {
@@ -141,6 +165,7 @@ impl SyncClient {
                 Ok(End::Renewed) => tracing::info!("renewed this sidecar's certificate"),
                 Ok(End::Stale) => {}
                 Err(status) if status.code() == Code::PermissionDenied => {
+                    holder.set_denial(status.message());
                     _ = holder.surrender();
                     tracing::error!("every call is refused, because {}", status.message());
                     control_plane.record_denial(cause(&status));

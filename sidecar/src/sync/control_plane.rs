@@ -1,6 +1,7 @@
 //! The control plane's replicas, and whether they can be reached.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,6 +19,7 @@ pub struct ControlPlane {
     pub settled: CancellationToken,
     /// Why the control plane cannot be reached, if it cannot.
     last_error: Mutex<Option<String>>,
+    has_answered: AtomicBool,
 }
 
 impl ControlPlane {
@@ -31,6 +33,7 @@ impl ControlPlane {
             endpoints,
             settled: CancellationToken::new(),
             last_error: None.into(),
+            has_answered: false.into(),
         }))
     }
 
@@ -43,8 +46,18 @@ impl ControlPlane {
         self.last_error.lock().is_none()
     }
 
+    /// Whether an update has arrived, and nothing has failed since.
+    pub fn is_connected(&self) -> bool {
+        self.has_answered.load(Relaxed) && self.is_reachable()
+    }
+
+    pub fn last_error(&self) -> Option<String> {
+        self.last_error.lock().clone()
+    }
+
     /// Call this whenever an update arrives.
     pub fn record_success(&self) {
+        self.has_answered.store(true, Relaxed);
         self.settled.cancel();
         let previous = self.last_error.lock().take();
         if previous.is_some() {

@@ -107,6 +107,10 @@ pub async fn enrol(
         anchors: signing::unchecked(&response.anchors.unwrap_or_default())?,
         certificate: response.certificate,
         generation: 0,
+        owner: match &*response.owner {
+            "" => None,
+            json => Some(serde_json::from_str(json)?),
+        },
         key: key.serialize_pem().as_str().into(),
     })
 }

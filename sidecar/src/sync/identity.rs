@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use picket_platform::files;
 use picket_proto::grpc::{SERVER_NAME, Update};
+use picket_proto::laptop::Owner;
 use picket_proto::names::ProfileName;
 use picket_proto::signing::{self, Anchors};
 use picket_proto::token::Secret;
@@ -28,6 +29,9 @@ pub struct Identity {
     /// Goes up with each renewal, so that an older copy of the file can be recognised.
     #[serde(default)]
     pub generation: u64,
+    /// Set on a joined machine. The certificate names them too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
 }
 
 pub fn endpoint(url: &str) -> anyhow::Result<Endpoint> {
@@ -46,12 +50,20 @@ pub fn tls() -> ClientTlsConfig {
     ClientTlsConfig::new().domain_name(SERVER_NAME).timeout(TIMEOUT)
 }
 
-/// The id of the registry that a state directory belongs to.
-pub fn registry_of(dir: &Path) -> Option<String> {
+fn stored_in(dir: &Path) -> Option<Identity> {
     let read = |path: &Path| checksum::read_document::<Identity>(&files::read(path).ok()??);
     let path = dir.join(FILE);
-    let identity = read(&path).or_else(|| read(&state::spare_of(&path)))?;
-    Some(identity.anchors.registry)
+    read(&path).or_else(|| read(&state::spare_of(&path)))
+}
+
+/// The id of the registry that a state directory belongs to.
+pub fn registry_of(dir: &Path) -> Option<String> {
+    Some(stored_in(dir)?.anchors.registry)
+}
+
+/// The id of the sidecar that a state directory belongs to.
+pub fn sidecar_of(dir: &Path) -> Option<String> {
+    Some(stored_in(dir)?.sidecar_id)
 }
 
 impl Identity {

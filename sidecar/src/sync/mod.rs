@@ -21,11 +21,12 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 pub use control_plane::ControlPlane;
-pub use identity::registry_of;
+pub use identity::{registry_of, sidecar_of};
 pub use simulated::SimulatedSidecar;
 
 use crate::audit::{Spool, record_damage};
 use crate::gateway::Gateway;
+use crate::laptop::Laptop;
 use crate::options::Options;
 use crate::state::{Damage, StateDir};
 use client::{IdentityFiles, SyncClient};
@@ -52,6 +53,7 @@ pub struct Synchronizer {
     spool: Arc<Spool>,
     /// Set where the state directory is deleted with the process, as in a pod.
     drain: Option<Duration>,
+    laptop: Option<Arc<Laptop>>,
 }
 
 impl Synchronizer {
@@ -64,6 +66,7 @@ impl Synchronizer {
         let files = IdentityFiles {
             identity: state_dir.path(identity::FILE),
             join_token: options.join_token_file.clone(),
+            is_token_single_use: options.laptop.is_some(),
             pod: options.pod.clone(),
         };
         let drain = options.drain.map(Duration::from);
@@ -76,6 +79,7 @@ impl Synchronizer {
             gateway,
             spool,
             drain,
+            laptop: options.laptop.clone(),
         })
     }
 
@@ -103,6 +107,7 @@ impl Synchronizer {
             .enrol(|| self.files.enrolment_token().context("this sidecar has not enrolled"))
             .await?;
         identity.save(&self.files.identity)?;
+        self.files.spend_token()?;
         self.state_dir.note_enrolment(&identity.anchors.registry);
         tracing::info!("enrolled as {} in profile {}", identity.sidecar_id, identity.profile);
         Ok(identity)
@@ -138,7 +143,13 @@ impl Synchronizer {
         let Some(identity) = stop.run_until_cancelled(self.load_or_enrol()).await.transpose()? else {
             return Ok(());
         };
-        let policy_store = PolicyStore::open(&self.state_dir, &identity, self.gateway.clone(), self.spool.clone());
+        let policy_store = PolicyStore::open(
+            &self.state_dir,
+            &identity,
+            self.gateway.clone(),
+            self.spool.clone(),
+            self.laptop.clone(),
+        );
         self.record_damage();
         if policy_store.is_leased() {
             self.control_plane.settled.cancel();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use picket_proto::grpc::{Signed, Update};
 use picket_proto::names::ProfileName;
-use picket_proto::policy::{Disconnect, Lease, Manifest, Member, Policy, Reconnect, Ruling, ServerPolicy};
+use picket_proto::policy::{Disconnect, Lease, Manifest, Member, Millis, Policy, Reconnect, Ruling, ServerPolicy};
 use picket_proto::signing::{self, PublicKey, SigningError};
 use picket_proto::token;
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,8 @@ pub struct PolicyState {
     /// By id.
     disconnects: BTreeMap<String, (Signed, Disconnect)>,
     pub lease_deadline: Option<LeaseDeadline>,
+    /// Only a joined machine gets the profile's offline allowance.
+    pub is_joined: bool,
 }
 
 impl PolicyState {
@@ -61,6 +63,7 @@ impl PolicyState {
             policy: None,
             disconnects: BTreeMap::new(),
             lease_deadline: None,
+            is_joined: false,
         }
     }
 
@@ -95,9 +98,9 @@ impl PolicyState {
         Duration::from_millis(left.try_into().unwrap_or_default())
     }
 
-    /// False if there is no lease.
+    /// Whether the lease and its offline allowance are both over. False if there is no lease.
     pub fn has_lease_expired(&self, now: Moment) -> bool {
-        self.lease_deadline.is_some_and(|deadline| !deadline.holds(now))
+        self.lease_deadline.is_some_and(|deadline| !deadline.serves(now))
     }
 
     pub fn disconnects(&self) -> impl Iterator<Item = &Disconnect> {
@@ -129,7 +132,8 @@ impl PolicyState {
             self.disconnects.extend(read_disconnects(&held.policy.disconnects)?);
         }
         let resumed = saved_lease.and_then(|saved| saved.resume(boot_id));
-        self.lease_deadline = resumed.filter(|deadline| deadline.policy_number == self.number() && deadline.holds(now));
+        self.lease_deadline =
+            resumed.filter(|deadline| deadline.policy_number == self.number() && deadline.serves(now));
         Ok(())
     }
 
@@ -152,9 +156,12 @@ impl PolicyState {
         if lease.profile != self.profile || lease.policy_number != policy.number || lease.policy_digest != *digest {
             return Err(Rejection::Lease);
         }
-        let lease_deadline = timeline.lease_deadline(&lease, update.lease_age_ms.into(), now);
+        let mut lease_deadline = timeline.lease_deadline(&lease, update.lease_age_ms.into(), now);
         if !lease_deadline.holds(now) {
             return Err(Rejection::Expired);
+        }
+        if self.is_joined {
+            lease_deadline.offline = Millis::from(policy.settings.offline_seconds()) * 1000;
         }
         let mut disconnects = self.disconnects.clone();
         for signed in &update.reconnects {

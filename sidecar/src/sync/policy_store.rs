@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use picket_proto::grpc::{Acknowledgement, Update};
+use picket_proto::laptop::Owner;
 use picket_proto::names::ProfileName;
 use picket_proto::signing::PublicKey;
 use tokio::task::block_in_place;
@@ -18,6 +19,7 @@ use super::stream::{Outbox, PolicyHolder};
 use crate::audit::{self, Spool};
 use crate::clock::{self, Moment};
 use crate::gateway::Gateway;
+use crate::laptop::Laptop;
 use crate::lease::Timeline;
 use crate::state::StateDir;
 
@@ -28,14 +30,23 @@ pub struct PolicyStore {
     profile: ProfileName,
     gateway: Arc<Gateway>,
     spool: Arc<Spool>,
+    laptop: Option<Arc<Laptop>>,
     /// Why the last update failed; empty if it did not.
     refusal: Mutex<String>,
 }
 
 impl PolicyStore {
     /// Loads what an earlier run saved, and puts it in force.
-    pub fn open(state_dir: &StateDir, identity: &Identity, gateway: Arc<Gateway>, spool: Arc<Spool>) -> Self {
+    pub fn open(
+        state_dir: &StateDir,
+        identity: &Identity,
+        gateway: Arc<Gateway>,
+        spool: Arc<Spool>,
+        laptop: Option<Arc<Laptop>>,
+    ) -> Self {
+        gateway.services.policy.set_owner(identity.owner.as_ref());
         let mut policy_state = PolicyState::new(identity.anchors.keys.clone(), identity.profile.clone());
+        policy_state.is_joined = identity.owner.is_some();
         let disk = PolicyFiles::open(state_dir, &mut policy_state, &identity.anchors.keys);
         let policy_store = Self {
             policy_state: policy_state.into(),
@@ -43,6 +54,7 @@ impl PolicyStore {
             profile: identity.profile.clone(),
             gateway,
             spool,
+            laptop,
             refusal: Mutex::default(),
         };
         policy_store.enforce(&policy_store.policy_state.lock());
@@ -166,6 +178,18 @@ impl PolicyHolder for PolicyStore {
         })
     }
 
+    fn set_owner(&self, owner: Option<&Owner>) {
+        self.gateway.services.policy.set_owner(owner);
+    }
+
+    fn set_denial(&self, cause: &str) {
+        self.gateway.services.policy.set_denial(cause);
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.laptop.as_ref().is_some_and(|laptop| laptop.is_leaving())
+    }
+
     async fn until_jump(&self) {
         clock::until_jump().await;
     }
@@ -174,7 +198,8 @@ impl PolicyHolder for PolicyStore {
         tokio::join!(
             reports::send_server_reports(self.gateway.reports(), outbox),
             reports::send_approvals(self.gateway.approvals(), outbox),
-            reports::send_grants(&self.gateway.services.callers, outbox)
+            reports::send_grants(&self.gateway.services.callers, outbox),
+            reports::send_inventory(self.laptop.as_deref(), outbox)
         );
     }
 

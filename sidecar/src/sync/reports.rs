@@ -1,4 +1,4 @@
-//! Sends servers' reports, pending approvals and people's grants to the control plane.
+//! Sends servers' reports, pending approvals, people's grants and a joined machine's direct servers to the control plane.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,14 +6,18 @@ use std::time::Duration;
 
 use picket_proto::grpc::sidecar_message::Message;
 use picket_proto::{grpc, to_json};
-use tokio::time::sleep;
+use tokio::task::block_in_place;
+use tokio::time::{sleep, timeout};
 
 use super::stream::{Outbox, send};
 use crate::call::ApprovalQueue;
 use crate::callers::Callers;
+use crate::laptop::Laptop;
 use crate::upstream::Reports;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+/// How often clients' settings are read while no client starts.
+const INVENTORY_INTERVAL: Duration = Duration::from_secs(300);
 
 /// Sends every server's report, and each again when it changes.
 pub async fn send_server_reports(reports: &Reports, outbox: &Outbox) {
@@ -59,5 +63,20 @@ pub async fn send_grants(callers: &Callers, outbox: &Outbox) {
         }
         sent = current.into_iter().map(|grant| grant.id).collect();
         _ = latest.changed().await;
+    }
+}
+
+/// Sends the servers that the machine's clients reach directly, and again when they change.
+pub async fn send_inventory(laptop: Option<&Laptop>, outbox: &Outbox) {
+    let Some(laptop) = laptop else { return };
+    let mut sent = None;
+    loop {
+        let json = to_json(&block_in_place(|| laptop.find_direct()));
+        if sent.as_ref() != Some(&json) {
+            sent = Some(json.clone());
+            send(outbox, Message::Inventory(grpc::Inventory { json })).await;
+        }
+        sleep(REPORT_INTERVAL).await;
+        _ = timeout(INVENTORY_INTERVAL, laptop.client_started.notified()).await;
     }
 }

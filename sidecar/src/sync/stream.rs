@@ -8,6 +8,7 @@ use picket_platform::user::host_name;
 use picket_proto::grpc::fleet_client::FleetClient;
 use picket_proto::grpc::sidecar_message::Message;
 use picket_proto::grpc::{Acknowledgement, Hello, MAX_MESSAGE_BYTES, SidecarMessage, Surrender, Update};
+use picket_proto::laptop::Owner;
 use picket_proto::signing::PublicKey;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -42,6 +43,16 @@ pub trait PolicyHolder: Sync {
     fn lease_left(&self) -> Duration;
     /// Gives up the lease.
     fn surrender(&self) -> anyhow::Result<()>;
+    fn set_owner(&self, _: Option<&Owner>) {}
+
+    /// Keeps the control plane's reason for refusing this sidecar.
+    fn set_denial(&self, _: &str) {}
+
+    /// Whether it stops because its machine is leaving.
+    fn is_leaving(&self) -> bool {
+        false
+    }
+
     /// Returns when the machine has slept or its clock has been set, which calls for a new connection and lease.
     fn until_jump(&self) -> impl Future<Output = ()> + Send {
         std::future::pending()
@@ -136,7 +147,8 @@ pub async fn run_stream(
         .surrender()
         .map_err(|error| Status::internal(error.to_string()))?;
     send(&outbox, Message::Acknowledgement(acknowledgement())).await;
-    send(&outbox, Message::Surrender(Surrender {})).await;
+    let is_leaving = holder.is_leaving();
+    send(&outbox, Message::Surrender(Surrender { is_leaving })).await;
     while updates.message().await?.is_some() {}
     Ok(End::Surrendered)
 }

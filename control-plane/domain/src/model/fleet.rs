@@ -52,7 +52,16 @@ pub struct SidecarView {
     /// Why it refused the last update.
     pub refusal: Option<String>,
     pub leased: bool,
+    /// For a joined machine, it includes the offline allowance.
     pub lease_until: Option<Time>,
+    /// When it stops reaching remote servers, which no allowance covers.
+    #[serde(default)]
+    pub remote_until: Option<Time>,
+    /// The owner of a joined machine.
+    #[serde(default)]
+    pub person: Option<String>,
+    #[serde(default)]
+    pub has_left: bool,
     pub revoked_at: Option<Time>,
     /// Set if a second process has used its identity. That one is shut out, and holds a lease until then.
     pub copy_until: Option<Time>,
@@ -74,6 +83,7 @@ impl SidecarView {
         match (&self.refusal, self.connected, self.leased) {
             _ if self.revoked_at.is_some() => "revoked",
             _ if self.copy_until.is_some() => "copied",
+            _ if self.has_left => "left",
             (Some(_), true, _) => "refusing updates",
             (None, true, _) => "connected",
             (_, false, true) => "out of reach",
@@ -87,6 +97,9 @@ impl SidecarView {
 pub struct SidecarQuery {
     /// Only those that hold a lease and have not applied this revision.
     pub behind: Option<i64>,
+    /// With `behind`: the change is to remote servers alone, so an offline allowance does not count.
+    #[serde(default)]
+    pub remote: bool,
     /// Part of its id, host or version, or its profile.
     pub text: Option<String>,
     pub only: Option<SidecarFilter>,
@@ -107,6 +120,14 @@ impl SidecarFilter {
     pub fn as_str(self) -> &'static str {
         self.into()
     }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct RolloutQuery {
+    pub revision: i64,
+    /// The change is to remote servers alone, so an offline allowance does not count.
+    #[serde(default)]
+    pub remote: bool,
 }
 
 /// How far a revision has got.

@@ -19,6 +19,9 @@ pub struct Disconnected {
     pub revision: i64,
     /// Those that now stand, or that were lifted.
     pub disconnects: Vec<Disconnect>,
+    /// Whether they are all of remote servers, which no offline allowance covers.
+    #[serde(default)]
+    pub remote: bool,
     pub warnings: Vec<String>,
 }
 

@@ -66,6 +66,7 @@ pub fn sidecar_table(all: &[SidecarView], if_empty: &str) -> Markup {
 pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     let query = SidecarQuery {
         behind: None,
+        remote: false,
         text: request.query.parsed("text")?,
         only: request.query.parsed("only")?,
     };

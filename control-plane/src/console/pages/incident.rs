@@ -1,6 +1,6 @@
 //! One server's incident: disconnects it, shows the sidecars' acknowledgements as they come, and reconnects it.
 
-use picket_domain::model::{Revision, Rollout, SidecarQuery, WhichTool};
+use picket_domain::model::{Rollout, RolloutQuery, SidecarQuery, WhichTool};
 use picket_proto::policy::{Disconnect, Target};
 
 use super::fleet;
@@ -17,7 +17,13 @@ pub fn cause(disconnect: &Disconnect) -> Markup {
 async fn acknowledgements(request: &PageRequest) -> Result<Markup> {
     let Rollout { sidecars, behind, .. } = request
         .service()
-        .rollout(Revision { revision: i64::MAX }, &request.actor)
+        .rollout(
+            RolloutQuery {
+                revision: i64::MAX,
+                remote: false,
+            },
+            &request.actor,
+        )
         .await?;
     let lagging = if behind == 0 {
         None

@@ -1,6 +1,6 @@
 //! The routes for sidecars, keys and callers.
 
-use picket_domain::model::{CallerTraits, FinishRotation, Revision, SidecarQuery};
+use picket_domain::model::{CallerTraits, FinishRotation, RolloutQuery, SidecarQuery};
 
 use crate::rest::request::ApiRequest;
 use crate::rest::table::Table;
@@ -21,7 +21,7 @@ pub fn add(table: &mut Table) {
     table.get(
         "/v1/rollout",
         "Count the sidecars that lack a revision",
-        async |request: ApiRequest<_, Revision>| request.service.rollout(request.input, &request.actor).await,
+        async |request: ApiRequest<_, RolloutQuery>| request.service.rollout(request.input, &request.actor).await,
     );
 
     table.post(

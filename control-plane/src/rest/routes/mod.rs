@@ -10,6 +10,7 @@ mod fleet;
 mod flow;
 mod identity;
 mod incidents;
+mod laptops;
 mod mcp_registry;
 mod operators;
 mod publishers;
@@ -32,6 +33,7 @@ pub fn table() -> Table {
     audit::add(&mut table);
     incidents::add(&mut table);
     fleet::add(&mut table);
+    laptops::add(&mut table);
     operators::add(&mut table);
     identity::add(&mut table);
     mcp_registry::add(&mut table);

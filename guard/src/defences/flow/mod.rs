@@ -28,7 +28,7 @@ use picket_proto::labels::{Data, Effect, Labels, Reach};
 use picket_proto::names::ServerName;
 use picket_proto::policy::{self, Approvals, Defence, Settings};
 use question::Question;
-pub(crate) use question::offer;
+pub use question::offer;
 pub use reading::Reading;
 pub use state::{Conversation, FlowChange, FlowState, Mark};
 pub use view::{FlowView, Past};

@@ -1,6 +1,8 @@
 //! The `approve` stage: gets a person's consent to a call that needs it.
 
-use picket_guard::defences::approvals;
+use std::time::{Duration, Instant};
+
+use picket_guard::defences::{approvals, flow};
 use picket_guard::{Detail, Refusal};
 use picket_mcp::capabilities::Capabilities;
 use picket_proto::policy::Approver;
@@ -9,8 +11,12 @@ use super::inspect::Inspected;
 use super::resolve::Resolved;
 use crate::call::approval_queue::{ApprovalRequest, QueueOutcome};
 use crate::call::consent::{self, ConsentRequest, GivenConsent};
+use crate::call::own_approvals::{Outcome, Prompt};
 use crate::call::state::Call;
 use crate::limits;
+
+/// No person reads a question and declines it faster than this.
+const READING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq)]
 pub enum Approval {
@@ -45,7 +51,7 @@ async fn ask(call: &mut Call<'_>, resolved: &Resolved<'_>, consent: &ConsentRequ
         peer.client.capabilities.has(Capabilities::FORM) && peer.client.can_be_asked_during(&target.method);
     match resolved.context.settings().approver {
         Approver::Caller if can_be_asked => ask_caller(call, resolved, &request).await,
-        Approver::Caller => ask_operator(call, &request, "this client cannot be asked for it"),
+        Approver::Caller => ask_outside_client(call, resolved, &request).await,
         Approver::SecondPerson => ask_operator(call, &request, "a second person must give it"),
     }
 }
@@ -57,15 +63,59 @@ async fn ask_caller(
 ) -> Result<GivenConsent, Refusal> {
     // The call stands refused from before the person is asked, so that no answer, or a crash, means no.
     call.record.refuse(&consent::unanswered(request.consent))?;
-    let is_to_be_remembered = resolved
+    let asked_at = Instant::now();
+    let answer = resolved
         .context
         .ask_person(request.call, request.tool, request.consent, call.order.as_deref())
-        .await?;
+        .await;
+    // Some hosts offer forms, and decline each without showing it.
+    let can_use_browser = call.peer.services.pipeline.own_approvals().is_some();
+    if answer.is_err() && asked_at.elapsed() < READING_TIME && can_use_browser {
+        return ask_outside_client(call, resolved, request).await;
+    }
     Ok(GivenConsent {
         request: request.consent.clone(),
         by: request.caller.as_str().to_owned(),
-        is_to_be_remembered,
+        is_to_be_remembered: answer?,
     })
+}
+
+/// Asks in the person's browser if the sidecar is on their machine, and otherwise an operator.
+async fn ask_outside_client(
+    call: &mut Call<'_>,
+    resolved: &Resolved<'_>,
+    request: &ApprovalRequest<'_>,
+) -> Result<GivenConsent, Refusal> {
+    let cannot_ask = "this client cannot be asked for it";
+    let is_small = request.call.data.raw().len() <= limits::LARGE_BYTES;
+    let Some(own_approvals) = call.peer.services.pipeline.own_approvals().filter(|_| is_small) else {
+        return ask_operator(call, request, cannot_ask);
+    };
+    let consent = request.consent;
+    call.record.refuse(&consent::unanswered(consent))?;
+    let shown = consent.shown(call.order.as_deref());
+    let offer = || flow::offer(resolved.context.settings(), request.call, &consent.permits);
+    let prompt = Prompt {
+        message: approvals::message(&request.call.server.name, request.tool, &shown, request.call.arguments),
+        offer: (!consent.permits.is_empty()).then(offer),
+    };
+    let denied = |what: &str| Err(approvals::denied(&consent.concern, what));
+    match own_approvals.ask(request, prompt).await {
+        Outcome::Approved {
+            consent,
+            is_to_be_remembered,
+        } => Ok(GivenConsent {
+            request: consent,
+            by: request.caller.as_str().to_owned(),
+            is_to_be_remembered,
+        }),
+        Outcome::Declined => Err(consent::declined(consent)),
+        Outcome::Unanswered => {
+            denied("the question is open in the person's browser, so make the same call again once they have answered")
+        }
+        Outcome::TooMany => denied("the person has yet to answer earlier questions in their browser"),
+        Outcome::NoBrowser => ask_operator(call, request, cannot_ask),
+    }
 }
 
 /// Never waits: the call is refused until it is made again after the grant. `why` says why the caller is not asked.

@@ -216,7 +216,9 @@ impl McpRequest<'_> {
     /// `None` if the request names no session. Fails if it names one that the caller does not have.
     fn session(&self) -> Result<Option<Arc<Session>>, Rejected> {
         let Some(id) = self.session_id() else { return Ok(None) };
-        match sessions::find(self.services, self.caller(), self.scope.as_ref(), id) {
+        let scope = self.scope.as_ref();
+        let found = sessions::find(self.services, self.caller(), scope, id);
+        match found.or_else(|| sessions::reopen(self.services, &self.authenticated, scope, id)) {
             Some(session) => Ok(Some(session)),
             None => Err(Rejected::not_found("no such session; send `initialize` again")),
         }

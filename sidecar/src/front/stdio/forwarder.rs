@@ -10,6 +10,7 @@ use picket_proto::names::Caller;
 use picket_proto::policy::Defence;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::token_file::TokenFile;
 use crate::call::Services;
@@ -32,6 +33,8 @@ pub struct Forwarder {
     /// The caller of the client's latest message.
     pub current_caller: Arc<Mutex<Caller>>,
     pub credential: Credential,
+    /// Cancelled once the client has gone.
+    pub closed: CancellationToken,
 }
 
 /// The request that a run answers.
@@ -53,7 +56,8 @@ impl Forwarder {
     /// Sends what the run says on the way, and returns its answer. A session's stream of notifications has no `request`.
     pub async fn forward(mut self, mut run: Run, request: Option<RequestLabel>) -> Option<Answer> {
         loop {
-            let frame = match timeout(RECHECK_INTERVAL, run.next()).await {
+            let next = timeout(RECHECK_INTERVAL, run.next());
+            let frame = match self.closed.run_until_cancelled(next).await? {
                 Ok(frame) => Some(frame?),
                 Err(_) => None,
             };

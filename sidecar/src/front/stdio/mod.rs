@@ -1,8 +1,9 @@
-//! The stdio transport: one client on standard input and output.
+//! The stdio transport: one client on standard input and output, the sidecar's own or a shim's.
 
 mod forwarder;
 mod token_file;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,10 +17,11 @@ use picket_mcp::message::{Malformed, Message, Reply, RpcError, Shape};
 use picket_mcp::revision::{Revision, meta};
 use picket_proto::names::Caller;
 use picket_proto::policy::Defence;
-use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use token_file::TokenFile;
@@ -31,7 +33,7 @@ use crate::caller::AuthenticatedCaller;
 use crate::client::{Cancellations, Client, Session};
 use crate::handlers::{Run, sessions};
 use crate::lines::{self, Line};
-use crate::window::{self, Window};
+use crate::window::Window;
 use forwarder::{Answer, Forwarder, RequestLabel, refuse};
 
 /// How long requests have to be answered after the client closes its side.
@@ -47,6 +49,8 @@ struct Connection {
     handshake: Option<Handshake>,
     pending_requests: TaskTracker,
     window: Window,
+    /// Ends the client's requests once it has gone.
+    closed: CancellationToken,
 }
 
 /// What becomes of one message.
@@ -69,38 +73,72 @@ struct Handshake {
     stream: Option<JoinHandle<Option<Answer>>>,
 }
 
+/// One client's two streams.
+pub struct Pipes<Input, Output> {
+    pub input: Input,
+    pub output: Output,
+    /// The client's project.
+    pub folder: Option<PathBuf>,
+    /// Is cancelled when the client closes its side.
+    pub input_closed: CancellationToken,
+    /// When this is cancelled, an empty line is sent, which tells a shim that the sidecar is stopping.
+    pub announce_stop: CancellationToken,
+}
+
 /// Returns when the client has gone.
-pub async fn serve(services: Arc<Services>, token_file: TokenFile) {
-    let (output, mut queue) = mpsc::channel::<String>(8);
+pub async fn serve(
+    services: Arc<Services>,
+    token_file: Arc<TokenFile>,
+    pipes: Pipes<impl AsyncRead + Unpin, impl AsyncWrite + Unpin>,
+) {
+    let (output, queue) = mpsc::channel::<String>(8);
+    let closed = CancellationToken::new();
     let mut connection = Connection {
         services,
-        token_file: token_file.into(),
+        token_file,
         output,
         cancellations: Arc::default(),
         caller: Mutex::new(Caller::local()).into(),
         handshake: None,
         pending_requests: TaskTracker::new(),
-        window: Window::new(Default::default(), window::project_folder(".".as_ref())),
-    };
-    let write = async {
-        let mut stdout = tokio::io::stdout();
-        // An empty message marks the end.
-        while let Some(message) = queue.recv().await.filter(|message| !message.is_empty()) {
-            stdout.write_all((one_line(message) + "\n").as_bytes()).await?;
-            stdout.flush().await?;
-        }
-        std::io::Result::Ok(())
+        window: Window::new(closed.clone(), pipes.folder),
+        closed,
     };
     let read = async {
-        connection.read().await;
+        connection.read(pipes.input).await;
+        pipes.input_closed.cancel();
         connection.pending_requests.close();
         _ = timeout(SHUTDOWN_GRACE, connection.pending_requests.wait()).await;
         _ = connection.output.send(String::new()).await;
         std::future::pending().await
     };
     tokio::select! {
-        _ = write => {}
+        _ = write(queue, pipes.output, &pipes.announce_stop) => {}
         () = read => {}
+    }
+    connection.closed.cancel();
+    if let Some(handshake) = &connection.handshake {
+        sessions::end(&connection.services, &handshake.caller, &handshake.id);
+    }
+}
+
+/// An empty message in the queue marks the end.
+async fn write(
+    mut queue: mpsc::Receiver<String>,
+    mut output: impl AsyncWrite + Unpin,
+    announce_stop: &CancellationToken,
+) -> std::io::Result<()> {
+    let mut stopping = std::pin::pin!(announce_stop.cancelled().fuse());
+    loop {
+        let line = tokio::select! {
+            () = &mut stopping => String::new(),
+            message = queue.recv() => match message {
+                Some(message) if !message.is_empty() => one_line(message),
+                _ => return Ok(()),
+            },
+        };
+        output.write_all((line + "\n").as_bytes()).await?;
+        output.flush().await?;
     }
 }
 
@@ -111,9 +149,9 @@ async fn send_answer(answer: impl Future<Output = Option<Answer>>, output: mpsc:
 }
 
 impl Connection {
-    async fn read(&mut self) {
-        let mut stdin = BufReader::with_capacity(64 << 10, tokio::io::stdin());
-        while let Some(line) = lines::next(&mut stdin, MAX_MESSAGE_BYTES).await {
+    async fn read(&mut self, input: impl AsyncRead + Unpin) {
+        let mut input = BufReader::with_capacity(64 << 10, input);
+        while let Some(line) = lines::next(&mut input, MAX_MESSAGE_BYTES).await {
             let is_too_long = matches!(line, Line::TooLong(_));
             match line {
                 Line::Whole(line) if line.trim_ascii().is_empty() => continue,
@@ -122,7 +160,7 @@ impl Connection {
                 Line::TooLong(_) => self.handle_single(Err(JsonError::TooLarge.into())).await,
             }
             if is_too_long {
-                lines::skip_rest(&mut stdin).await;
+                lines::skip_rest(&mut input).await;
             }
         }
     }
@@ -325,6 +363,7 @@ impl Connection {
             caller: caller.clone(),
             current_caller: self.caller.clone(),
             credential: credential.clone(),
+            closed: self.closed.clone(),
         }
     }
 }

@@ -1,4 +1,5 @@
 //! The credential of a `--stdio` sidecar's client, which is checked as a request's `Authorization` header is.
+//! A joined machine's clients need none: only its owner can read the secret that a shim connects with.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -45,6 +46,9 @@ impl TokenFile {
     /// Authenticates the client by the policy in force and the token that is in the file.
     pub async fn authenticate(&self, services: &Services) -> Result<(AuthenticatedCaller, Credential), Refusal> {
         let policy = services.policy.received()?;
+        if let Some(owner) = services.policy.owner() {
+            return Ok((AuthenticatedCaller::without_token(owner.identity()), Credential::Owner));
+        }
         let wanted = match policy.settings.auth {
             Auth::None => return Ok((self.default_caller.clone(), Credential::Anonymous)),
             Auth::Token => "a token from `picket caller token NAME`",

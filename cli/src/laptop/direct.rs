@@ -1,0 +1,162 @@
+//! `picket direct`: the servers that joined machines reach without Picket.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use picket_domain::model::{DirectQuery, DirectReport};
+use picket_proto::laptop::DirectServer;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::api::Api;
+use crate::clients::import;
+use crate::output::{Format, joined, note};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show each server and who reaches it, the most used first
+    List {
+        /// One row for each server, or for each person
+        #[arg(long, default_value = "server", value_name = "server|person")]
+        by: By,
+        #[command(flatten)]
+        query: DirectQuery,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Draft the registry file for one, as `picket import` would
+    Intake {
+        /// As `picket direct list` shows it
+        server: String,
+        /// Where to write the file [default: standard output]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+        /// A remote server's whole address, since machines report only its host [default: https://HOST/mcp]
+        #[arg(long, value_name = "URL")]
+        url: Option<String>,
+        /// A local server's arguments, since machines report none
+        #[arg(last = true, value_name = "ARGUMENT")]
+        arguments: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum By {
+    Server,
+    Person,
+}
+
+/// What the reports have on one server, or on one person.
+#[derive(Default, Serialize)]
+struct Row {
+    servers: BTreeSet<String>,
+    names: BTreeSet<String>,
+    versions: BTreeSet<String>,
+    clients: BTreeSet<String>,
+    people: BTreeSet<String>,
+    machines: BTreeSet<String>,
+}
+
+fn rows(reports: &[DirectReport], by: By) -> Vec<Row> {
+    let mut rows: BTreeMap<&str, Row> = BTreeMap::new();
+    for report in reports {
+        for server in &report.servers {
+            let key = match by {
+                By::Server => server.label(),
+                By::Person => &report.person,
+            };
+            let row = rows.entry(key).or_default();
+            row.servers.insert(server.label().into());
+            row.names.insert(server.name.clone());
+            row.versions.extend(server.version.clone());
+            row.clients.insert(server.client.clone());
+            row.people.insert(report.person.clone());
+            row.machines.insert(report.hostname.clone());
+        }
+    }
+    let mut rows: Vec<_> = rows.into_values().collect();
+    rows.sort_by_key(|row| std::cmp::Reverse(row.people.len()));
+    rows
+}
+
+fn list(reports: &[DirectReport], by: By, format: Format) -> anyhow::Result<()> {
+    let rows = rows(reports, by);
+    let none = "No joined machine reports a server that it reaches directly.";
+    match by {
+        By::Server => format.list(&rows, none, ["SERVER", "CALLED", "VERSIONS", "PEOPLE", "WHO"], |row| {
+            [
+                joined(&row.servers),
+                joined(&row.names),
+                joined(&row.versions),
+                row.people.len().to_string(),
+                joined(&row.people),
+            ]
+        }),
+        By::Person => format.list(&rows, none, ["PERSON", "MACHINES", "CLIENTS", "SERVERS"], |row| {
+            [&row.people, &row.machines, &row.clients, &row.servers].map(joined)
+        }),
+    }
+}
+
+/// The server as a client's settings would have it. A machine's report never chooses the program.
+fn settings_entry(server: &DirectServer, url: Option<String>, arguments: Vec<String>) -> anyhow::Result<Value> {
+    if let Some(host) = &server.host {
+        let guess = || {
+            note(format!(
+                "Its address is taken to be https://{host}/mcp; give --url if it is another."
+            ));
+            format!("https://{host}/mcp")
+        };
+        return Ok(json!({"url": url.unwrap_or_else(guess)}));
+    }
+    let package = server.package.as_ref().filter(|name| !name.starts_with('-'));
+    let (launcher, separator): (&[&str], _) = match server.program.as_deref().filter(|_| package.is_some()) {
+        Some("npx" | "bunx" | "npm" | "pnpm" | "yarn") => (&["npx", "-y"], "@"),
+        Some("uvx" | "uv" | "pipx") => (&["uvx"], "=="),
+        Some("docker" | "podman") => (&["docker", "run", "-i", "--rm"], ":"),
+        _ => bail!(
+            "{} is a program on people's own machines; ask one of them for the output of `picket import`",
+            server.name
+        ),
+    };
+    let target: Vec<_> = package.into_iter().chain(&server.version).map(String::as_str).collect();
+    let mut words: Vec<_> = launcher.iter().map(ToString::to_string).collect();
+    words.push(target.join(separator));
+    words.extend(arguments);
+    Ok(json!({"command": words}))
+}
+
+impl Command {
+    pub async fn run(self, api: &Api) -> anyhow::Result<()> {
+        match self {
+            Self::List { by, query, format } => {
+                list(&api.search(&["direct-servers"], &query, usize::MAX).await?, by, format)
+            }
+            Self::Intake {
+                server,
+                out,
+                url,
+                arguments,
+            } => {
+                let reports: Vec<DirectReport> = api.list(&["direct-servers"]).await?;
+                let mut counts = BTreeMap::new();
+                for found in reports.iter().flat_map(|report| &report.servers) {
+                    if found.label() == server {
+                        *counts.entry(found).or_insert(0) += 1;
+                    }
+                }
+                let commonest = counts.into_iter().max_by_key(|(_, count)| *count);
+                let (found, _) =
+                    commonest.with_context(|| format!("no machine reports {server:?}; see `picket direct list`"))?;
+                let settings = json!({"mcpServers": {&found.name: settings_entry(found, url, arguments)?}});
+                let folder = tempfile::tempdir()?;
+                let file = folder.path().join("reported.json");
+                std::fs::write(&file, settings.to_string())?;
+                let mut flags = vec![file.into()];
+                flags.extend(out.into_iter().flat_map(|out| ["--out".into(), out.into()]));
+                import::run(&api.home, super::parse_flags(flags)?).await
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! What `picket join` keeps: where the machine has joined, and all that `picket leave` must undo.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use picket_platform::files;
+use picket_proto::token;
+use serde::{Deserialize, Serialize};
+
+use crate::clients::takeover::Takeover;
+use crate::home::Home;
+
+const FOLDER: &str = "laptop";
+const FILE: &str = "machine.json";
+pub const NOT_JOINED: &str = "this machine has not joined; run `picket join URL`";
+
+/// A service does not get the variables of the person's shell, so these are kept from `picket join`.
+const KEPT_VARIABLES: [&str; 20] = [
+    "PATH",
+    "BROWSER",
+    "XDG_CONFIG_HOME",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "PIP_INDEX_URL",
+    "NPM_CONFIG_REGISTRY",
+    "NPM_CONFIG_CAFILE",
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+    "UV_NATIVE_TLS",
+    "UV_SYSTEM_CERTS",
+];
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Machine {
+    /// The control plane's API.
+    pub url: String,
+    pub fleet_url: String,
+    /// The name of the sidecar's state folder. A new identity gets a new one.
+    pub state: String,
+    pub variables: BTreeMap<String, String>,
+    /// `picket leave` has begun, so shims start no sidecar.
+    pub is_leaving: bool,
+    pub takeovers: Vec<Takeover>,
+    /// The files in which `join` has stored secrets from clients' settings.
+    pub secrets: BTreeSet<String>,
+}
+
+pub fn folder(home: &Home) -> PathBuf {
+    home.join(FOLDER)
+}
+
+pub fn secrets_dir(home: &Home) -> PathBuf {
+    folder(home).join("secrets")
+}
+
+pub fn token_file(home: &Home) -> PathBuf {
+    folder(home).join("join.token")
+}
+
+pub fn log_file(home: &Home) -> PathBuf {
+    folder(home).join("sidecar.log")
+}
+
+/// Keeps two runs of `join` or `leave` from crossing.
+pub fn lock(home: &Home) -> anyhow::Result<std::fs::File> {
+    files::private_dir(home.path())?;
+    files::lock(&home.join("laptop.lock"), "another `picket join` or `picket leave`")
+}
+
+impl Machine {
+    pub fn load(home: &Home) -> anyhow::Result<Option<Self>> {
+        files::load(&folder(home).join(FILE))
+    }
+
+    /// Fails unless the machine has joined and is not leaving.
+    pub fn joined(home: &Home) -> anyhow::Result<Self> {
+        let machine = Self::load(home)?.filter(|machine| !machine.is_leaving);
+        machine.context(NOT_JOINED)
+    }
+
+    pub fn save(&self, home: &Home) -> anyhow::Result<()> {
+        files::private_dir(&secrets_dir(home))?;
+        files::save(&folder(home).join(FILE), self)
+    }
+
+    pub fn state_dir(&self, home: &Home) -> PathBuf {
+        folder(home).join(&self.state)
+    }
+
+    pub fn use_new_state_dir(&mut self) {
+        self.state = format!("sidecar-{}", token::random_id::<4>());
+    }
+
+    pub fn keep_variables(&mut self) {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        self.variables = std::env::vars_os()
+            .filter_map(text)
+            .filter(|(name, _)| KEPT_VARIABLES.contains(&&*name.to_uppercase()))
+            .collect();
+    }
+
+    pub fn remove_state_dir(&self, home: &Home) -> anyhow::Result<()> {
+        let dir = self.state_dir(home);
+        if dir.exists() {
+            std::fs::remove_dir_all(&dir).with_context(|| format!("cannot remove {}", dir.display()))?;
+        }
+        files::remove(&picket_sidecar::enrolment_note(&dir))
+    }
+
+    /// Removes the files that `join` and the sidecar have made, but for the state folder. Others stay.
+    pub fn remove(&self, home: &Home) -> anyhow::Result<()> {
+        let secrets = self.secrets.iter().map(|name| secrets_dir(home).join(name));
+        let log = log_file(home);
+        let own = [
+            log.with_added_extension("old"),
+            log,
+            token_file(home),
+            folder(home).join(FILE),
+        ];
+        for file in secrets.chain(own) {
+            files::remove(&file)?;
+        }
+        for folder in [secrets_dir(home), folder(home)] {
+            _ = std::fs::remove_dir(folder);
+        }
+        Ok(())
+    }
+}
