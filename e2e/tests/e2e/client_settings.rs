@@ -206,11 +206,34 @@ fn a_projects_servers_start_where_their_client_started_them() {
 }
 
 #[test]
-fn what_no_entry_could_do_is_named_and_stays_in_the_clients_settings() {
+fn a_server_that_works_on_the_project_gets_one_entry_for_every_project() {
     let picket = Registry::default().up();
     let servers = json!({
         "dot": {"command": "files", "args": ["--root=."]},
-        "window": {"command": "files", "args": ["${workspaceFolder}"]},
+        "window": {"command": "node", "args": ["/opt/files.js", "${workspaceRoot}/docs"]},
+    });
+    picket.write("user/.cursor/mcp.json", json!({"mcpServers": servers}));
+    let settings = |project: &str| {
+        let own = json!({"command": "notes", "env": {"NOTES": picket.path(project).join("notes")}});
+        picket.write(&format!("{project}/.mcp.json"), json!({"mcpServers": {"own": own}}));
+    };
+    settings("user/project");
+    assert_has!(adopt(&picket), "own: it works in the project of each window");
+    let specs = specs(&picket);
+    assert_eq!(specs["dot"]["cwd"], "${workspaceFolder}");
+    assert_eq!(specs["window"]["command"][2], "${workspaceFolder}/docs");
+    assert_eq!(specs["own"]["env"]["NOTES"], "${workspaceFolder}/notes");
+
+    settings("other");
+    assert_eq!(picket.rows("import other/.mcp.json --list")[0]["state"], "unapproved");
+}
+
+#[test]
+fn what_no_entry_could_do_is_named_and_stays_in_the_clients_settings() {
+    let picket = Registry::default().up();
+    let servers = json!({
+        "dot": {"command": "uv", "args": ["--directory=.", "run", "server"]},
+        "window": {"command": "${workspaceFolder}/files"},
         "script": {"command": "node", "args": ["build/index.js"]},
         "inline": {"command": "API_KEY=made-up-1 npx files@1.0.0"},
         "spaced": {"command": "/opt/My Tools/files --password made-up-2"},

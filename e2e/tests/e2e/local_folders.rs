@@ -88,3 +88,26 @@ fn a_working_folder_is_part_of_the_approval_and_a_bad_one_is_named() {
         assert_has!(picket.administrator().apply(registry.text()).failure(), cause);
     }
 }
+
+#[test]
+fn a_grant_that_reaches_a_package_only_on_this_machine_keeps_it_from_starting() {
+    let home = tempfile::TempDir::new().unwrap();
+    let tools = home.path().join("tools");
+    std::fs::create_dir(&tools).unwrap();
+    std::fs::write(tools.join("start"), shell("")["command"][2].as_str().unwrap()).unwrap();
+    let mut picket = Registry::default().up();
+    let digest = picket.cli(&format!("digest {}", tools.display()));
+    let spec = json!({
+        "command": ["bash", "${userHome}/tools/start"],
+        "package": {"name": "tools", "version": "1", "path": "${userHome}/tools", "digest": digest.trim()},
+        "sandbox": {"write": [tools]},
+    });
+    picket.apply(|registry| registry.entry("s", spec));
+    let mut command = picket.command();
+    let approval = Ran::of(
+        command
+            .env("HOME", home.path())
+            .args(["server", "approve", "s", "--yes"]),
+    );
+    assert_has!(approval.failure(), "its sandbox would let it change its package");
+}

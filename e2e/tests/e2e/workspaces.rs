@@ -84,3 +84,23 @@ fn a_server_that_needs_a_real_project_is_reviewed_in_one() {
     let client = in_folder(picket.client(STATELESS), &picket.path("project"));
     assert_eq!(run(&client, "ls"), "settings");
 }
+
+#[test]
+fn a_first_call_waits_for_the_roots_that_its_server_has_asked_for() {
+    let [project, spare] = [(); 2].map(|()| TempDir::new().unwrap());
+    let files = merged(
+        peers::server("filesystem", spare.path()),
+        json!({"requests": ["roots"]}),
+    );
+    let picket = Registry::default().entry("files", files).approved();
+    let client = in_folder(picket.client(HANDSHAKE), project.path());
+    let mut stream = client.listen(&[]);
+    std::thread::scope(|threads| {
+        let call = threads.spawn(|| client.call("files__list_allowed_directories", json!({})));
+        let request = stream.next_of("roots/list");
+        // A client that is slower than the sidecar's first reading of the server.
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        client.send(json!({"id": request["id"], "result": client.answer(&request)}));
+        assert_has!(call.join().unwrap().text(), project.path().to_str().unwrap());
+    });
+}

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::connector::Connector;
 use super::http::HttpTransport;
+use super::roots::OpenRootsRequest;
 use super::routing::Waiter;
 use super::sse::SseTransport;
 use crate::credentials::Bearer;
@@ -84,6 +85,7 @@ pub struct RpcChannel {
     pub updates: broadcast::Sender<Arc<Message>>,
     /// How many clients' subscriptions share the server's subscription to each URI.
     pub subscribers: Mutex<HashMap<String, usize>>,
+    pub(super) roots_request: OpenRootsRequest,
     background_sends: Arc<Semaphore>,
     on_unsolicited: OnUnsolicited,
 }
@@ -103,6 +105,7 @@ impl RpcChannel {
             closed: Ending::default(),
             updates: broadcast::Sender::new(64),
             subscribers: Mutex::default(),
+            roots_request: OpenRootsRequest::default(),
             background_sends: Arc::new(Semaphore::new(MAX_SENDS_IN_BACKGROUND)),
             on_unsolicited: connector.on_unsolicited.clone(),
         })
@@ -146,6 +149,7 @@ impl RpcChannel {
 
     /// Sends a notification or a response.
     pub async fn send(&self, message: String) -> Result<(), UpstreamError> {
+        let gives_roots = self.roots_request.is_answered_by(&message);
         let sending = async {
             match &self.transport {
                 Transport::Http(http) => http.send(message, self.revision.get().copied(), None).await,
@@ -153,13 +157,19 @@ impl RpcChannel {
                 Transport::Stdio(queue) => queue.send(message).await.map_err(|_| UpstreamError::Exited),
             }
         };
-        tokio::select! {
+        let sent = tokio::select! {
             biased;
             error = self.until_closed() => Err(error),
             sent = timeout(limits::SEND_TIMEOUT, sending) => {
                 sent.unwrap_or(Err(UpstreamError::timed_out(limits::SEND_TIMEOUT)))
             }
+        };
+        if gives_roots {
+            // The next call then follows a list, which gives the server time to take its roots in.
+            self.suspect_definitions();
+            self.roots_request.close();
         }
+        sent
     }
 
     /// Sends without waiting, if the server is keeping up.
@@ -198,6 +208,7 @@ impl RpcChannel {
     }
 
     pub(super) fn handle_unsolicited(self: &Arc<Self>, message: Message) {
+        self.roots_request.note(&message);
         (self.on_unsolicited)(self, message);
     }
 

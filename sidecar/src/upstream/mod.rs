@@ -22,6 +22,7 @@ mod listing;
 mod pool;
 mod probe;
 mod report;
+mod roots;
 mod routing;
 mod sse;
 mod stdio;
