@@ -1,4 +1,4 @@
-//! An MCP client of a `--stdio` sidecar.
+//! An MCP client of a `--stdio` sidecar, or of a shim.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -35,6 +35,14 @@ impl Piped {
             revision,
             next_id: 0,
         }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn close_input(&mut self) {
+        self.child.stdin = None;
     }
 
     pub fn send(&self, message: &Value) {

@@ -176,10 +176,10 @@ pub fn browse(url: &str, person: &str) -> String {
 /// Runs a command that may print links to sign in at, and follows them as this person.
 pub fn signing_in(command: &mut Command, person: &str) -> Ran {
     let log = tempfile::NamedTempFile::new().unwrap();
-    command
-        .env("BROWSER", "true")
-        .stdout(Stdio::piped())
-        .stderr(log.reopen().unwrap());
+    if !command.get_envs().any(|(name, _)| name == "BROWSER") {
+        command.env("BROWSER", "true");
+    }
+    command.stdout(Stdio::piped()).stderr(log.reopen().unwrap());
     let (child, said) = (command.spawn().unwrap(), || {
         std::fs::read_to_string(log.path()).unwrap()
     });

@@ -73,6 +73,25 @@ pub fn with_line_ends_of(old: &str, edited: &str) -> String {
     }
 }
 
+/// The comments above a TOML table belong to it. They may be about the whole file, so they outlast the table.
+pub fn comments_above(entry: &Item) -> String {
+    let above = entry.as_table().and_then(|table| table.decor().prefix()?.as_str());
+    above.filter(|above| above.contains('#')).unwrap_or_default().into()
+}
+
+/// Returns whether the entry is a table, which can have comments above it.
+pub fn put_above(entry: &mut Item, comments: &str) -> bool {
+    let Some(table) = entry.as_table_mut() else {
+        return false;
+    };
+    if !comments.is_empty() {
+        let above = table.decor().prefix().and_then(|above| above.as_str());
+        let above = format!("{comments}{}", above.unwrap_or_default());
+        table.decor_mut().set_prefix(above);
+    }
+    true
+}
+
 /// Gemini CLI starts only the servers in `mcp.allowed`, if that lists any.
 fn allow_sidecar(top: &CstObject) {
     let Some(allowed) = top.object_value("mcp").and_then(|mcp| mcp.array_value("allowed")) else {
@@ -164,28 +183,10 @@ impl Edit<'_> {
         for (key, item) in toml_edit::ser::to_document(keys)?.iter() {
             own.insert(key, item.clone());
         }
-        // The comments above a table belong to it, but they may be about the whole file, so they are kept.
-        let mut comments = String::new();
-        for server in &self.remove {
-            let Some(Item::Table(removed)) = table.remove(&server.name) else {
-                continue;
-            };
-            if let Some(above) = removed.decor().prefix().and_then(|prefix| prefix.as_str())
-                && above.contains('#')
-            {
-                comments.push_str(above);
-            }
-        }
-        if !comments.is_empty()
-            && let Some(own) = table.get_mut(SIDECAR_ENTRY).and_then(Item::as_table_mut)
-        {
-            let above = own
-                .decor()
-                .prefix()
-                .and_then(|above| above.as_str())
-                .unwrap_or_default()
-                .to_owned();
-            own.decor_mut().set_prefix(comments + &above);
+        let removed = self.remove.iter().filter_map(|server| table.remove(&server.name));
+        let comments: String = removed.map(|entry| comments_above(&entry)).collect();
+        if let Some(own) = table.get_mut(SIDECAR_ENTRY) {
+            put_above(own, &comments);
         }
         Ok(with_line_ends_of(text, &root.to_string()))
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use toml_edit::Item;
 
 use super::SIDECAR_ENTRY;
-use super::edit::{to_cst, with_line_ends_of};
+use super::edit::{comments_above, put_above, to_cst, with_line_ends_of};
 use super::syntax::{self, BOM, Syntax};
 
 /// A server's entry as the settings had it.
@@ -64,13 +64,20 @@ impl Restore<'_> {
         let key = self.table.concat();
         let table = root.entry(&key).or_insert(toml_edit::table()).as_table_like_mut();
         let table = table.with_context(|| format!("{file}: `{key}` must be a table"))?;
-        table.remove(SIDECAR_ENTRY);
-        for server in self.removed.iter() {
+        let mut comments = table
+            .remove(SIDECAR_ENTRY)
+            .map(|own| comments_above(&own))
+            .unwrap_or_default();
+        for server in self.removed {
             let document = toml_edit::ser::to_document(&json!({"entry": server.entry}))?;
             let entry = document.get("entry").cloned().unwrap_or_default();
             let entry = entry.into_table().map_or_else(|other| other, Item::Table);
-            table.entry(&server.name).or_insert(entry);
+            if put_above(table.entry(&server.name).or_insert(entry), &comments) {
+                comments.clear();
+            }
         }
+        let end = format!("{comments}{}", root.trailing().as_str().unwrap_or_default());
+        root.set_trailing(end);
         Ok(with_line_ends_of(text, &root.to_string()))
     }
 

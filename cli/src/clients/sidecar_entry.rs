@@ -16,6 +16,7 @@ use crate::home::{Home, Running};
 use crate::{input, local};
 
 const TOKEN_FLAG: &str = "--caller-token-file";
+const BROWSER_FLAG: &str = "--ask-in-browser";
 const JOIN_TOKEN_LIFETIME: Seconds = Seconds(7 * 86_400);
 
 /// What `picket connect` was told about the sidecar.
@@ -67,6 +68,9 @@ async fn stdio_entry(home: &Home, running: Option<Running>, request: &Request<'_
         .map(|argument| argument.display().to_string())
         .collect();
     arguments.push("--stdio".into());
+    if !flags.iter().any(|flag| flag == BROWSER_FLAG) {
+        arguments.push(BROWSER_FLAG.into());
+    }
     arguments.extend(flags);
     Ok(json!({"command": command.get_program().display().to_string(), "args": arguments}))
 }

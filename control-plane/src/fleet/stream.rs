@@ -268,7 +268,8 @@ impl Stream {
             reconnects,
             lease: Some(statements.lease.clone()),
             lease_age_ms: offer.issued.age().as_millis().try_into().unwrap_or(u32::MAX),
-            token_key: Some(offer.token_key.clone()),
+            // A person can read their own machine's keys, and with this one could pass for any caller.
+            token_key: self.certified.sidecar.owner.is_none().then(|| offer.token_key.clone()),
             rulings: held
                 .rulings
                 .iter()

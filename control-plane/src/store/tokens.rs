@@ -37,7 +37,7 @@ pub struct Enrolment {
 pub async fn insert_join_token(db: impl Executor<'_>, token: NewJoinToken<'_>) -> Result<bool> {
     let sql = "
         WITH expired AS (DELETE FROM join_tokens WHERE expires_at < surely_past())
-        INSERT INTO join_tokens
+        INSERT INTO join_tokens (token_digest, profile, expires_at, owner, sign_in)
         VALUES ($1, $2, now() + make_interval(secs => $3), $4, $5)
         ON CONFLICT DO NOTHING";
     let inserted = query(sql)

@@ -26,6 +26,8 @@ const ROLES: &str = "
     POST /v1/callers/{name}/reconnect rd
     POST /v1/drills d
     POST /v1/sidecars/{id}/revoke dg
+    POST /v1/people/{name}/revoke dg
+    POST /v1/join *
     POST /v1/keys/announce -
     POST /v1/keys/finish -
     POST /v1/audit/checkpoint/verify vsrdg

@@ -45,9 +45,8 @@ impl TokenIssuer {
 
     pub fn token(&self, identity: &Identity, server: &str) -> Result<Secret, UpstreamError> {
         let key = self.key.lock();
-        let Key { id, profile, der } = key
-            .as_ref()
-            .ok_or_else(|| UpstreamError::NoToken("the control plane has not sent this sidecar its key yet".into()))?;
+        let no_key = "the control plane has not sent this sidecar its key yet, and sends none to a joined machine";
+        let Key { id, profile, der } = key.as_ref().ok_or_else(|| UpstreamError::NoToken(no_key.into()))?;
         let key = TokenKey {
             id: id.clone(),
             der: der.clone(),
