@@ -6,6 +6,7 @@
 
 mod caller;
 mod client;
+mod confinement;
 pub mod connect;
 mod draft;
 mod edit;
@@ -13,8 +14,10 @@ mod entry;
 mod handover;
 pub mod import;
 pub mod inventory;
+mod invocation;
 mod matching;
 mod names;
+mod package;
 mod place;
 mod restore;
 mod secret_extractor;

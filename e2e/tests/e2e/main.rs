@@ -59,6 +59,7 @@ mod oidc;
 mod operator_sign_in;
 mod operators;
 mod own_files;
+mod packages;
 mod plane_clocks;
 mod pods;
 mod posture;
@@ -85,6 +86,7 @@ mod trail;
 mod up;
 mod upstreams;
 mod varying;
+mod workspaces;
 
 use picket_e2e::*;
 
