@@ -1,10 +1,11 @@
 //! Sends a person to sign in with their browser, and takes the redirect that comes back.
 
 use std::net::SocketAddr;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 use picket_oauth::Authorization;
+use picket_platform::desktop;
 use picket_sidecar::credentials::Callback;
 
 use crate::output;
@@ -21,10 +22,8 @@ pub async fn listen(address: Option<SocketAddr>) -> anyhow::Result<Callback> {
 /// Opens a link. It is printed too, since there may be no browser.
 pub fn open(url: &str) {
     output::note(format!("Sign in at {url}"));
-    let mut browser = tokio::process::Command::new(
-        std::env::var_os("BROWSER").unwrap_or(picket_platform::desktop::LINK_OPENER.into()),
-    );
-    _ = browser
+    let opener = std::env::var_os("BROWSER").map_or_else(desktop::link_opener, Command::new);
+    _ = tokio::process::Command::from(opener)
         .arg(url)
         .env_remove("PICKET_TOKEN")
         .stdin(Stdio::null())

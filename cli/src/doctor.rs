@@ -7,12 +7,13 @@ use anyhow::{Context, ensure};
 use picket_control_plane::Addresses;
 use picket_domain::model::Settings;
 use picket_platform::files;
+use picket_platform::isolation::{CONFINEMENT, Confinement};
 use tokio::net::TcpStream;
 use tokio::process::Command;
 
 use crate::api::{self, Api};
 use crate::home::{ADDRESSES, Home, RUNNING};
-use crate::local::{Endpoints, postgres};
+use crate::local::{self, Endpoints, postgres};
 use crate::output::{self, Format, joined};
 
 /// The first version with SQL function bodies and `idle_session_timeout`.
@@ -126,16 +127,29 @@ fn check_ports(endpoints: &Endpoints) -> anyhow::Result<String> {
 }
 
 async fn check_hiding() -> anyhow::Result<String> {
-    let advice = "a command with no `sandbox` starts only by an exception; allow unprivileged user namespaces";
+    let advice = match CONFINEMENT {
+        Confinement::Namespaces => {
+            "a command with no `sandbox` starts only by an exception; allow unprivileged user namespaces"
+        }
+        Confinement::Seatbelt => "a command with no `sandbox` starts only by an exception",
+        Confinement::Unavailable => "a command starts only by an exception",
+    };
     picket_sidecar::check_hiding().await.context(advice)?;
     Ok("Picket's own files can be hidden from commands".into())
 }
 
 async fn check_sandbox() -> anyhow::Result<String> {
-    picket_sidecar::check_sandbox()
-        .await
-        .context("a server with a `sandbox` cannot start")?;
-    Ok("bubblewrap works".into())
+    let advice = match CONFINEMENT {
+        Confinement::Namespaces | Confinement::Seatbelt => "a server with a `sandbox` cannot start",
+        Confinement::Unavailable => "a server with a `sandbox` starts only by an exception, and then outside it",
+    };
+    picket_sidecar::check_sandbox().await.context(advice)?;
+    let tool = if CONFINEMENT == Confinement::Seatbelt {
+        "Seatbelt"
+    } else {
+        "bubblewrap"
+    };
+    Ok(format!("{tool} works"))
 }
 
 async fn check_grpc(url: &url::Url) -> anyhow::Result<String> {
@@ -196,7 +210,9 @@ async fn check_all(home: &Home, endpoints: &Endpoints, mut grpc_urls: Vec<url::U
     let is_up = home.join(RUNNING).exists();
     // A stopped `up` leaves its addresses behind, beside its lock file. That is not a fault.
     let is_started = is_up || has_api_variable || (api::url(home).is_ok() && !home.join("up.lock").exists());
-    let needs_up = !is_remote && !is_started;
+    let unsupported = local::check_system().err().map(|error| error.to_string());
+    let why_no_up = unsupported.as_deref().unwrap_or(ALREADY_STARTED);
+    let needs_up = !is_remote && !is_started && unsupported.is_none();
     if let Some(addresses) = files::load::<Addresses>(&home.join(ADDRESSES))?
         && is_started
         && !is_remote
@@ -210,12 +226,12 @@ async fn check_all(home: &Home, endpoints: &Endpoints, mut grpc_urls: Vec<url::U
         let result = check_database(home, endpoints.database_url.as_deref()).await;
         findings.push(Finding::new("postgres", Status::Wrong, result));
     } else {
-        findings.push(Finding::skipped("postgres", ALREADY_STARTED));
+        findings.push(Finding::skipped("postgres", why_no_up));
     }
     if needs_up {
         findings.push(Finding::new("ports", Status::Wrong, check_ports(endpoints)));
     } else {
-        findings.push(Finding::skipped("ports", ALREADY_STARTED));
+        findings.push(Finding::skipped("ports", why_no_up));
     }
     findings.push(Finding::new("hiding", Status::Limited, check_hiding().await));
     findings.push(Finding::new("sandbox", Status::Limited, check_sandbox().await));

@@ -4,15 +4,18 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
-use picket_platform::files;
 use picket_proto::token::Secret;
 
 /// Returns the file's name, for messages, and its text. `-` is standard input.
 pub fn read(path: &Path, limit: usize) -> anyhow::Result<(String, String)> {
     let name = path.display().to_string();
-    let source = std::fs::File::open(if name == "-" { files::stdin_path() } else { path });
     let mut bytes = Vec::new();
-    let read = source.and_then(|source| source.take(limit as u64 + 1).read_to_end(&mut bytes));
+    let most = limit as u64 + 1;
+    let read = if name == "-" {
+        std::io::stdin().take(most).read_to_end(&mut bytes)
+    } else {
+        std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes))
+    };
     let size = read.with_context(|| format!("cannot read {name}"))?;
     ensure!(size <= limit, "{name}: larger than the limit of {} MiB", limit >> 20);
     let text = String::from_utf8(bytes).map_err(|error| {

@@ -6,12 +6,13 @@ use picket_control_plane::{Addresses, Options};
 use picket_platform::{files, process};
 
 use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home, WRAPPING_KEY};
-use crate::local::CONSOLE_KEY_VARIABLE;
+use crate::local::{self, CONSOLE_KEY_VARIABLE};
 use crate::{lab, own_files};
 
 const MIN_TOKEN_BYTES: usize = 32;
 
 pub async fn run(home: &Home, mut options: Options) -> anyhow::Result<()> {
+    local::check_system()?;
     let stop = process::stop_signal()?;
     files::private_dir(home.path())?;
     let token = match home::token_from_environment() {

@@ -1,16 +1,23 @@
 //! Where a person's programs keep their settings, and how a link or a notification is shown to them.
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use crate::sys;
 
-/// The program that opens a link in the person's browser.
-pub const LINK_OPENER: &str = sys::desktop::LINK_OPENER;
+/// A command that opens a link in the person's browser, once the link is added as its last argument.
+pub fn link_opener() -> Command {
+    sys::desktop::link_opener()
+}
 
 /// The folder in which each desktop program has a folder of its own.
 pub fn settings_folder(home: &Path) -> PathBuf {
     sys::desktop::settings_folder(home)
+}
+
+/// What a program that is installed as this Windows package sees in place of [`settings_folder`].
+pub fn package_settings_folder(home: &Path, package: &str) -> Option<PathBuf> {
+    sys::desktop::package_settings_folder(home, package)
 }
 
 /// Shows a notification on the person's desktop, if there is one. It does not wait, and a failure is ignored.

@@ -9,8 +9,12 @@ use std::path::Path;
 
 use tokio::process::Command;
 
+pub use crate::confinement::Confinement;
 pub use crate::hidden::Hidden;
 use crate::sys;
+
+/// How this system confines a command. The functions here are those of [`Confinement::Namespaces`].
+pub const CONFINEMENT: Confinement = sys::CONFINEMENT;
 
 /// [`hide`] and [`seal`] may start this program again with this argument.
 /// The program must then call [`map_parent_ids`].

@@ -4,6 +4,7 @@
 //! system, add its files to `sys` and choose them in `sys/mod.rs`.
 
 pub mod clock;
+mod confinement;
 pub mod desktop;
 pub mod files;
 mod hidden;

@@ -11,6 +11,9 @@ use tokio::net::TcpStream;
 
 use crate::sys;
 
+/// Where this is false, the functions for local sockets fail.
+pub const HAS_LOCAL_SOCKETS: bool = sys::net::HAS_LOCAL_SOCKETS;
+
 /// Has the kernel drop the connection if the peer takes no data for this long. A system without that option ignores it.
 pub fn set_send_timeout(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
     sys::net::set_send_timeout(socket, timeout)

@@ -13,7 +13,11 @@ use tokio_util::sync::CancellationToken;
 pub use crate::shutdown::{Shutdown, Signal};
 use crate::sys;
 
+/// The variables, besides `PATH`, that programs on this system expect. They name folders and the user, and no secret.
+pub const SYSTEM_VARIABLES: &[&str] = sys::process::SYSTEM_VARIABLES;
+
 /// A token that is cancelled when this process is asked to stop. On Unix that is by SIGTERM, SIGINT or SIGHUP.
+/// On Windows it is by Ctrl-C, Ctrl-Break, closing its console, or signing out.
 pub fn stop_signal() -> io::Result<CancellationToken> {
     let stop = CancellationToken::new();
     sys::process::cancel_on_stop_signal(&stop)?;
@@ -57,12 +61,13 @@ pub fn exec(command: &mut std::process::Command) -> io::Error {
 
 /// Starts a program that outlives this process, its process group and its job, and has no terminal or console window.
 ///
-/// Set the command's standard streams first, or it keeps this process's open.
+/// On Windows it stays in a job that forbids leaving. Set the command's standard streams first, or it keeps this process's open.
 pub fn spawn_detached(command: &mut std::process::Command) -> io::Result<()> {
     sys::process::spawn_detached(command)
 }
 
-/// The executable file that `program` names, given this value of `PATH`.
+/// The executable file that `program` names, given this value of `PATH`. On Windows `npx` names `npx.cmd`, which
+/// a `Command` can start only by the path that this gives.
 pub fn find_program(program: &OsStr, search_path: Option<&OsStr>) -> Option<PathBuf> {
     sys::process::find_program(program, search_path)
 }
@@ -91,7 +96,7 @@ impl Tree {
 
     /// Stops the tree and waits until it is gone.
     pub async fn stop(mut self) {
-        _ = tokio::join!(self.watchdog.stop_group(), self.child.wait());
+        self.watchdog.stop_group(&mut *self.child.0).await;
     }
 }
 

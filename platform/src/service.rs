@@ -7,7 +7,8 @@ pub use crate::user_service::UserService;
 
 impl UserService {
     /// Starts the service now and at each sign-in, in place of any with the same name. It is started again after a
-    /// failure, but not after exit code 0. It gets this process's `PATH`, so that it finds the same programs.
+    /// failure, but not after exit code 0. On Linux and macOS it keeps this process's `PATH`, so that it finds the
+    /// same programs. The program must call [`supervise_if_asked`].
     ///
     /// Where the user has no service manager, the error is [`ErrorKind::Unsupported`] and nothing is left behind.
     pub fn install(&self) -> io::Result<()> {
@@ -34,6 +35,12 @@ impl UserService {
 pub fn remove(name: &str) -> io::Result<()> {
     check_name(name)?;
     sys::service::remove(name)
+}
+
+/// Windows has no manager of a user's services, so there a service's program is also started as its own supervisor.
+/// `None` unless this process was started as that.
+pub fn supervise_if_asked() -> Option<anyhow::Result<()>> {
+    sys::service::supervise_if_asked()
 }
 
 fn invalid(message: String) -> io::Error {

@@ -12,6 +12,7 @@ pub enum Signal {
 }
 
 /// How a process tree is stopped: it is sent `signal`, and whatever is left after `grace` is killed.
+/// Windows has no signals, so there it only gets the grace.
 #[derive(Debug, Clone, Copy)]
 pub struct Shutdown {
     pub signal: Signal,

@@ -23,7 +23,7 @@ pub fn is_root() -> bool {
     sys::user::is_root()
 }
 
-/// Whether a file belongs to the user whom this process runs as.
+/// Whether a file belongs to the user whom this process runs as. On Windows it is never known to.
 pub fn owns(file: &Metadata) -> bool {
     sys::user::owns(file)
 }

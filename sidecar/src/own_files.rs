@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
+use picket_platform::isolation::{CONFINEMENT, Confinement};
 use picket_platform::{files, user};
 use picket_proto::token;
 
@@ -69,6 +70,9 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Has these paths hidden from the commands of every process that hides `folder`, for as long as they exist.
 pub fn note_own_files_in(folder: &Path, paths: &[PathBuf]) -> anyhow::Result<()> {
+    if CONFINEMENT == Confinement::Unavailable {
+        return Ok(());
+    }
     let notes = folder.join(NOTES_FOLDER);
     files::private_dir(&notes)?;
     for note in entries(&notes) {

@@ -29,6 +29,10 @@ enum Base {
     Home,
     /// Where this system's desktop programs keep their settings.
     Apps,
+    /// Where a program that is installed as this Windows package keeps them, if it is.
+    Package(&'static str),
+    /// `Apps` on Windows, and `XDG` on other systems.
+    AppsOnWindows,
     /// The folder that a variable names, or else this one in the home folder.
     Variable(&'static str, &'static str),
 }
@@ -64,7 +68,13 @@ impl Client {
     pub fn layout(self) -> Layout {
         match self {
             Self::ClaudeDesktop => Layout {
-                user_files: &[(Base::Apps, "Claude/claude_desktop_config.json")],
+                user_files: &[
+                    (
+                        Base::Package("Claude_pzs8sxrjxfjjc"),
+                        "Claude/claude_desktop_config.json",
+                    ),
+                    (Base::Apps, "Claude/claude_desktop_config.json"),
+                ],
                 ..USUAL
             },
             Self::ClaudeCode => Layout {
@@ -103,14 +113,14 @@ impl Client {
             Self::Windsurf => Layout {
                 user_files: &[
                     (Base::Home, ".codeium/windsurf/mcp_config.json"),
-                    (XDG, "devin/mcp_config.json"),
+                    (Base::AppsOnWindows, "devin/mcp_config.json"),
                 ],
                 url_key: "serverUrl",
                 disabled_tools_key: Some("disabledTools"),
                 ..USUAL
             },
             Self::Zed => Layout {
-                user_files: &[(XDG, "zed/settings.json")],
+                user_files: &[(Base::AppsOnWindows, "zed/settings.json")],
                 project_files: &[".zed/settings.json"],
                 table: "context_servers",
                 ..USUAL
@@ -161,6 +171,9 @@ impl Base {
         Some(match self {
             Self::Home => home,
             Self::Apps => desktop::settings_folder(&home),
+            Self::Package(name) => desktop::package_settings_folder(&home, name)?,
+            Self::AppsOnWindows if cfg!(windows) => Self::Apps.folder()?,
+            Self::AppsOnWindows => XDG.folder()?,
             Self::Variable(name, default) => match std::env::var_os(name) {
                 Some(folder) if !folder.is_empty() => folder.into(),
                 _ => home.join(default),

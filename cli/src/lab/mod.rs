@@ -38,6 +38,7 @@ pub struct Lab {
 
 /// Runs `work`, and leaves nothing behind, even if it is interrupted.
 async fn with_lab(work: impl AsyncFnOnce(&Lab) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    local::check_system()?;
     let stop = process::stop_signal()?;
     let dir = tempfile::Builder::new().prefix("picket-lab").tempdir()?;
     let home = Home::at(Some(dir.path().into()))?;

@@ -4,13 +4,14 @@ pub mod children;
 pub mod enrolment;
 pub mod postgres;
 
+use std::env::consts::EXE_SUFFIX;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::bail;
-use picket_platform::files;
+use anyhow::{bail, ensure};
 use picket_platform::process::{Shutdown, Signal};
+use picket_platform::{files, net};
 use serde::de::DeserializeOwned;
 use tokio::process::Command;
 
@@ -39,6 +40,15 @@ pub struct Endpoints {
     /// Use this Postgres database, in place of a private one
     #[arg(long, env = "PICKET_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     pub database_url: Option<String>,
+}
+
+/// Refuses a system on which the control plane cannot run, since it reaches Postgres through a local socket.
+pub fn check_system() -> anyhow::Result<()> {
+    ensure!(
+        net::HAS_LOCAL_SOCKETS,
+        "the control plane does not run on Windows; run this command on Linux or in WSL"
+    );
+    Ok(())
 }
 
 /// The flags of any sidecar beside `up`. They let it run commands, and name all that those must not reach.
@@ -73,7 +83,7 @@ pub fn picket_command(subcommand: &str) -> anyhow::Result<Command> {
 
 /// A command that runs a sidecar. It uses `picket-sidecar` if that is beside this program, since it needs less memory.
 pub fn sidecar_command() -> anyhow::Result<Command> {
-    let standalone = std::env::current_exe()?.with_file_name("picket-sidecar");
+    let standalone = std::env::current_exe()?.with_file_name(format!("picket-sidecar{EXE_SUFFIX}"));
     let mut command = if standalone.is_file() {
         Command::new(standalone)
     } else {

@@ -123,6 +123,8 @@ impl Postgres {
             .arg("-D")
             .arg(self.path_for_postgres(data))
             .env_clear()
+            // On macOS, Postgres does not start without a locale.
+            .env("LC_ALL", "C")
             .current_dir("/");
         command.stderr(File::options().append(true).open(&self.log)?);
         if let Some(RunAs { user, .. }) = &self.run_as {

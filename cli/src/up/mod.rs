@@ -47,6 +47,7 @@ pub struct Options {
 }
 
 pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
+    local::check_system()?;
     let stop = process::stop_signal()?;
     for (flag, address) in [("--listen", options.endpoints.listen), ("--api", options.endpoints.api)] {
         let advice = "to serve other machines, run `picket serve` and `picket sidecar` with TLS";

@@ -113,6 +113,20 @@ fn the_archive_runs_by_itself_and_comes_with_completions_checksums_an_sbom_and_t
     works_without(&[peers::installed("")], prefix.path());
 }
 
+/// Copies what this run's build has of other people's crates. Cargo uses only those with the features that it wants.
+fn copy_built_dependencies(to: &Path) {
+    for part in [".fingerprint", "build", "deps"] {
+        let entries = fs::read_dir(program("picket").with_file_name(part)).unwrap();
+        let is_foreign = |path: &PathBuf| {
+            let name = path.file_name().unwrap().to_string_lossy();
+            !name.contains("picket") && !name.starts_with("e2e-")
+        };
+        let foreign = entries.map(|entry| entry.unwrap().path()).filter(is_foreign);
+        fs::create_dir_all(to.join(part)).unwrap();
+        Ran::of(Command::new("cp").arg("-a").args(foreign).arg(to.join(part))).success();
+    }
+}
+
 /// It installs the last commit. Built by itself, a package gets none of the features that only its neighbours ask for.
 #[test]
 #[ignore = "it builds Picket again; .ci/run runs it"]
@@ -120,6 +134,8 @@ fn cargo_install_from_a_git_url_gives_a_picket_that_runs_by_itself() {
     let (prefix, checkout) = (TempDir::new().unwrap(), peers::installed(""));
     let cargo_home =
         std::env::var_os("CARGO_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cargo"), PathBuf::from);
+    let build = prefix.path().join("build");
+    copy_built_dependencies(&build.join("debug"));
     let mut install = Command::new(env!("CARGO"));
     install.args([
         "install",
@@ -134,7 +150,8 @@ fn cargo_install_from_a_git_url_gives_a_picket_that_runs_by_itself() {
         .arg("--root")
         .arg(prefix.path())
         .arg("--target-dir")
-        .arg(prefix.path().join("build"));
+        .arg(build)
+        .env("CARGO_INCREMENTAL", "0");
     Ran::of(install.current_dir(&prefix)).success();
     works_without(&[checkout, cargo_home.join("git")], prefix.path());
 }

@@ -81,6 +81,7 @@ mod trail;
 mod up;
 mod upstreams;
 mod varying;
+mod wine;
 
 use picket_e2e::*;
 

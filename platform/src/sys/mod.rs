@@ -1,18 +1,27 @@
 //! Each operating system's own code. This is the only place that chooses between systems.
 //!
-//! A system provides the modules `clock`, `desktop`, `files`, `isolation`, `net`, `process`, `service`, `tree` and `user`.
-//! Unix systems share `unix`, which leaves what differs among them to `variant`.
+//! A system provides the modules `clock`, `desktop`, `files`, `isolation`, `net`, `process`, `service`, `tree` and
+//! `user`, and its `CONFINEMENT`. Linux and macOS share `unix`, which leaves what differs between them to `variant`.
 
-mod tool;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "other_unix.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod variant;
+#[cfg(windows)]
+mod windows;
 
+#[cfg(not(target_os = "linux"))]
+#[path = "no_namespaces.rs"]
+pub mod isolation;
+
+#[cfg(target_os = "linux")]
+pub use self::variant::isolation;
+#[cfg(windows)]
+pub use self::windows::{CONFINEMENT, clock, desktop, files, net, process, service, tree, user};
 #[cfg(unix)]
 pub use self::{
     unix::{clock, desktop, files, net, process, service, tree, user},
-    variant::isolation,
+    variant::CONFINEMENT,
 };

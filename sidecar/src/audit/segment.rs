@@ -101,11 +101,9 @@ pub struct Records {
 impl Records {
     /// Whether its file has since been deleted, or replaced.
     pub fn is_stale(&self) -> bool {
-        self.file.as_ref().is_none_or(|file| {
-            file.get_ref()
-                .metadata()
-                .is_ok_and(|metadata| files::is_deleted(&metadata))
-        })
+        self.file
+            .as_ref()
+            .is_none_or(|file| files::is_deleted(file.get_ref()).unwrap_or(false))
     }
 
     pub fn next(&mut self) -> io::Result<Option<Line<String>>> {

@@ -98,7 +98,7 @@ impl Writer {
     /// Writes the current segment out again if it has been deleted or replaced while it was open.
     pub fn restore_if_unlinked(&mut self, dir: &Path) -> io::Result<()> {
         let metadata = self.file.metadata()?;
-        if files::is_deleted(&metadata) {
+        if files::is_deleted(&self.file)? {
             tracing::warn!(
                 "{} was deleted or replaced, and is written again",
                 self.current.path.display()

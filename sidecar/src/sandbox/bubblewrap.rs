@@ -5,11 +5,11 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use picket_platform::process::find_program;
 use picket_proto::policy::Sandbox;
 use tokio::process::Command;
 
 use super::LocalCommand;
+use super::grants::{Grant, OwnPaths, check_grant, inherited_variables, locate, on_path};
 use super::hosts::HostRelays;
 use super::inside::{self, SOCKETS};
 use super::launcher::{Argument, LaunchSpec};
@@ -46,14 +46,6 @@ const NAMESPACES: [&str; 5] = [
 ];
 const TOO_OLD: &str = "this bubblewrap has no --bind-fd, which a `read` or `write` grant needs; install 0.10 or later";
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Grant {
-    /// Read access to the system's files or the program. Only here may the path be a link.
-    Runtime,
-    Read,
-    Write,
-}
-
 #[derive(Default)]
 struct Arguments(Vec<Argument>);
 
@@ -79,26 +71,6 @@ impl Arguments {
     }
 }
 
-/// Picket's own files, with their links followed.
-struct OwnPaths {
-    all: Vec<PathBuf>,
-    /// Those that this process's flags name.
-    given: Vec<PathBuf>,
-}
-
-impl OwnPaths {
-    /// Those that are not inside another.
-    fn outermost(&self) -> impl Iterator<Item = &PathBuf> {
-        self.all
-            .iter()
-            .filter(|inner| !self.all.iter().any(|outer| outer != *inner && inner.starts_with(outer)))
-    }
-}
-
-fn on_path(program: impl AsRef<OsStr>) -> Option<PathBuf> {
-    find_program(program.as_ref(), std::env::var_os("PATH").as_deref())
-}
-
 /// Some systems have added it to an older version, so the version does not tell.
 async fn lacks_bind_fd(bwrap: &Path) -> bool {
     let help = Command::new(bwrap)
@@ -110,8 +82,8 @@ async fn lacks_bind_fd(bwrap: &Path) -> bool {
     help.is_ok_and(|help| help.status.success() && !String::from_utf8_lossy(&help.stdout).contains("--ro-bind-fd"))
 }
 
-/// Whether a server with a `sandbox` can start here.
-pub async fn check_sandbox() -> anyhow::Result<()> {
+/// Whether bubblewrap works here.
+pub async fn check() -> anyhow::Result<()> {
     let bwrap = on_path("bwrap").context("install bubblewrap")?;
     let mut trial = Command::new(&bwrap);
     trial
@@ -125,25 +97,6 @@ pub async fn check_sandbox() -> anyhow::Result<()> {
     );
     ensure!(!lacks_bind_fd(&bwrap).await, TOO_OLD);
     Ok(())
-}
-
-/// The real path of a grant, if it is safe to give.
-fn check_grant(path: &Path, kind: Grant, own: &OwnPaths) -> Result<PathBuf, UpstreamError> {
-    let refused = |why: &str| UpstreamError::other(format!("its sandbox cannot be granted {}: {why}", path.display()));
-    let real = path.canonicalize().map_err(|error| refused(&error.to_string()))?;
-    // Whoever may write beside a granted folder could put a link to anywhere in its place.
-    if kind != Grant::Runtime && real != path {
-        return Err(refused(&format!("it leads to {} by a link", real.display())));
-    }
-    // A server that could rename a folder above Picket's would find it unhidden at its next start.
-    let could_rename = kind == Grant::Write && own.given.iter().any(|own| own.starts_with(&real));
-    if could_rename || own.all.iter().any(|own| real.starts_with(own)) {
-        return Err(refused("that would reach Picket's own files"));
-    }
-    if real == Path::new("/") || real.starts_with("/proc") {
-        return Err(refused("that would reach other processes"));
-    }
-    Ok(real)
 }
 
 /// Makes `path` exist in the sandbox, with any of Picket's own files in it hidden.
@@ -215,12 +168,8 @@ fn shell_arguments(
 
 /// The few variables that a sandboxed server inherits, overridden by its entry's.
 fn server_env(from_entry: BTreeMap<String, String>) -> BTreeMap<String, String> {
-    let mut env = BTreeMap::from([("HOME".into(), HOME.into())]);
-    for name in ["PATH", "LANG", "TZ"] {
-        if let Ok(value) = std::env::var(name) {
-            env.insert(name.into(), value);
-        }
-    }
+    let mut env = inherited_variables();
+    env.insert("HOME".into(), HOME.into());
     env.extend(from_entry);
     env
 }
@@ -239,23 +188,10 @@ pub async fn launch_spec(
         return Err(UpstreamError::other(TOO_OLD));
     }
     let (program, arguments) = command.program_and_arguments()?;
-    let program = on_path(&program).ok_or_else(|| {
-        UpstreamError::other(format!(
-            "cannot find {}; install it, or correct the command",
-            program.display()
-        ))
-    })?;
+    let program = locate(&program)?;
     let relays = HostRelays::open(&sandbox.hosts, permissions)
         .map_err(|error| UpstreamError::other(format!("its sandbox cannot be set up: {error}")))?;
-    let own = OwnPaths {
-        all: own_files.iter().filter_map(|own| own.canonicalize().ok()).collect(),
-        given: permissions
-            .own_files
-            .given()
-            .iter()
-            .filter_map(|own| own.canonicalize().ok())
-            .collect(),
-    };
+    let own = OwnPaths::new(own_files, &permissions.own_files);
 
     let shell_arguments = shell_arguments(&bwrap, &grants(sandbox, &program), &own, &relays)?;
 

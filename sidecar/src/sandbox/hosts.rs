@@ -100,12 +100,12 @@ fn split_port(host: &str) -> Option<(&str, u16)> {
     Some((name, port.parse().ok()?))
 }
 
-fn is_this_machine(address: IpAddr) -> bool {
+pub(super) fn is_this_machine(address: IpAddr) -> bool {
     UdpSocket::bind((address, 0)).is_ok()
 }
 
 /// Whether a connection to `target` could reach one of Picket's own listeners.
-fn is_own_address(target: &SocketAddr, own_addresses: &[SocketAddr]) -> bool {
+pub(super) fn is_own_address(target: &SocketAddr, own_addresses: &[SocketAddr]) -> bool {
     let ip = target.ip().to_canonical();
     let is_same_host = |own: IpAddr| own == ip || (is_this_machine(own) && is_this_machine(ip));
     own_addresses

@@ -1,6 +1,8 @@
 //! Starts a local server where it cannot see Picket's own files and, if it has a `sandbox`, where only what
 //! that grants exists.
 //!
+//! On Linux:
+//!
 //! ```text
 //! `start` ──▶ this program (`launcher`), which hides Picket's own files and then becomes
 //!                ├─▶ the server, or
@@ -8,22 +10,27 @@
 //!                                          │ one Unix socket for each granted host
 //!                             `hosts` ◀────┘
 //! ```
+//!
+//! On macOS the launcher becomes `sandbox-exec`, with a profile from `seatbelt`. Windows can confine nothing, so there
+//! a server needs an exception, and is started by `direct`.
 
 mod bubblewrap;
+mod direct;
+mod grants;
 mod hosts;
 mod inside;
 mod launcher;
 mod local_command;
+mod seatbelt;
 mod start;
 mod watch;
 
 use std::time::Duration;
 
-use picket_platform::isolation;
+use picket_platform::{isolation, service};
 
-pub use bubblewrap::check_sandbox;
 pub use local_command::{LocalCommand, with_home};
-pub use start::{StartedCommand, check_hiding, start};
+pub use start::{StartedCommand, check_hiding, check_sandbox, start};
 pub use watch::HiddenFileWatch;
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
@@ -35,7 +42,7 @@ pub(crate) fn run_helper_if_asked() -> Option<anyhow::Result<()>> {
         launcher::FLAG => Some(launcher::main()),
         watch::FLAG => Some(watch::main()),
         isolation::MAP_FLAG => Some(isolation::map_parent_ids()),
-        _ => None,
+        _ => service::supervise_if_asked(),
     }
 }
 

@@ -5,28 +5,23 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use picket_platform::isolation::Hidden;
+use picket_platform::isolation::{CONFINEMENT, Confinement, Hidden};
 use picket_platform::process::{self, Shutdown, Signal, Tree};
 use picket_proto::names::ServerName;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-use super::hosts::HostRelays;
 use super::launcher::{self, Argument, LaunchError, LaunchSpec};
 use super::watch::Snapshot;
-use super::{HiddenFileWatch, LocalCommand, bubblewrap};
+use super::{HiddenFileWatch, LocalCommand, bubblewrap, direct, seatbelt};
 use crate::error::UpstreamError;
 use crate::own_files::{self, OwnFiles};
 use crate::permissions::HostPermissions;
 
-/// All that a server with no sandbox inherits. The rest of this process's environment may hold credentials.
-const INHERITED_VARIABLES: [&str; 15] = [
-    "HOME",
-    "LOGNAME",
+/// With the system's own, all that a server with no sandbox inherits. The rest of this process's environment may hold
+/// credentials.
+const INHERITED_VARIABLES: [&str; 10] = [
     "PATH",
-    "SHELL",
-    "USER",
-    "TMPDIR",
     "LANG",
     "LC_ALL",
     "TZ",
@@ -37,6 +32,8 @@ const INHERITED_VARIABLES: [&str; 15] = [
     "PIP_CERT",
     "UV_NATIVE_TLS",
 ];
+
+const NO_CONFINEMENT: &str = "this system cannot confine a command";
 
 const SHUTDOWN: Shutdown = Shutdown {
     signal: Signal::Terminate,
@@ -50,8 +47,14 @@ pub struct StartedCommand {
     pub stderr: ChildStderr,
     /// None where the system cannot hide files.
     pub watch: Option<HiddenFileWatch>,
-    /// A sandbox can reach its hosts for as long as these are kept.
-    pub relays: Option<HostRelays>,
+    /// A sandbox can reach its hosts, and has its home folder, for as long as these are kept.
+    pub relays: Option<Box<dyn Send>>,
+}
+
+impl LaunchError {
+    fn ended_at_once() -> Self {
+        Self::Other("its command ended at once".into())
+    }
 }
 
 impl From<std::io::Error> for LaunchError {
@@ -68,8 +71,82 @@ impl From<LaunchError> for UpstreamError {
     }
 }
 
-/// `may_be_exposed` says that an exception lets it start where Picket's own files cannot be hidden.
+/// `may_be_exposed` says that an exception lets it start where Picket's own files cannot be hidden. Only on a system
+/// that has no sandbox at all does that also let it start outside its `sandbox`.
 pub async fn start(
+    server: &ServerName,
+    command: &LocalCommand,
+    permissions: &HostPermissions,
+    may_be_exposed: bool,
+) -> Result<StartedCommand, UpstreamError> {
+    match CONFINEMENT {
+        Confinement::Namespaces => start_in_namespaces(server, command, permissions, may_be_exposed).await,
+        Confinement::Seatbelt => start_under_seatbelt(server, command, permissions, may_be_exposed).await,
+        Confinement::Unavailable => start_unconfined(server, command, may_be_exposed),
+    }
+}
+
+/// Refuses a command from which Picket's own files cannot be hidden, unless it has an exception.
+fn allow_exposure(server: &ServerName, cause: &str, may_be_exposed: bool) -> Result<(), UpstreamError> {
+    if may_be_exposed {
+        tracing::warn!("{server} can read Picket's own files, as its exception allows: {cause}");
+        return Ok(());
+    }
+    let remedy = match CONFINEMENT {
+        Confinement::Namespaces => "Allow user namespaces, or have",
+        Confinement::Seatbelt | Confinement::Unavailable => "Have",
+    };
+    Err(UpstreamError::other(format!(
+        "it was not started, because Picket's own keys cannot be hidden from it ({cause}). {remedy} a reviewer \
+         record an exception: `picket server except {server} hiding --until DATE --reason TEXT`, or \
+         `unconfined: {{until: DATE, reason: TEXT}}` in the profile"
+    )))
+}
+
+fn start_unconfined(
+    server: &ServerName,
+    command: &LocalCommand,
+    may_be_exposed: bool,
+) -> Result<StartedCommand, UpstreamError> {
+    allow_exposure(server, NO_CONFINEMENT, may_be_exposed)?;
+    if command.sandbox.is_some() {
+        tracing::warn!("{server} runs outside its sandbox, as its exception allows: {NO_CONFINEMENT}");
+    }
+    Ok(spawn(&mut direct::command(command, &unsandboxed_variables(command))?)?)
+}
+
+async fn start_under_seatbelt(
+    server: &ServerName,
+    command: &LocalCommand,
+    permissions: &HostPermissions,
+    may_be_exposed: bool,
+) -> Result<StartedCommand, UpstreamError> {
+    let snapshot = Snapshot::of(&permissions.own_files);
+    let hidden = files_to_hide(&snapshot, &command.mentions(), &permissions.scratch);
+    let (spec, relays) = match &command.sandbox {
+        Some(sandbox) => {
+            let (spec, kept) = seatbelt::sandboxed(command, sandbox, permissions, &hidden).await?;
+            (spec, Some(Box::new(kept) as Box<dyn Send>))
+        }
+        None => {
+            let profile = seatbelt::hiding_profile(&hidden, permissions);
+            if let Err(cause) = seatbelt::try_profile(&profile).await {
+                allow_exposure(server, &format!("{cause:#}"), may_be_exposed)?;
+                return Ok(launch(&unsandboxed_spec(command)?, None).await?);
+            }
+            (seatbelt::wrap(&profile, unsandboxed_spec(command)?), None)
+        }
+    };
+    let started = launch(&spec, None).await?;
+    let watch = Some(HiddenFileWatch::fixed(hidden.paths, &permissions.own_files, snapshot));
+    Ok(StartedCommand {
+        watch,
+        relays,
+        ..started
+    })
+}
+
+async fn start_in_namespaces(
     server: &ServerName,
     command: &LocalCommand,
     permissions: &HostPermissions,
@@ -82,7 +159,7 @@ pub async fn start(
         Some(sandbox) => {
             let (spec, relays) = bubblewrap::launch_spec(command, sandbox, permissions, &hidden.paths).await?;
             hidden.spared.insert(relays.path().into());
-            (spec, Some(relays))
+            (spec, Some(Box::new(relays) as Box<dyn Send>))
         }
         None => (unsandboxed_spec(command)?, None),
     };
@@ -92,28 +169,38 @@ pub async fn start(
         snapshot,
     };
     let started = match launch(&spec, Some(to_watch)).await {
-        // A sandbox hides them by itself, or does not start.
-        Err(LaunchError::CannotHide(cause)) if may_be_exposed || sandbox.is_some() => {
+        Err(LaunchError::CannotHide(cause)) => {
+            // A sandbox hides them by itself, or does not start.
             if sandbox.is_none() {
-                tracing::warn!("{server} can read Picket's own files, as its exception allows: {cause}");
+                allow_exposure(server, &cause, may_be_exposed)?;
             }
             spec.hidden = None;
             launch(&spec, None).await?
-        }
-        Err(LaunchError::CannotHide(cause)) => {
-            return Err(UpstreamError::other(format!(
-                "it was not started, because Picket's own keys cannot be hidden from it ({cause}). Allow user \
-                 namespaces, or have a reviewer record an exception: \
-                 `picket server except {server} hiding --until DATE --reason TEXT`"
-            )));
         }
         result => result?,
     };
     Ok(StartedCommand { relays, ..started })
 }
 
+/// Whether a server with a `sandbox` can start in it here.
+pub async fn check_sandbox() -> anyhow::Result<()> {
+    match CONFINEMENT {
+        Confinement::Namespaces => bubblewrap::check().await,
+        Confinement::Seatbelt => seatbelt::check_sandbox().await,
+        Confinement::Unavailable => anyhow::bail!(NO_CONFINEMENT),
+    }
+}
+
 /// Whether this system can hide Picket's own files from a command. It leaves nothing behind.
 pub async fn check_hiding() -> anyhow::Result<()> {
+    match CONFINEMENT {
+        Confinement::Namespaces => check_namespaces().await,
+        Confinement::Seatbelt => seatbelt::check_hiding().await,
+        Confinement::Unavailable => anyhow::bail!(NO_CONFINEMENT),
+    }
+}
+
+async fn check_namespaces() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let hidden = Hidden {
         paths: [folder.path().into()].into(),
@@ -149,15 +236,19 @@ fn files_to_hide(snapshot: &Snapshot, mentions: &[&str], scratch: &Path) -> Hidd
     }
 }
 
-fn unsandboxed_spec(command: &LocalCommand) -> Result<LaunchSpec, UpstreamError> {
-    let (program, arguments) = command.program_and_arguments()?;
+fn unsandboxed_variables(command: &LocalCommand) -> Vec<(OsString, OsString)> {
     let mut variables: Vec<(OsString, OsString)> = Vec::new();
-    for name in INHERITED_VARIABLES {
+    for name in INHERITED_VARIABLES.iter().chain(process::SYSTEM_VARIABLES) {
         if let Some(value) = std::env::var_os(name) {
             variables.push((name.into(), value));
         }
     }
     variables.extend(command.env.iter().map(|(name, value)| (name.into(), value.into())));
+    variables
+}
+
+fn unsandboxed_spec(command: &LocalCommand) -> Result<LaunchSpec, UpstreamError> {
+    let (program, arguments) = command.program_and_arguments()?;
     Ok(LaunchSpec {
         hidden: None,
         program: Some(program.into()),
@@ -166,7 +257,7 @@ fn unsandboxed_spec(command: &LocalCommand) -> Result<LaunchSpec, UpstreamError>
             .iter()
             .map(|argument| Argument::Text(argument.into()))
             .collect(),
-        env: variables,
+        env: unsandboxed_variables(command),
     })
 }
 
@@ -176,28 +267,30 @@ struct FilesToWatch<'a> {
     snapshot: Snapshot,
 }
 
-async fn launch(spec: &LaunchSpec, to_watch: Option<FilesToWatch<'_>>) -> Result<StartedCommand, LaunchError> {
-    let mut command = Command::from(process::helper(launcher::FLAG)?);
+fn spawn(command: &mut Command) -> Result<StartedCommand, LaunchError> {
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    let mut tree = Tree::spawn(&mut command, SHUTDOWN)?;
+    let mut tree = Tree::spawn(command, SHUTDOWN)?;
     let child = &mut tree.child;
-    let (Some(id), Some(stdin), Some(stdout), Some(stderr)) =
-        (child.id(), child.take_stdin(), child.take_stdout(), child.take_stderr())
+    let (Some(stdin), Some(stdout), Some(stderr)) = (child.take_stdin(), child.take_stdout(), child.take_stderr())
     else {
-        return Err(LaunchError::Other("its command ended at once".into()));
+        return Err(LaunchError::ended_at_once());
     };
-    let stdout = BufReader::with_capacity(32 << 10, stdout);
-    let mut started = StartedCommand {
+    Ok(StartedCommand {
         tree,
         stdin,
-        stdout,
+        stdout: BufReader::with_capacity(32 << 10, stdout),
         stderr,
         watch: None,
         relays: None,
-    };
+    })
+}
+
+async fn launch(spec: &LaunchSpec, to_watch: Option<FilesToWatch<'_>>) -> Result<StartedCommand, LaunchError> {
+    let mut started = spawn(&mut Command::from(process::helper(launcher::FLAG)?))?;
+    let id = started.tree.child.id().ok_or_else(LaunchError::ended_at_once)?;
     started
         .step(&serde_json::to_string(spec).map_err(std::io::Error::other)?)
         .await?;

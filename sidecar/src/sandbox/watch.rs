@@ -62,10 +62,18 @@ impl Snapshot {
     }
 }
 
+/// How files are kept from a command.
+enum Cover {
+    /// More can be hidden through these.
+    Namespaces(Namespaces),
+    /// Whatever is at or in these paths is hidden, and nothing else can be.
+    Fixed(BTreeSet<PathBuf>),
+}
+
 pub struct HiddenFileWatch {
     own_files: OwnFiles,
     hidden: Snapshot,
-    namespaces: Namespaces,
+    cover: Cover,
 }
 
 impl HiddenFileWatch {
@@ -76,8 +84,16 @@ impl HiddenFileWatch {
         Ok(Self {
             own_files: own_files.clone(),
             hidden,
-            namespaces: Namespaces::open(launcher_pid)?,
+            cover: Cover::Namespaces(Namespaces::open(launcher_pid)?),
         })
+    }
+
+    pub(super) fn fixed(paths: BTreeSet<PathBuf>, own_files: &OwnFiles, hidden: Snapshot) -> Self {
+        Self {
+            own_files: own_files.clone(),
+            hidden,
+            cover: Cover::Fixed(paths),
+        }
     }
 
     /// Returns once every file is hidden. After an error the command must be ended.
@@ -100,6 +116,14 @@ impl HiddenFileWatch {
     }
 
     async fn hide(&self, paths: BTreeSet<PathBuf>) -> anyhow::Result<()> {
+        let namespaces = match &self.cover {
+            Cover::Namespaces(namespaces) => namespaces,
+            Cover::Fixed(covered) => {
+                let is_covered = |path: &PathBuf| covered.iter().any(|outer| path.starts_with(outer));
+                ensure!(paths.iter().all(is_covered), "there are new ones since it started");
+                return Ok(());
+            }
+        };
         let hidden = Hidden {
             spared: own_files::example_folders(&paths),
             paths,
@@ -107,7 +131,7 @@ impl HiddenFileWatch {
         };
         let mut helper = Command::from(process::helper(FLAG)?);
         helper.env(VARIABLE, serde_json::to_string(&hidden)?).kill_on_drop(true);
-        self.namespaces.pass_to(&mut helper)?;
+        namespaces.pass_to(&mut helper)?;
         ensure!(helper.status().await?.success(), "the cause is in the log");
         Ok(())
     }
@@ -116,4 +140,22 @@ impl HiddenFileWatch {
 pub fn main() -> anyhow::Result<()> {
     let hidden = std::env::var(VARIABLE).context("only a sidecar starts this")?;
     isolation::hide_more(&serde_json::from_str(&hidden)?)
+}
+
+#[tokio::test]
+async fn fixed_cover_outlasts_a_replaced_file_and_fails_for_a_new_one_elsewhere() {
+    let root = tempfile::tempdir().unwrap();
+    let [state, token, elsewhere] = ["state", "token", "elsewhere"].map(|name| root.path().join(name));
+    std::fs::create_dir(&state).unwrap();
+    let own = OwnFiles::new([state.clone(), token.clone()]);
+    let snapshot = Snapshot::of(&own);
+    let covered = snapshot.paths();
+    let mut watch = HiddenFileWatch::fixed(covered, &own, snapshot);
+
+    std::fs::write(&token, "made-up").unwrap();
+    watch.hide_new_files().await.unwrap();
+
+    std::fs::write(&elsewhere, "made-up").unwrap();
+    own_files::note_own_files_in(&state, &[elsewhere]).unwrap();
+    assert!(watch.hide_new_files().await.is_err());
 }

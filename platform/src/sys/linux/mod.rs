@@ -6,6 +6,7 @@ mod mounts;
 mod pins;
 mod users;
 
+use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,6 +15,9 @@ use nix::sys::socket::{setsockopt, sockopt};
 use nix::time::ClockId;
 use tokio::net::TcpStream;
 
+use crate::confinement::Confinement;
+
+pub const CONFINEMENT: Confinement = Confinement::Namespaces;
 pub const UPTIME_CLOCK: ClockId = ClockId::CLOCK_BOOTTIME;
 /// The folder that lists this process's open files.
 pub const DESCRIPTORS: &str = "/proc/self/fd";
@@ -25,6 +29,10 @@ pub fn boot_id() -> Option<String> {
 /// A path that works even after the program's file has been replaced or hidden.
 pub fn this_program() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
+}
+
+pub fn current_path(file: &File) -> io::Result<PathBuf> {
+    crate::sys::files::descriptor_path(file).read_link()
 }
 
 pub fn set_send_timeout(socket: &TcpStream, timeout: Duration) -> io::Result<()> {

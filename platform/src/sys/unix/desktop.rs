@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub const LINK_OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+pub fn link_opener() -> Command {
+    Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" })
+}
 
 pub fn settings_folder(home: &Path) -> PathBuf {
     if cfg!(target_os = "macos") {
@@ -13,6 +15,10 @@ pub fn settings_folder(home: &Path) -> PathBuf {
         Some(folder) if !folder.is_empty() => folder.into(),
         _ => home.join(".config"),
     }
+}
+
+pub fn package_settings_folder(_: &Path, _: &str) -> Option<PathBuf> {
+    None
 }
 
 /// The script takes the text as arguments, so that none of it is run.

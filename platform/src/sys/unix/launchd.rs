@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::Uid;
 
-use crate::sys::tool;
+use super::tool;
 use crate::user_service::UserService;
 
 /// launchd kills an agent that has not stopped after 20 seconds.
@@ -47,6 +47,10 @@ pub fn remove(name: &str) -> io::Result<()> {
         std::thread::sleep(STOP_POLL);
     }
     Ok(())
+}
+
+pub fn supervise_if_asked() -> Option<anyhow::Result<()>> {
+    None
 }
 
 fn launchctl(arguments: &[&str]) -> io::Result<()> {

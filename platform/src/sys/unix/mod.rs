@@ -5,6 +5,7 @@ pub mod desktop;
 pub mod files;
 pub mod net;
 pub mod process;
+mod tool;
 pub mod tree;
 pub mod user;
 

@@ -7,6 +7,8 @@ pub use tokio::net::{UnixListener as Listener, UnixStream as Stream};
 
 pub use crate::sys::variant::{set_send_timeout, socket_folder};
 
+pub const HAS_LOCAL_SOCKETS: bool = true;
+
 pub fn bind(path: &Path) -> io::Result<Listener> {
     Listener::bind(path)
 }

@@ -20,6 +20,8 @@ use crate::sys::variant::{DESCRIPTORS, this_program};
 /// The descriptor of standard error, which is the last of the three standard streams.
 const STDERR: RawFd = 2;
 
+pub const SYSTEM_VARIABLES: &[&str] = &["HOME", "LOGNAME", "SHELL", "TMPDIR", "USER"];
+
 pub fn cancel_on_stop_signal(stop: &CancellationToken) -> io::Result<()> {
     for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
         let mut signal = signal(kind)?;

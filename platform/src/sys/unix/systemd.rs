@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::desktop::settings_folder;
-use crate::sys::tool;
+use super::tool;
 use crate::user_service::UserService;
 
 pub fn install(service: &UserService, search_path: &str) -> io::Result<()> {
@@ -40,6 +40,10 @@ pub fn remove(name: &str) -> io::Result<()> {
         }
         stopped => stopped.and_then(|()| systemctl(&["daemon-reload"])),
     }
+}
+
+pub fn supervise_if_asked() -> Option<anyhow::Result<()>> {
+    None
 }
 
 fn systemctl(arguments: &[&str]) -> io::Result<()> {

@@ -57,8 +57,8 @@ impl Watchdog {
     }
 
     /// Stops the group now, and waits until it is gone.
-    pub async fn stop_group(&mut self) {
+    pub async fn stop_group(&mut self, leader: &mut dyn ChildWrapper) {
         // `wait` closes the shell's input first.
-        _ = self.0.wait().await;
+        _ = tokio::join!(self.0.wait(), leader.inner_mut().wait());
     }
 }
