@@ -179,7 +179,8 @@ impl McpRequest<'_> {
         let reject = |error| Rejected::in_reply_to(request, error);
 
         if request.method() == "initialize" && !has_version_in_body {
-            let (id, session) = sessions::open(self.services, caller, scope, request).map_err(reject)?;
+            let client = Client::initializing(caller, scope, request).map_err(reject)?;
+            let (id, session) = sessions::open(self.services, client).map_err(reject)?;
             return Ok((session.client(), Some(id)));
         }
         if has_version_in_body || revision.is_some_and(Revision::is_stateless) {
@@ -215,7 +216,9 @@ impl McpRequest<'_> {
     /// `None` if the request names no session. Fails if it names one that the caller does not have.
     fn session(&self) -> Result<Option<Arc<Session>>, Rejected> {
         let Some(id) = self.session_id() else { return Ok(None) };
-        match sessions::find(self.services, self.caller(), self.scope.as_ref(), id) {
+        let scope = self.scope.as_ref();
+        let found = sessions::find(self.services, self.caller(), scope, id);
+        match found.or_else(|| sessions::reopen(self.services, &self.authenticated, scope, id)) {
             Some(session) => Ok(Some(session)),
             None => Err(Rejected::not_found("no such session; send `initialize` again")),
         }
