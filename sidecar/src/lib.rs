@@ -18,7 +18,8 @@
 //! call
 //! callers, policy
 //! client, upstream
-//! credentials, sandbox, package
+//! package
+//! credentials, sandbox
 //! network, permissions, audit, memory_budget, open_files
 //! state, own_files, lease, limits, control_socket, options
 //! backoff, caller, clock, error, grpc_status, laptop, lines, window
@@ -76,4 +77,4 @@ pub use shim::Shim;
 pub use state::{enrolment_note, try_lock};
 pub use status::{ServerState, ServerStatus, Status};
 pub use sync::{SimulatedSidecar, registry_of, sidecar_of};
-pub use upstream::{Inspection, inspect, probe};
+pub use upstream::{Inspection, InspectionOptions, inspect, probe};

@@ -56,6 +56,7 @@ mod oidc;
 mod operator_sign_in;
 mod operators;
 mod own_files;
+mod packages;
 mod plane_clocks;
 mod pods;
 mod posture;
@@ -82,6 +83,7 @@ mod up;
 mod upstreams;
 mod varying;
 mod wine;
+mod workspaces;
 
 use picket_e2e::*;
 

@@ -15,6 +15,8 @@ pub enum Grant {
     Runtime,
     Read,
     Write,
+    /// Read access to its own package, which lies among Picket's own files.
+    Package,
 }
 
 /// Picket's own files, with their links followed.

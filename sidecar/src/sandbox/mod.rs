@@ -16,11 +16,13 @@
 
 mod bubblewrap;
 mod direct;
+mod folders;
 mod grants;
 mod hosts;
 mod inside;
 mod launcher;
 mod local_command;
+mod proxy;
 mod seatbelt;
 mod start;
 mod watch;
@@ -29,6 +31,7 @@ use std::time::Duration;
 
 use picket_platform::{isolation, service};
 
+pub use folders::{EmptyProject, real_path, workspace_folder};
 pub use local_command::{LocalCommand, with_home};
 pub use start::{StartedCommand, check_hiding, check_sandbox, start};
 pub use watch::HiddenFileWatch;

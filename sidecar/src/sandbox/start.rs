@@ -13,7 +13,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
 use super::launcher::{self, Argument, LaunchError, LaunchSpec};
 use super::watch::Snapshot;
-use super::{HiddenFileWatch, LocalCommand, bubblewrap, direct, seatbelt};
+use super::{HiddenFileWatch, LocalCommand, bubblewrap, direct, proxy, seatbelt};
 use crate::error::UpstreamError;
 use crate::own_files::{self, OwnFiles};
 use crate::permissions::HostPermissions;
@@ -122,7 +122,7 @@ async fn start_under_seatbelt(
     may_be_exposed: bool,
 ) -> Result<StartedCommand, UpstreamError> {
     let snapshot = Snapshot::of(&permissions.own_files);
-    let hidden = files_to_hide(&snapshot, &command.mentions(), &permissions.scratch);
+    let hidden = files_to_hide(&snapshot, command, &permissions.scratch);
     let (spec, relays) = match &command.sandbox {
         Some(sandbox) => {
             let (spec, kept) = seatbelt::sandboxed(command, sandbox, permissions, &hidden).await?;
@@ -154,7 +154,7 @@ async fn start_in_namespaces(
 ) -> Result<StartedCommand, UpstreamError> {
     let snapshot = Snapshot::of(&permissions.own_files);
     let sandbox = command.sandbox.as_ref();
-    let mut hidden = files_to_hide(&snapshot, &command.mentions(), &permissions.scratch);
+    let mut hidden = files_to_hide(&snapshot, command, &permissions.scratch);
     let (mut spec, relays) = match sandbox {
         Some(sandbox) => {
             let (spec, relays) = bubblewrap::launch_spec(command, sandbox, permissions, &hidden.paths).await?;
@@ -223,13 +223,14 @@ async fn check_namespaces() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// `mentions` is the text of the entry in which a path that the command needs could appear.
-fn files_to_hide(snapshot: &Snapshot, mentions: &[&str], scratch: &Path) -> Hidden {
+fn files_to_hide(snapshot: &Snapshot, command: &LocalCommand, scratch: &Path) -> Hidden {
     let mut paths = snapshot.paths();
-    paths.extend(own_files::key_folders(&paths, mentions));
+    paths.extend(own_files::key_folders(&paths, &command.mentions()));
+    let mut spared = own_files::example_folders(&paths);
+    spared.extend(command.package_folder.clone());
     let needed = std::env::home_dir().into_iter().chain([std::env::temp_dir()]).collect();
     Hidden {
-        spared: own_files::example_folders(&paths),
+        spared,
         paths,
         needed,
         scratch: scratch.into(),
@@ -243,7 +244,8 @@ fn unsandboxed_variables(command: &LocalCommand) -> Vec<(OsString, OsString)> {
             variables.push((name.into(), value));
         }
     }
-    variables.extend(command.env.iter().map(|(name, value)| (name.into(), value.into())));
+    let from_entry = command.env.iter().filter(|(_, value)| !proxy::names_address(value));
+    variables.extend(from_entry.map(|(name, value)| (name.into(), value.into())));
     variables
 }
 

@@ -3,8 +3,8 @@
 //! The system has only one view of its files and one network. So a sandbox's home is a temporary folder, and it reaches
 //! other machines through a proxy on loopback.
 
+mod listener;
 mod profile;
-mod proxy;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -15,11 +15,11 @@ use picket_proto::policy::Sandbox;
 use tempfile::TempDir;
 use tokio::process::Command;
 
+use self::listener::Proxy;
 use self::profile::{Denied, Granted, Profile};
-use self::proxy::Proxy;
-use super::LocalCommand;
 use super::grants::{Grant, OwnPaths, check_grant, inherited_variables, locate};
 use super::launcher::{Argument, LaunchSpec};
+use super::{LocalCommand, proxy};
 use crate::error::UpstreamError;
 use crate::permissions::HostPermissions;
 
@@ -79,7 +79,7 @@ fn denied(hidden: &Hidden, permissions: &HostPermissions) -> Denied {
     let link = |path: &PathBuf| Some(real_path(path.parent()?).join(path.file_name()?));
     let targets = hidden.paths.iter().map(|path| real_path(path));
     let addresses = permissions.own_addresses.iter();
-    let local = addresses.filter(|address| super::hosts::is_this_machine(address.ip()));
+    let local = addresses.filter(|address| proxy::is_this_machine(address.ip()));
     Denied {
         paths: targets.chain(hidden.paths.iter().filter_map(link)).collect(),
         spared: hidden.spared.iter().map(|path| real_path(path)).collect(),
@@ -170,12 +170,20 @@ pub fn wrap(profile: &Profile, spec: LaunchSpec) -> LaunchSpec {
     }
 }
 
-fn granted_files(sandbox: &Sandbox, program: &Path, own: &OwnPaths) -> Result<Granted, UpstreamError> {
+fn granted_files(
+    sandbox: &Sandbox,
+    program: &Path,
+    package: Option<&Path>,
+    own: &OwnPaths,
+) -> Result<Granted, UpstreamError> {
     let mut granted = Granted {
         read: system_paths(),
         ..Granted::default()
     };
-    granted.read.insert(check_grant(program, Grant::Runtime, own)?);
+    granted.read.extend(package.map(real_path));
+    if !package.is_some_and(|package| real_path(program).starts_with(real_path(package))) {
+        granted.read.insert(check_grant(program, Grant::Runtime, own)?);
+    }
     for path in &sandbox.read {
         granted.read.insert(check_grant(path.as_ref(), Grant::Read, own)?);
     }
@@ -201,7 +209,9 @@ pub async fn sandboxed(
     let cannot_set_up = |error| UpstreamError::other(format!("its sandbox cannot be set up: {error}"));
     let (program, arguments) = command.program_and_arguments()?;
     let program = locate(&program)?;
-    let mut granted = granted_files(sandbox, &program, &OwnPaths::new(&hidden.paths, &permissions.own_files))?;
+    let package = command.package_folder.as_deref();
+    let own = OwnPaths::new(&hidden.paths, &permissions.own_files);
+    let mut granted = granted_files(sandbox, &program, package, &own)?;
 
     let home = tempfile::tempdir().map_err(cannot_set_up)?;
     let home_path = real_path(home.path());
@@ -212,15 +222,21 @@ pub async fn sandboxed(
     granted
         .ports
         .extend(sandbox.hosts.iter().filter_map(|host| loopback_port(host)));
-    let mut proxy = None;
+    let mut listener = None;
     if sandbox.hosts.iter().any(|host| loopback_port(host).is_none()) {
         let opened = Proxy::open(&sandbox.hosts, permissions).await.map_err(cannot_set_up)?;
-        granted.ports.insert(opened.port);
+        granted.ports.insert(opened.address.port());
         granted.uses_tls = true;
-        env.extend(opened.variables());
-        proxy = Some(opened);
+        env.extend(proxy::variables_for(&opened.address.to_string()));
+        listener = Some(opened);
     }
-    env.extend(command.env.clone());
+    env.extend(
+        command
+            .env
+            .clone()
+            .into_iter()
+            .filter(|(_, value)| !proxy::names_address(value)),
+    );
 
     let server = LaunchSpec {
         hidden: None,
@@ -235,10 +251,14 @@ pub async fn sandboxed(
             .map(|(name, value)| (name.into(), value.into()))
             .collect(),
     };
-    let profile = Profile::sandbox(&granted, &denied(hidden, permissions));
+    let denied = Denied {
+        spared: package.map(real_path).into_iter().collect(),
+        ..denied(hidden, permissions)
+    };
+    let profile = Profile::sandbox(&granted, &denied);
     let resources = Resources {
         _home: home,
-        _proxy: proxy,
+        _proxy: listener,
     };
     Ok((wrap(&profile, server), resources))
 }
@@ -268,12 +288,17 @@ mod tests {
     #[tokio::test]
     async fn sandbox_is_given_its_own_home_and_only_its_granted_port_and_proxy() {
         let sandbox = Sandbox {
-            hosts: ["localhost:5432", "localhost:7410", "api.example.com:443"]
-                .map(String::from)
-                .into(),
+            hosts: ["localhost:5432", "localhost:7410", "*"].map(String::from).into(),
             ..Sandbox::default()
         };
-        let command = LocalCommand::new(&["sh".into(), "-D".into()], &BTreeMap::new(), None, None).unwrap();
+        let command = LocalCommand::new(
+            &["sh".into(), "-D".into()],
+            &BTreeMap::new(),
+            None,
+            Some(&sandbox),
+            None,
+        )
+        .unwrap();
         let permissions = HostPermissions {
             own_addresses: vec![([127, 0, 0, 1], 7410).into()],
             ..HostPermissions::default()
