@@ -86,6 +86,7 @@ mod trail;
 mod up;
 mod upstreams;
 mod varying;
+mod wine;
 mod workspaces;
 
 use picket_e2e::*;

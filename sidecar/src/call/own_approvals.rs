@@ -95,8 +95,8 @@ impl Question {
 
 /// Fails if the browser cannot be started. Some openers run for as long as the browser does.
 async fn open_browser(url: &str) -> Result<(), ()> {
-    let opener = std::env::var_os("BROWSER").unwrap_or(desktop::LINK_OPENER.into());
-    let status = tokio::process::Command::new(opener)
+    let opener = std::env::var_os("BROWSER").map_or_else(desktop::link_opener, std::process::Command::new);
+    let status = tokio::process::Command::from(opener)
         .arg(url)
         .stdin(Stdio::null())
         .stdout(Stdio::null())
