@@ -1,7 +1,7 @@
 //! Sends a person to sign in with their browser, and takes the redirect that comes back.
 
 use std::net::SocketAddr;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, ensure};
 use picket_oauth::Authorization;
@@ -22,8 +22,7 @@ pub async fn listen(address: Option<SocketAddr>) -> anyhow::Result<Callback> {
 /// Opens a link. It is printed too, since there may be no browser.
 pub fn open(url: &str) {
     output::note(format!("Sign in at {url}"));
-    let opener = std::env::var_os("BROWSER").map_or_else(desktop::link_opener, Command::new);
-    _ = tokio::process::Command::from(opener)
+    _ = tokio::process::Command::from(desktop::link_opener())
         .arg(url)
         .env_remove("PICKET_TOKEN")
         .stdin(Stdio::null())

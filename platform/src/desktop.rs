@@ -6,8 +6,9 @@ use std::process::{Command, Stdio};
 use crate::sys;
 
 /// A command that opens a link in the person's browser, once the link is added as its last argument.
+/// `BROWSER` can name the program.
 pub fn link_opener() -> Command {
-    sys::desktop::link_opener()
+    std::env::var_os("BROWSER").map_or_else(sys::desktop::link_opener, Command::new)
 }
 
 /// The folder in which each desktop program has a folder of its own.

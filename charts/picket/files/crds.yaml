@@ -185,10 +185,19 @@ spec:
               package:
                 type: object
                 properties:
+                  ecosystem:
+                    type: string
+                    enum:
+                    - npm
+                    - pypi
+                    description: Where each sidecar fetches it from.
                   name:
                     type: string
                   version:
                     type: string
+                  installScripts:
+                    type: boolean
+                    description: Whether fetching it may run install scripts, and build from source.
                   path:
                     type: string
                     description: The file or folder that holds it, wherever the command runs.
@@ -196,12 +205,12 @@ spec:
                     type: string
                     description: What `picket digest PATH` prints.
                 x-kubernetes-preserve-unknown-fields: true
-                description: The installed code that a command runs.
+                description: >-
+                  The code that a command runs. Give `ecosystem` to have it fetched, or `path`
+                  and `digest` if it is installed.
                 required:
                 - name
                 - version
-                - path
-                - digest
               sandbox:
                 type: object
                 properties:
@@ -217,7 +226,7 @@ spec:
                     type: array
                     items:
                       type: string
-                    description: Each is `HOST:PORT`.
+                    description: Each is `HOST:PORT`, or `*` for any public host.
                 x-kubernetes-preserve-unknown-fields: true
                 description: All that a command may reach beyond the system's own programs and libraries.
               credentials:

@@ -16,28 +16,26 @@ const FILE: &str = "machine.json";
 pub const NOT_JOINED: &str = "this machine has not joined; run `picket join URL`";
 
 /// A service does not get the variables of the person's shell, so these are kept from `picket join`.
-const KEPT_VARIABLES: [&str; 20] = [
+const KEPT_VARIABLES: [&str; 9] = [
     "PATH",
     "BROWSER",
     "XDG_CONFIG_HOME",
     "CLAUDE_CONFIG_DIR",
     "CODEX_HOME",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "NO_PROXY",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
     "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",
-    "PIP_INDEX_URL",
-    "NPM_CONFIG_REGISTRY",
-    "NPM_CONFIG_CAFILE",
-    "UV_DEFAULT_INDEX",
-    "UV_INDEX_URL",
-    "UV_NATIVE_TLS",
-    "UV_SYSTEM_CERTS",
 ];
+
+/// The settings of proxies and package managers are kept too.
+fn is_kept(name: &str) -> bool {
+    let name = name.to_uppercase();
+    let is_for_packages = ["NPM_CONFIG_", "UV_", "PIP_"]
+        .iter()
+        .any(|prefix| name.starts_with(prefix));
+    KEPT_VARIABLES.contains(&&*name) || is_for_packages || name.ends_with("_PROXY")
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Machine {
@@ -106,7 +104,7 @@ impl Machine {
         };
         self.variables = std::env::vars_os()
             .filter_map(text)
-            .filter(|(name, _)| KEPT_VARIABLES.contains(&&*name.to_uppercase()))
+            .filter(|(name, _)| is_kept(name))
             .collect();
     }
 

@@ -31,10 +31,9 @@ pub(super) async fn on_record(db: &mut Connection, name: &str, spec: &ServerSpec
     })
 }
 
-/// The end of the exception, if one is in force, that lets this command start where Picket's own files cannot
-/// be hidden.
+/// The end of the exception, if one is in force, that lets this command start on a system that cannot confine it.
 pub(super) async fn exposed_until(db: &mut Connection, name: &str, spec: &ServerSpec) -> Result<Option<Time>> {
-    if !spec.is_unconfined() {
+    if spec.url.is_some() {
         return Ok(None);
     }
     Ok(store::evidence::exception_end(db, name, &spec.release_digest(), Check::Hiding).await?)
@@ -111,9 +110,9 @@ impl Service {
                 "{} submitted {name}, so somebody else must grant its exceptions",
                 actor.name
             )));
-        } else if checks.contains(&Check::Hiding) && !detail.candidate().is_unconfined() {
+        } else if checks.contains(&Check::Hiding) && detail.candidate().url.is_some() {
             return Err(Error::Invalid(format!(
-                "{name} needs no exception from hiding: it is not a command with no sandbox"
+                "{name} needs no exception from hiding: it is not a command"
             )));
         }
 

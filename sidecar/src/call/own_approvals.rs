@@ -95,8 +95,7 @@ impl Question {
 
 /// Fails if the browser cannot be started. Some openers run for as long as the browser does.
 async fn open_browser(url: &str) -> Result<(), ()> {
-    let opener = std::env::var_os("BROWSER").map_or_else(desktop::link_opener, std::process::Command::new);
-    let status = tokio::process::Command::from(opener)
+    let status = tokio::process::Command::from(desktop::link_opener())
         .arg(url)
         .stdin(Stdio::null())
         .stdout(Stdio::null())

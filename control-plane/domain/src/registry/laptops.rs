@@ -18,7 +18,7 @@ pub fn choose_profile(
         .filter(|(_, spec)| Some(spec.priority) == highest)
         .map(|(name, _)| name)
         .collect();
-    let names = crate::export::joined(&offered);
+    let names = offered.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ");
     let person = &owner.name;
     match (offered.as_slice(), wanted) {
         ([], _) if owner.signed_in_at.is_none() => Err(Error::Forbidden(

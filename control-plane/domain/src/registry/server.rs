@@ -222,11 +222,6 @@ impl ServerSpec {
             .or(self.package.as_ref().map(|package| package.version.as_str()))
     }
 
-    /// Whether it is a command with no sandbox.
-    pub fn is_unconfined(&self) -> bool {
-        self.url.is_none() && self.sandbox.is_none()
-    }
-
     pub fn flow(&self) -> Option<Flow> {
         self.auth.as_ref().map(|auth| auth.flow)
     }

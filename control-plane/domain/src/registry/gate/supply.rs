@@ -246,11 +246,11 @@ pub fn sandbox(Facts { spec, .. }: &Facts<'_>, out: &mut Evidence) {
 /// Only a sidecar knows whether its system can hide files, so this is never open.
 /// It shows an exception that is in force.
 pub fn hiding(facts: &Facts<'_>, out: &mut Evidence) {
-    if facts.spec.is_unconfined()
+    if facts.spec.url.is_none()
         && let Some(exception) = facts.exception_from(Check::Hiding)
     {
         out.warn(format!(
-            "Until {}, it starts even where Picket's own files cannot be hidden from it. Granted by {}: {}",
+            "Until {}, it starts even where Picket's own files cannot be hidden from it, or no sandbox can be made. Granted by {}: {}",
             exception.until, exception.granted_by, exception.reason
         ));
     }
