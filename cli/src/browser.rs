@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, ensure};
 use picket_oauth::Authorization;
+use picket_platform::desktop;
 use picket_sidecar::credentials::Callback;
 
 use crate::output;
@@ -21,10 +22,7 @@ pub async fn listen(address: Option<SocketAddr>) -> anyhow::Result<Callback> {
 /// Opens a link. It is printed too, since there may be no browser.
 pub fn open(url: &str) {
     output::note(format!("Sign in at {url}"));
-    let mut browser = tokio::process::Command::new(
-        std::env::var_os("BROWSER").unwrap_or(picket_platform::desktop::LINK_OPENER.into()),
-    );
-    _ = browser
+    _ = tokio::process::Command::from(desktop::link_opener())
         .arg(url)
         .env_remove("PICKET_TOKEN")
         .stdin(Stdio::null())

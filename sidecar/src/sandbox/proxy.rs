@@ -1,4 +1,5 @@
-//! The HTTP proxy through which a sandbox with `hosts: ["*"]` reaches any public host.
+//! The HTTP proxy through which a sandbox with `hosts: ["*"]` reaches any public host. On macOS a sandbox reaches
+//! its named hosts through it too.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -12,6 +13,7 @@ use http_body_util::Either;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use picket_proto::policy::ANY_HOST;
 use picket_proto::probe::AddressClass;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
@@ -29,8 +31,17 @@ type Transfer = futures_util::future::BoxFuture<'static, ()>;
 
 /// The variables that point a server at the proxy.
 pub(super) fn variables() -> impl Iterator<Item = (String, String)> {
+    variables_for(ADDRESS)
+}
+
+/// Whether a variable points at [`ADDRESS`], which exists only in a sandbox on Linux.
+pub(super) fn names_address(value: &str) -> bool {
+    value.strip_prefix("http://") == Some(ADDRESS)
+}
+
+pub(super) fn variables_for(address: &str) -> impl Iterator<Item = (String, String)> + use<> {
     let names = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
-    let proxies = names.map(|name| (name.to_owned(), format!("http://{ADDRESS}")));
+    let proxies = names.map(|name| (name.to_owned(), format!("http://{address}")));
     proxies.into_iter().chain([("NODE_USE_ENV_PROXY".into(), "1".into())])
 }
 
@@ -41,7 +52,7 @@ pub(super) struct Reach {
     pub own_addresses: Vec<SocketAddr>,
 }
 
-fn is_this_machine(address: IpAddr) -> bool {
+pub(super) fn is_this_machine(address: IpAddr) -> bool {
     UdpSocket::bind((address, 0)).is_ok()
 }
 
@@ -59,6 +70,10 @@ impl Reach {
 
     /// The name is looked up once, so the address that was checked is the one that is used.
     pub async fn connect(&self, host: &str) -> io::Result<TcpStream> {
+        if !self.named.contains(host) && !self.named.contains(ANY_HOST) {
+            let why = "the sandbox's `hosts` does not grant it";
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        }
         let found = lookup_host(host).await?;
         let allowed: Vec<_> = found
             .filter(|target| self.allows(host, *target, is_this_machine))
