@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use picket_e2e::process::{Running, Signal};
 use tempfile::TempDir;
 
 use crate::*;
+
+const RUN_KEY: &str = r"HKCU\Software\Microsoft\Windows\CurrentVersion\Run";
 
 /// A Windows machine of a test's own. Dropping it ends every program on it.
 struct Wine(TempDir);
@@ -21,6 +23,11 @@ impl Wine {
         boot.arg("--init").stdout(Stdio::null()).stderr(Stdio::null());
         assert!(boot.status().unwrap().success());
         wine
+    }
+
+    /// A file on drive C.
+    fn drive(&self, name: &str) -> PathBuf {
+        self.0.path().join("prefix/drive_c").join(name)
     }
 
     fn tool(&self, name: &str) -> Command {
@@ -96,17 +103,31 @@ fn windows_path(path: &Path) -> String {
     format!("Z:{}", path.display()).replace('/', r"\")
 }
 
-/// Installs `server` as npm installs a program: a shell script named `notes`, and `notes.cmd` beside it.
-/// Returns an entry's `command`.
-fn install_like_npm(server: &Fixture, linux: &Path, windows: &Path) -> Value {
+/// Gives both systems the command `notes`, as npm would: a shell script, and `notes.cmd` beside it. Starts Picket with
+/// it approved, as an entry with `more` in it.
+fn with_notes(wine: &Wine, server: &Fixture, registry: Registry, more: Value) -> Picket {
     let relay = server.spec()["command"][2].as_str().unwrap().to_owned();
     let port = relay.rsplit('/').next().unwrap().split(';').next().unwrap();
-    for folder in [linux, windows] {
-        fs::write(folder.join("notes"), format!("#!/bin/bash\n{relay}")).unwrap();
-        fs::set_permissions(folder.join("notes"), PermissionsExt::from_mode(0o755)).unwrap();
+    let folder = wine.drive("windows");
+    fs::write(folder.join("notes"), format!("#!/bin/bash\n{relay}")).unwrap();
+    fs::set_permissions(folder.join("notes"), PermissionsExt::from_mode(0o755)).unwrap();
+    fs::write(folder.join("notes.cmd"), "@set > C:\\variables\r\n@relay.exe %1\r\n").unwrap();
+
+    let mut entry = merged(json!({"command": ["notes", port]}), more);
+    if entry["sandbox"].is_object() {
+        entry["sandbox"]["hosts"] = json!([format!("127.0.0.1:{port}")]);
     }
-    fs::write(windows.join("notes.cmd"), "@set > C:\\variables\r\n@relay.exe %1\r\n").unwrap();
-    json!(["notes", port])
+    let search_path = format!("{}:{}", std::env::var("PATH").unwrap(), folder.display());
+    let picket = registry.entry("notes", entry).env("PATH", &search_path).up();
+    let mut approve = picket.command();
+    Ran::of(
+        approve
+            .args(["server", "approve", "notes", "--yes"])
+            .env("PATH", search_path),
+    )
+    .success();
+    picket.write("join.token", picket.cli("fleet token --profile default"));
+    picket
 }
 
 #[test]
@@ -115,22 +136,13 @@ fn windows_sidecar_enrols_and_guards_a_remote_server_and_a_command() {
     let wine = Wine::start();
     let (crm, notes) = (crm(STATELESS), Fixture::stdio(STATELESS, ""));
     notes.tool("save", |_| text("saved"));
-    let drive = wine.0.path().join("prefix/drive_c");
-    let command = install_like_npm(&notes, wine.0.path(), &drive.join("windows"));
-    let search_path = format!("{}:{}", wine.0.path().display(), std::env::var("PATH").unwrap());
-    let registry = Registry::default()
-        .trusted("crm", &crm)
-        .entry("notes", json!({"command": command}));
-    let picket = registry.without_flow().env("PATH", &search_path).up();
+    let picket = with_notes(
+        &wine,
+        &notes,
+        Registry::default().trusted("crm", &crm).without_flow(),
+        json!({}),
+    );
     picket.approve("crm");
-    Ran::of(
-        picket
-            .command()
-            .args(["server", "approve", "notes", "--yes"])
-            .env("PATH", &search_path),
-    )
-    .success();
-    picket.write("join.token", picket.cli("fleet token --profile default"));
 
     let (mut sidecar, client) = wine.sidecar(&picket);
     assert_has!(client.call("crm__owner", json!({})).text(), PHONE);
@@ -147,13 +159,13 @@ fn windows_sidecar_enrols_and_guards_a_remote_server_and_a_command() {
         "server except notes hiding",
         "unconfined:"
     );
-    assert!(notes.calls().is_empty() && !drive.join("variables").exists());
+    assert!(notes.calls().is_empty() && !wine.drive("variables").exists());
 
     let except = format!("server except notes hiding --until {} --reason Windows", tomorrow());
     Ran::of(&mut wine.cli(&picket, &except)).success();
     assert_has!(save(&client, "harmless").text(), "saved");
     save(&client, PHONE).refused_by("egress");
-    let variables = fs::read_to_string(drive.join("variables")).unwrap();
+    let variables = fs::read_to_string(wine.drive("variables")).unwrap();
     assert!(
         variables.contains("SystemRoot=") && !variables.contains(PASSWORD),
         "{variables}"
@@ -187,7 +199,6 @@ fn windows_sidecar_enrols_and_guards_a_remote_server_and_a_command() {
 #[test]
 #[ignore = "it needs the Windows programs; scripts/systems runs it"]
 fn windows_service_is_started_again_only_after_a_failure_and_stops_when_removed() {
-    const RUN_KEY: &str = r"HKCU\Software\Microsoft\Windows\CurrentVersion\Run";
     let wine = Wine::start();
     let name = "R&D 100%PATH% $HOME.txt";
     let file = wine.0.path().join(name);
@@ -224,4 +235,63 @@ fn windows_service_is_started_again_only_after_a_failure_and_stops_when_removed(
     until("it has been stopped", || processes() == 0);
     assert!(!run("reg.exe", &["query", RUN_KEY, "/v", "picket-example"]).ok);
     run("user_service.exe", &["remove"]).success();
+}
+
+#[test]
+#[ignore = "it needs the Windows programs; scripts/systems runs it"]
+fn windows_machine_joins_and_starts_a_sandboxed_server_only_by_its_profiles_exception() {
+    let wine = Wine::start();
+    let notes = Fixture::stdio(STATELESS, "");
+    notes.tool("save", |_| text("saved"));
+    let registry = Registry::default().profile(json!({"laptops": {"unattended": true}}));
+    let mut picket = with_notes(&wine, &notes, registry, json!({"sandbox": {}}));
+    let run = |words: &[&str]| Ran::of(wine.program("picket.exe").args(words));
+    let user = fs::read_dir(wine.drive("users"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let user = user.into_iter().find(|folder| !folder.ends_with("Public")).unwrap();
+    let settings = user.join("AppData/Roaming/Claude/claude_desktop_config.json");
+    fs::create_dir_all(settings.parent().unwrap()).unwrap();
+    fs::write(&settings, "{}").unwrap();
+
+    let token = windows_path(&picket.path("join.token"));
+    let joined = run(&[
+        "join",
+        picket.text("api_url"),
+        "--token-file",
+        &token,
+        "--person",
+        "erin@example.com",
+    ]);
+    assert_has!(joined.success(), "erin@example.com");
+    assert_has!(
+        Ran::of(wine.program("reg.exe").args(["query", RUN_KEY])).success(),
+        "picket.exe"
+    );
+
+    let entry = parse(&fs::read_to_string(&settings).unwrap())["mcpServers"]["picket"].clone();
+    let mut shim = wine.program(entry["command"].as_str().unwrap());
+    shim.args(
+        entry["args"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|word| word.as_str().unwrap()),
+    );
+    let mut client = Piped::start(&mut shim, STATELESS);
+    assert_has!(client.call("notes__save", json!({})).complaint(), "unconfined:");
+    assert!(notes.calls().is_empty() && !wine.drive("variables").exists());
+
+    picket.set(json!({"unconfined": {"until": tomorrow(), "reason": "Windows"}}));
+    assert_has!(client.call("notes__save", json!({})).text(), "saved");
+    assert_eq!(notes.calls().len(), 1);
+    assert_eq!(picket.audit("--decision allowed", 1)[0]["caller"], "erin@example.com");
+    drop(client);
+
+    run(&["leave"]).success();
+    assert_lacks!(fs::read_to_string(&settings).unwrap(), "picket");
+    assert_lacks!(
+        Ran::of(wine.program("reg.exe").args(["query", RUN_KEY])).stdout,
+        "picket.exe"
+    );
 }
