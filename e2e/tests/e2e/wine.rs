@@ -18,10 +18,13 @@ struct Wine(TempDir);
 impl Wine {
     fn start() -> Self {
         let wine = Self(TempDir::new().unwrap());
-        let mut boot = wine.tool("wineboot");
-        // Wine's own services would keep a pipe open.
-        boot.arg("--init").stdout(Stdio::null()).stderr(Stdio::null());
-        assert!(boot.status().unwrap().success());
+        fs::create_dir(wine.0.path().join("prefix")).unwrap();
+        // The server stays for a minute after the last program, in place of starting again for each.
+        for (tool, flag) in [("wineserver", "-p60"), ("wineboot", "--init")] {
+            let mut command = wine.tool(tool);
+            command.arg(flag).stdout(Stdio::null()).stderr(Stdio::null());
+            assert!(command.status().unwrap().success());
+        }
         wine
     }
 
@@ -99,6 +102,16 @@ impl Drop for Wine {
     }
 }
 
+/// Wine gives Linux's standard error to every program that another starts, so a service would keep a pipe open.
+fn run_to_end(command: &mut Command) -> Ran {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let ran = Ran::of(command.stderr(log.reopen().unwrap()));
+    Ran {
+        stderr: fs::read_to_string(log).unwrap(),
+        ..ran
+    }
+}
+
 fn windows_path(path: &Path) -> String {
     format!("Z:{}", path.display()).replace('/', r"\")
 }
@@ -162,7 +175,7 @@ fn windows_sidecar_enrols_and_guards_a_remote_server_and_a_command() {
     assert!(notes.calls().is_empty() && !wine.drive("variables").exists());
 
     let except = format!("server except notes hiding --until {} --reason Windows", tomorrow());
-    Ran::of(&mut wine.cli(&picket, &except)).success();
+    run_to_end(&mut wine.cli(&picket, &except)).success();
     assert_has!(save(&client, "harmless").text(), "saved");
     save(&client, PHONE).refused_by("egress");
     let variables = fs::read_to_string(wine.drive("variables")).unwrap();
@@ -186,12 +199,12 @@ fn windows_sidecar_enrols_and_guards_a_remote_server_and_a_command() {
     assert_eq!(notes.calls().len(), 1);
     assert!(notes.transcript().contains("harmless") && !notes.transcript().contains(PHONE));
     picket.audit("--server notes", 4);
-    Ran::of(&mut wine.cli(&picket, "audit verify")).success();
+    run_to_end(&mut wine.cli(&picket, "audit verify")).success();
 
-    let doctor = Ran::of(&mut wine.cli(&picket, "doctor")).success();
+    let doctor = run_to_end(&mut wine.cli(&picket, "doctor")).success();
     assert_has!(doctor, "limited  hiding", "limited  sandbox", "ok       api");
     assert_has!(
-        Ran::of(&mut wine.cli(&picket, "up")).failure(),
+        run_to_end(&mut wine.cli(&picket, "up")).failure(),
         "does not run on Windows"
     );
 }
@@ -203,7 +216,7 @@ fn windows_service_is_started_again_only_after_a_failure_and_stops_when_removed(
     let name = "R&D 100%PATH% $HOME.txt";
     let file = wine.0.path().join(name);
     let starts = || fs::read_to_string(&file).unwrap_or_default().lines().count();
-    let run = |program: &str, words: &[&str]| Ran::of(wine.program(program).args(words));
+    let run = |program: &str, words: &[&str]| run_to_end(wine.program(program).args(words));
     let processes = || {
         run("wmic.exe", &["process", "get", "name"])
             .success()
@@ -245,7 +258,7 @@ fn windows_machine_joins_and_starts_a_sandboxed_server_only_by_its_profiles_exce
     notes.tool("save", |_| text("saved"));
     let registry = Registry::default().profile(json!({"laptops": {"unattended": true}}));
     let mut picket = with_notes(&wine, &notes, registry, json!({"sandbox": {}}));
-    let run = |words: &[&str]| Ran::of(wine.program("picket.exe").args(words));
+    let run = |words: &[&str]| run_to_end(wine.program("picket.exe").args(words));
     let user = fs::read_dir(wine.drive("users"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
@@ -265,7 +278,7 @@ fn windows_machine_joins_and_starts_a_sandboxed_server_only_by_its_profiles_exce
     ]);
     assert_has!(joined.success(), "erin@example.com");
     assert_has!(
-        Ran::of(wine.program("reg.exe").args(["query", RUN_KEY])).success(),
+        run_to_end(wine.program("reg.exe").args(["query", RUN_KEY])).success(),
         "picket.exe"
     );
 
@@ -291,7 +304,7 @@ fn windows_machine_joins_and_starts_a_sandboxed_server_only_by_its_profiles_exce
     run(&["leave"]).success();
     assert_lacks!(fs::read_to_string(&settings).unwrap(), "picket");
     assert_lacks!(
-        Ran::of(wine.program("reg.exe").args(["query", RUN_KEY])).stdout,
+        run_to_end(wine.program("reg.exe").args(["query", RUN_KEY])).stdout,
         "picket.exe"
     );
 }
