@@ -76,6 +76,7 @@ def file_of(package):
 
 
 def npm_page(origin, releases):
+    """As with many mirrors, the files' origin is not the registry's own."""
     versions = {}
     for package in releases:
         name, content = file_of(package)
@@ -108,7 +109,7 @@ class Handler(BaseHTTPRequestHandler):
         elif ecosystem == "pypi":
             self.answer("text/html", python_page(releases).encode())
         else:
-            self.answer("application/json", npm_page(f"http://{self.headers['Host']}", releases).encode())
+            self.answer("application/json", npm_page(f"http://localhost:{server.server_port}", releases).encode())
 
     def do_HEAD(self):
         """Says that no part of a file can be had alone."""

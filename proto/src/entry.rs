@@ -142,7 +142,7 @@ impl Destination {
         else {
             return false;
         };
-        let installed = package.iter().flat_map(|package| &package.path);
+        let installed = package.iter().map(|package| &package.path);
         let mut texts = command.iter().chain(env.values()).chain(self.paths()).chain(installed);
         texts.any(|text| text.contains(variable))
     }

@@ -11,6 +11,8 @@ const MAX_VERSION_BYTES: usize = 100;
 /// The code that a command runs. Give `ecosystem` to have it fetched, or `path` and `digest` if it is installed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+// Release 0.1.0 promised these four in every answer, so they are always written.
+#[schemars(extend("required" = ["name", "version", "path", "digest"]))]
 pub struct Package {
     /// Where each sidecar fetches it from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -20,12 +22,12 @@ pub struct Package {
     /// Whether fetching it may run install scripts, and build from source.
     #[serde(default, skip_serializing_if = "is_default")]
     pub install_scripts: bool,
-    /// The file or folder that holds it, wherever the command runs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub path: Option<String>,
-    /// What `picket digest PATH` prints.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub digest: Option<String>,
+    /// The file or folder that holds it, wherever the command runs. Empty, by default, for one that is fetched.
+    #[serde(default)]
+    pub path: String,
+    /// What `picket digest PATH` prints. Empty, by default, for one that is fetched.
+    #[serde(default)]
+    pub digest: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

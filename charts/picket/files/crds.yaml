@@ -200,10 +200,14 @@ spec:
                     description: Whether fetching it may run install scripts, and build from source.
                   path:
                     type: string
-                    description: The file or folder that holds it, wherever the command runs.
+                    description: >-
+                      The file or folder that holds it, wherever the command runs. Empty, by default,
+                      for one that is fetched.
+                    default: ""
                   digest:
                     type: string
-                    description: What `picket digest PATH` prints.
+                    description: What `picket digest PATH` prints. Empty, by default, for one that is fetched.
+                    default: ""
                 x-kubernetes-preserve-unknown-fields: true
                 description: >-
                   The code that a command runs. Give `ecosystem` to have it fetched, or `path`
@@ -211,6 +215,8 @@ spec:
                 required:
                 - name
                 - version
+                - path
+                - digest
               sandbox:
                 type: object
                 properties:

@@ -127,8 +127,8 @@ impl PackageDraft {
             name: name.clone(),
             version: version.into(),
             install_scripts: false,
-            path: None,
-            digest: None,
+            path: String::new(),
+            digest: String::new(),
         };
         let spec = ServerSpec {
             package: Some(package),

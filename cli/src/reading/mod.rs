@@ -99,8 +99,8 @@ pub fn ask_consent(detail: &ServerDetail, options: &ReadOptions) -> anyhow::Resu
             ));
             if let Some(package) = package {
                 output::note(format!(
-                    "From this package, with its newest dependencies: {}",
-                    to_json(package)
+                    "From package {} {}, with the newest dependencies that it allows.",
+                    package.name, package.version
                 ));
                 if package.install_scripts {
                     output::note("Their install scripts run first, with no sandbox.");

@@ -72,6 +72,15 @@ fn structural(schema: &Value) -> Value {
             }
         }
     }
+    // Kubernetes fills in a default before it looks for the keys that are required.
+    for key in list("required").filter_map(Value::as_str) {
+        let pointer = format!("/properties/{key}");
+        if let Some(default) = schema.pointer(&format!("{pointer}/default"))
+            && let Some(Value::Object(property)) = out.pointer_mut(&pointer)
+        {
+            property.insert("default".into(), default.clone());
+        }
+    }
     out
 }
 

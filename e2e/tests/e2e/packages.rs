@@ -127,7 +127,7 @@ fn only_approved_code_runs(ecosystem: &str) {
     let review = registry.run(&picket, "server approve s --yes").success();
     assert_has!(review, "lock lock (new", "+ dep", "Packages in that: 2.");
     let pins = picket.administrator().get("/v1/servers/s")["pins"].to_string();
-    assert_lacks!(pins, "127.0.0.1");
+    assert_lacks!(pins, "127.0.0.1", "localhost");
     let client = picket.client(STATELESS);
     assert_eq!(run(&client, "echo changed > $DEP; cat $DEP"), "first");
     assert_eq!(client.names(), ["s__run"]);
@@ -300,13 +300,14 @@ fn import_pins_each_spelling_and_connect_knows_it_for_another_person() {
         "absent: it stays a command",
         "old: it works in the project of each window"
     );
+    assert_lacks!(imported.stdout, "digest");
     picket.administrator().apply(imported.success()).success();
     let spec = |name: &str| picket.rows(&format!("server show {name}"))[0]["spec"].clone();
     assert_eq!(spec("s")["command"], json!(["top", "${userHome}/notes"]));
     assert_eq!(spec("s")["sandbox"]["write"], json!(["${userHome}/notes"]));
     assert_eq!(
         spec("newest")["package"],
-        json!({"ecosystem": "pypi", "name": "top", "version": "2.0.0"})
+        json!({"ecosystem": "pypi", "name": "top", "version": "2.0.0", "path": "", "digest": ""})
     );
     assert_eq!(spec("old")["package"]["version"], "1.0.0");
     assert_eq!(
@@ -352,6 +353,15 @@ fn a_sidecar_of_the_first_release_is_sent_its_policy_without_the_servers_that_it
     let upgraded = greeter.hello(true, Some(&reduced));
     assert_eq!(members(&upgraded.policy.unwrap()).as_array().unwrap().len(), 6);
     assert_eq!(upgraded.parts.len(), 5);
+}
+
+#[test]
+fn kubernetes_takes_a_package_with_no_path_or_digest() {
+    let cluster = Cluster::start();
+    let _release = Release::install(&cluster, "");
+    let registry = Registry::default().entry("s", entry("npm"));
+    cluster.send("apply", registry.text()).success();
+    assert_eq!(cluster.get("mcpserver/s")["spec"]["package"]["ecosystem"], "npm");
 }
 
 /// These come from the machine's own registries.

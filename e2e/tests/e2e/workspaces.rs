@@ -10,7 +10,7 @@ use crate::*;
 
 /// A client whose only root is this folder.
 pub fn in_folder(client: Client, folder: &Path) -> Client {
-    let roots = json!({"roots": [{"uri": "https://example.com/"}, {"uri": format!("file://{}", folder.display())}]});
+    let roots = json!({"roots": [{"uri": format!("file://{}", folder.display())}]});
     client.offering(json!({"roots": {}})).answering(move |_| roots.clone())
 }
 

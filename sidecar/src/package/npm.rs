@@ -11,7 +11,7 @@ use super::tool::{FetchError, Tool, Tools};
 
 const NEEDED: &str = "Node.js, which comes with npm";
 /// These override each setting that would run code, or give another tree on another machine.
-const FLAGS: [&str; 16] = [
+const FLAGS: [&str; 15] = [
     "--ignore-scripts",
     "--global=false",
     "--dry-run=false",
@@ -24,7 +24,6 @@ const FLAGS: [&str; 16] = [
     "--include=peer",
     // Fetching from git can run a package's scripts.
     "--git=picket-fetches-nothing-from-git",
-    "--allow-remote=none",
     "--no-audit",
     "--no-fund",
     "--no-update-notifier",
@@ -37,7 +36,8 @@ fn npm() -> Result<Tool, FetchError> {
 
 pub async fn resolve(tools: &Tools<'_>, name: &str, range: &str) -> Result<Lock, FetchError> {
     fs::write(tools.folder.join("package.json"), NpmLock::manifest(name, range))?;
-    let arguments = [&["install", "--package-lock-only"][..], &FLAGS].concat();
+    // `npm ci` is not given the last, since it would refuse a registry that keeps its files on another host.
+    let arguments = [&["install", "--package-lock-only", "--allow-remote=none"][..], &FLAGS].concat();
     tools.run(&npm()?, &arguments).await?;
     let text = fs::read_to_string(tools.folder.join("package-lock.json"))?;
     Ok(NpmLock::read(name, &text)?)

@@ -100,18 +100,20 @@ impl Connector<'_> {
 
     /// Makes the command run its package, and fails unless that has been checked.
     async fn use_package(&self, package: &Package, command: &mut LocalCommand) -> Result<(), UpstreamError> {
-        match (self.installed, &package.path, &package.digest) {
-            (Some(installed), ..) => installed.apply_to(command)?,
-            (None, Some(path), Some(digest)) => {
-                let path = with_home(path)?;
+        match self.installed {
+            Some(installed) => installed.apply_to(command)?,
+            None if package.ecosystem.is_some() => {
+                return Err(UpstreamError::other("its package has not been fetched"));
+            }
+            None => {
+                let path = with_home(&package.path)?;
                 if command.may_write(Path::new(&path)) {
                     return Err(UpstreamError::other(format!(
                         "its sandbox would let it change its package at {path}, so it was not started"
                     )));
                 }
-                package::check(&path, digest).await?;
+                package::check(&path, &package.digest).await?;
             }
-            _ => return Err(UpstreamError::other("its package has not been checked")),
         }
         // Python would otherwise change the package by running it.
         command.env.insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());

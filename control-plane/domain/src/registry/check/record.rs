@@ -69,9 +69,10 @@ impl Checker<'_> {
     }
 
     fn package(&mut self, package: &Package, spec: &ServerSpec) {
-        match (package.ecosystem, &package.path) {
-            (Some(ecosystem), None) if package.digest.is_none() => self.fetched_package(ecosystem, package, spec),
-            (None, Some(path)) => self.installed_package(path, package, spec),
+        let is_installed = !package.path.is_empty() || !package.digest.is_empty();
+        match package.ecosystem {
+            Some(ecosystem) if !is_installed => self.fetched_package(ecosystem, package, spec),
+            None if is_installed => self.installed_package(package, spec),
             _ => self.fail(&["spec", "package"], "give either `ecosystem`, or `path` and `digest`"),
         }
     }
@@ -97,7 +98,7 @@ impl Checker<'_> {
         );
     }
 
-    fn installed_package(&mut self, path: &str, package: &Package, spec: &ServerSpec) {
+    fn installed_package(&mut self, package: &Package, spec: &ServerSpec) {
         let at = |key: &'static str| ["spec", "package", key];
         self.require(
             is_word(&package.name, 214, "@/._-:"),
@@ -105,8 +106,8 @@ impl Checker<'_> {
             "must be a package's name, in ASCII",
         );
         self.version(&package.version, &at("version"));
-        let digest = package.digest.as_deref().unwrap_or_default();
-        let is_digest = digest
+        let is_digest = package
+            .digest
             .strip_prefix("sha256:")
             .is_some_and(|hex| hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')));
         self.require(
@@ -114,10 +115,10 @@ impl Checker<'_> {
             &at("digest"),
             "must be sha256: and 64 hex digits, as `picket digest PATH` prints it",
         );
-        let root = Path::new(path);
+        let root = Path::new(&package.path);
         self.require(is_plain_path(root), &at("path"), PLAIN_PATH);
         let cause = "cannot depend on the window, since it has one digest";
-        self.require(!path.contains(WORKSPACE_FOLDER), &at("path"), cause);
+        self.require(!package.path.contains(WORKSPACE_FOLDER), &at("path"), cause);
         self.require(
             !package.install_scripts,
             &at("installScripts"),

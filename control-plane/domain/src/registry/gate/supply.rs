@@ -189,13 +189,11 @@ pub fn package(Facts { spec, definitions, .. }: &Facts<'_>, out: &mut Evidence) 
             "It fetches {}, which its package's digest does not cover.",
             fetched.name
         )),
-        (Some(package), None) => match (&package.path, &package.digest) {
-            (Some(path), Some(digest)) => out.note(format!(
-                "{} {} at {path} is checked against {digest} before each start.",
-                package.name, package.version
-            )),
-            _ => fetched_package(package, definitions, out),
-        },
+        (Some(package), None) if package.ecosystem.is_some() => fetched_package(package, definitions, out),
+        (Some(package), None) => out.note(format!(
+            "{} {} at {} is checked against {} before each start.",
+            package.name, package.version, package.path, package.digest
+        )),
         (None, _) => out.fail("No digest pins the code that it runs. Set `package` in its entry."),
     }
 }
