@@ -122,9 +122,11 @@ impl OwnFiles {
             .collect();
         // Opening a pipe would wait for a writer.
         let is_plain = |path: &&PathBuf| path.is_dir() || path.is_file();
+        // Windows hides nothing, and there an open file can outlast its deletion.
+        let can_hide = CONFINEMENT != Confinement::Unavailable;
         let open = given
             .iter()
-            .filter(is_plain)
+            .filter(|path| can_hide && is_plain(path))
             .filter_map(|path| File::open(path).ok())
             .collect();
         Self { given, open }
