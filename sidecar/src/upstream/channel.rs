@@ -165,9 +165,7 @@ impl RpcChannel {
             }
         };
         if gives_roots {
-            // The next call then follows a list, which gives the server time to take its roots in.
-            self.suspect_definitions();
-            self.roots_request.close();
+            self.roots_request.close_soon();
         }
         sent
     }

@@ -7,10 +7,12 @@ use std::time::Duration;
 use picket_mcp::json::Json;
 use picket_mcp::message::{Message, Shape};
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 /// How long calls wait for a client to give its roots.
 const MAX_WAIT: Duration = Duration::from_secs(2);
+/// For the server to take its roots in. Nothing in MCP says when it has.
+const SETTLING_TIME: Duration = Duration::from_millis(250);
 
 /// The id, as JSON, of a server's request for roots that has no answer yet.
 #[derive(Default)]
@@ -35,17 +37,19 @@ impl OpenRootsRequest {
         })
     }
 
-    pub fn close(&self) {
-        self.0.send_replace(None);
+    /// To be called once the answer has been sent.
+    pub fn close_soon(&self) {
+        let open = self.0.clone();
+        tokio::spawn(async move {
+            sleep(SETTLING_TIME).await;
+            open.send_replace(None);
+        });
     }
 
-    /// Returns whether there was a request to wait for.
-    pub async fn wait(&self) -> bool {
-        if self.0.borrow().is_none() {
-            return false;
+    pub async fn wait(&self) {
+        if self.0.borrow().is_some() {
+            _ = timeout(MAX_WAIT, self.0.subscribe().wait_for(Option::is_none)).await;
+            self.0.send_replace(None);
         }
-        _ = timeout(MAX_WAIT, self.0.subscribe().wait_for(Option::is_none)).await;
-        self.close();
-        true
     }
 }

@@ -27,14 +27,9 @@ impl Pool {
         root: Option<&Path>,
     ) -> Result<LinkHandle, UpstreamError> {
         let folder = self.folder_for(user, root)?;
-        let mut has_waited = false;
-        loop {
-            let link = self.checked_link(user, folder.clone(), Purpose::Call).await?;
-            if has_waited || !link.checked.connection.channel().roots_request.wait().await {
-                return Ok(link);
-            }
-            has_waited = true;
-        }
+        let link = self.checked_link(user, folder, Purpose::Call).await?;
+        link.checked.connection.channel().roots_request.wait().await;
+        Ok(link)
     }
 
     /// As [`Self::link_for_call`], with a shorter wait, so that one slow server does not hold up a merged list.
