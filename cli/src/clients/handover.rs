@@ -48,6 +48,11 @@ fn serving_entry<'a>(server: &ConfiguredServer, served: &'a [Server]) -> Option<
     draft.find(served).filter(|found| draft.is_run_by(&found.spec))
 }
 
+/// An entry that is for the same server, and would not do as it does.
+fn differing_entry<'a>(server: &ConfiguredServer, served: &'a [Server]) -> Option<&'a Server> {
+    server.draft(&server_name(&server.name)).ok()?.find(served)
+}
+
 /// The sidecar's names for the tools that the person has switched off, and that the profile would give them.
 fn disabled_tools(server: &ConfiguredServer, name: &ServerName, served: &Served) -> BTreeSet<String> {
     let profile = &served.profile;
@@ -95,10 +100,17 @@ pub fn plan<'a>(served: &Served, client: Client, configured: &[&'a ConfiguredSer
     let can_disable = client.layout().disabled_tools_key.is_some() && !served.profile.search;
     let mut handover = Handover::default();
     for &server in configured {
+        let name = &server.name;
         let Some(entry) = serving_entry(server, &served.servers) else {
+            if let Some(other) = differing_entry(server, &served.servers) {
+                handover.notes.push(format!(
+                    "{name} is left in {client}, since the approved {} has another version, other arguments or other \
+                     variables. Take it out if that one will do.",
+                    other.name
+                ));
+            }
             continue;
         };
-        let name = &server.name;
         if let Some(rule) = &server.tool_rule {
             handover.notes.push(format!(
                 "{name} is left in place, since {rule} has a rule about it. That does not cover its tools as \

@@ -23,6 +23,14 @@ fn package_arguments<'a>(command: &'a [String], package: &str) -> &'a [String] {
         .unwrap_or_default()
 }
 
+/// A command's arguments, with its working folder in place of `.`.
+fn arguments_of(spec: &ServerSpec) -> impl Iterator<Item = &String> {
+    spec.command.iter().skip(1).map(|word| match &spec.cwd {
+        Some(cwd) if word == "." || word == "./" => cwd,
+        _ => word,
+    })
+}
+
 impl PackageDraft {
     fn is_version_of(&self, package: &Package) -> bool {
         let own = &self.invocation;
@@ -69,12 +77,12 @@ impl Draft {
     }
 
     fn is_fetched_by(&self, package: &Package, entry: &ServerSpec) -> bool {
-        let (Some(own), Some((program, arguments))) = (&self.package, entry.command.split_first()) else {
+        let (Some(own), Some(program)) = (&self.package, entry.command.first()) else {
             return false;
         };
         own.is_version_of(package)
             && own.has_program(program)
-            && self.are_same(arguments, own.spec.command.iter().skip(1))
+            && self.are_same(arguments_of(entry), arguments_of(&own.spec))
     }
 
     fn has_same_destination(&self, entry: &ServerSpec) -> bool {

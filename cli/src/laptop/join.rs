@@ -184,7 +184,7 @@ async fn keep_what_does_not_run(home: &Home, machine: &Machine, plans: &mut [Pla
     };
     let state_dir = machine.state_dir(home);
     let waiting = service::wait_for(&state_dir, SERVERS_TIMEOUT, is_settled);
-    let status = output::with_progress("Starting your servers", waiting).await;
+    let status = output::with_progress("starting your servers", waiting).await;
     let status = status.with_context(|| format!("the sidecar has stopped: {}", service::last_words(home)))?;
     for server in status.servers {
         let why = match server.state {

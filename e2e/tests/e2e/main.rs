@@ -55,6 +55,7 @@ mod local_folders;
 mod manual;
 mod oddities;
 mod official;
+mod official_packages;
 mod oidc;
 mod operator_sign_in;
 mod operators;
