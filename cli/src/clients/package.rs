@@ -59,12 +59,20 @@ impl PackageDraft {
     pub fn new<'a>(
         invocation: Invocation,
         mut spec: ServerSpec,
-        needs_cwd: bool,
+        mut needs_cwd: bool,
         secrets: impl Iterator<Item = &'a String>,
         project: Option<&Path>,
     ) -> Self {
         let needs = Needs::of(&invocation.ecosystem.normalized(&invocation.name));
         spec.command = invocation.command.iter().map(|word| without_tilde(word)).collect();
+        // The filesystem server uses its working folder only to read its arguments.
+        if needs == Needs::Folders
+            && let (Some(cwd), [_, only]) = (&spec.cwd, spec.command.as_mut_slice())
+            && matches!(only.as_str(), "." | "./")
+        {
+            only.clone_from(cwd);
+            needs_cwd = false;
+        }
         if needs != Needs::Unknown && !needs_cwd {
             spec.cwd = None;
         }
