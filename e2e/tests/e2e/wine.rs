@@ -300,13 +300,16 @@ fn windows_machine_joins_and_starts_a_sandboxed_server_only_by_its_profiles_exce
     assert_has!(client.call("notes__save", json!({})).complaint(), "unconfined:");
     assert!(notes.calls().is_empty() && !wine.drive("variables").exists());
 
+    drop(client);
+    let mut client = Piped::start(&mut shim, STATELESS);
     picket.set(json!({"unconfined": {"until": tomorrow(), "reason": "Windows"}}));
-    assert_has!(client.call("notes__save", json!({})).text(), "saved");
+    // Wine lets a command inherit each socket that the sidecar has accepted. So from here the shim, which `client`
+    // waits for, can end only after the sidecar has.
+    let reply = client.call("notes__save", json!({}));
+    run(&["leave"]).success();
+    assert_has!(reply.text(), "saved");
     assert_eq!(notes.calls().len(), 1);
     assert_eq!(picket.audit("--decision allowed", 1)[0]["caller"], "erin@example.com");
-    drop(client);
-
-    run(&["leave"]).success();
     assert_lacks!(fs::read_to_string(&settings).unwrap(), "picket");
     assert_lacks!(
         run_to_end(wine.program("reg.exe").args(["query", RUN_KEY])).stdout,
