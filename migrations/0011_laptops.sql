@@ -3,7 +3,9 @@ ALTER TABLE join_tokens
     ADD owner jsonb,
     -- Names the sign-in that it was given for, which can thus be used only once.
     ADD sign_in text UNIQUE,
-    ADD sidecar text;
+    ADD sidecar text,
+    -- One for device management is traded for such a token, and enrols nothing itself.
+    ADD for_laptops boolean NOT NULL DEFAULT false;
 
 -- A joined machine's certificate names its owner too, so these also come back after a restore.
 ALTER TABLE sidecars

@@ -139,6 +139,12 @@ impl Api {
         let text = response.text().await.unwrap_or_default();
         match serde_json::from_str::<Problem>(&text) {
             Ok(problem) => bail!(problem.detail),
+            Err(_) if text.trim_start().starts_with('<') => {
+                bail!(
+                    "the control plane answered {status} with a web page; check that {} is its address",
+                    self.url
+                )
+            }
             Err(_) => bail!("the control plane answered {status} {text:.300}"),
         }
     }

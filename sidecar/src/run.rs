@@ -108,7 +108,10 @@ async fn share(options: &Options, stop: CancellationToken) -> anyhow::Result<()>
 fn flags_digest(options: &Options) -> Option<String> {
     let absolute = |path: &Option<PathBuf>| path.as_ref().and_then(|path| std::path::absolute(path).ok());
     let paths = [&options.caller_token_file, &options.secrets_dir].map(absolute);
-    options.stdio.then(|| token::digest(format!("{options:?} {paths:?}")))
+    let secrets: Vec<_> = options.allow_env.iter().map(std::env::var_os).collect();
+    options
+        .stdio
+        .then(|| token::digest(format!("{options:?} {paths:?} {secrets:?}")))
 }
 
 async fn serve(options: &Options, role: Role, stop: CancellationToken) -> anyhow::Result<()> {

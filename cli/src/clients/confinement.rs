@@ -200,7 +200,9 @@ pub fn differences(needs: Needs) -> Option<&'static str> {
     match needs {
         Needs::Nothing | Needs::DataFile => None,
         Needs::Folders => Some("it cannot follow a client's roots to any other folder"),
-        Needs::Repository => Some("it cannot reach a repository anywhere else"),
+        Needs::Repository => {
+            Some("it cannot reach a repository anywhere else, nor one above the folder that a window has open")
+        }
         Needs::Web => Some("it cannot reach this machine or a private network, unless `sandbox.hosts` names the host"),
         Needs::Unknown => Some(
             "that is a guess. It will not work if it needs other files, such as a sign-in in your home folder, or a \

@@ -154,6 +154,11 @@ fn draft_missing<'a>(all: &'a [ConfiguredServer], registry: &Registry) -> Vec<(&
         let name = first_free(&stem, '-', |name| taken.contains(name));
         match (find_registered(configured, registry), configured.draft(&name)) {
             (Err(error), _) | (_, Err(error)) => note(format!("{} is not imported: {error:#}.", configured.name)),
+            (Ok(Some(found)), Ok(draft)) if !draft.is_run_by(&found.spec) => note(format!(
+                "{} is in the registry as {} ({}), but with another version, other arguments or other variables. \
+                 To import it as a server of its own, give it another name in its settings.",
+                configured.name, found.name, found.state
+            )),
             (Ok(Some(found)), Ok(_)) => note(format!(
                 "{} is in the registry as {} ({}).",
                 configured.name, found.name, found.state

@@ -25,7 +25,6 @@ const FLAGS_BEFORE_PACKAGE: [&str; 12] = [
     "--init",
     "--",
 ];
-const UNREADABLE: &str = "(settings that cannot be read)";
 
 /// The text, if it is only letters, digits and these characters, and does not look like a secret.
 fn plain(text: &str, others: &str) -> Option<String> {
@@ -93,7 +92,7 @@ fn read(client: Client, file: &Path) -> Vec<DirectServer> {
     let Ok(servers) = super::read(file) else {
         return vec![DirectServer {
             client: client.to_string(),
-            name: UNREADABLE.into(),
+            name: format!("(settings of {client} that cannot be read)"),
             ..DirectServer::default()
         }];
     };

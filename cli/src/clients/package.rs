@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use picket_domain::registry::ServerSpec;
-use picket_proto::policy::{Ecosystem, Package, USER_HOME};
+use picket_proto::policy::{Ecosystem, Package, USER_HOME, WORKSPACE_FOLDER};
 use picket_proto::to_json;
 
 use super::ConfiguredServer;
@@ -92,6 +92,14 @@ impl PackageDraft {
         if needs == Needs::Repository && spec.sandbox.is_some() {
             // git looks there for the settings that it is granted. The rest of that folder is not in the sandbox.
             spec.env.entry("HOME".into()).or_insert(USER_HOME.into());
+            // Agents name their repository as `.`.
+            if spec
+                .sandbox
+                .as_ref()
+                .is_some_and(|sandbox| sandbox.write.contains(WORKSPACE_FOLDER))
+            {
+                spec.cwd.get_or_insert(WORKSPACE_FOLDER.into());
+            }
         }
         if needs == Needs::Web {
             spec.env.entry("PATH".into()).or_default();

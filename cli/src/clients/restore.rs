@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use jsonc_parser::cst::CstObject;
+use picket_proto::names::ServerName;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toml_edit::Item;
@@ -11,12 +12,14 @@ use super::edit::{comments_above, put_above, to_cst, with_line_ends_of};
 use super::syntax::{self, BOM, Syntax};
 
 /// A server's entry as the settings had it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Removed {
     /// The keys that lead to its table.
     pub table: Vec<String>,
     pub name: String,
     pub entry: Value,
+    /// The registry's entry that took its place.
+    pub served_as: Option<ServerName>,
 }
 
 pub struct Restore<'a> {

@@ -86,6 +86,7 @@ async fn flags_to_join_up(home: &Home, running: Option<Running>, request: &Reque
             &route,
             &NewJoinToken {
                 lifetime: JOIN_TOKEN_LIFETIME,
+                laptops: false,
             },
         )
         .await?;

@@ -11,6 +11,38 @@ use regex::{Captures, Regex};
 
 use super::draft::Draft;
 
+/// A joined machine's secrets, by their files' names.
+#[derive(Default)]
+pub struct Secrets(pub BTreeMap<String, Supplied>);
+
+pub struct Supplied {
+    pub value: String,
+    /// The client and the server in whose settings it was found.
+    pub source: String,
+}
+
+impl Secrets {
+    /// Adds all or none. Only the source of a secret can replace it.
+    pub(super) fn add(&mut self, values: BTreeMap<String, String>, source: &str) -> anyhow::Result<()> {
+        for (file, value) in &values {
+            let is_free = self
+                .0
+                .get(file)
+                .is_none_or(|held| held.value == *value || held.source == source);
+            ensure!(is_free, "another client or project has another secret for it");
+        }
+        for (file, value) in values {
+            let source = source.to_owned();
+            let held = self.0.entry(file).or_insert(Supplied {
+                value: String::new(),
+                source,
+            });
+            held.value = value;
+        }
+        Ok(())
+    }
+}
+
 /// Each reference, by where its secret goes.
 fn slots(credentials: &Credentials) -> BTreeMap<String, &SecretRef> {
     let env = credentials
@@ -37,7 +69,7 @@ fn filled(value: &str) -> Option<String> {
 }
 
 /// The secrets to store, by their files' names. Fails, saying why, if the sidecar could not do as the client did.
-pub fn find(draft: &Draft, entry: &ServerSpec) -> anyhow::Result<BTreeMap<String, String>> {
+pub(super) fn find(draft: &Draft, entry: &ServerSpec) -> anyhow::Result<BTreeMap<String, String>> {
     let own = slots(&draft.spec.credentials);
     let wanted = slots(&entry.credentials);
     if let Some(extra) = own.keys().find(|slot| !wanted.contains_key(*slot)) {

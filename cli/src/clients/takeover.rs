@@ -1,12 +1,13 @@
 //! Points a client's settings at a joined machine's shim, and keeps what is needed to undo that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use picket_domain::model::Served;
 use picket_platform::files;
 use picket_proto::names::ServerName;
+use picket_proto::policy::WORKSPACE_FOLDER;
 use picket_proto::token;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,13 +17,14 @@ use super::edit::{Edit, server_table};
 use super::handover::{self, Handed};
 use super::names::server_name;
 use super::restore::{Removed, Restore};
+use super::supplied_secrets::Secrets;
 use super::syntax::{self, Syntax};
 use super::{ConfiguredServer, MAX_FILE_BYTES, SIDECAR_ENTRY, supplied_secrets};
 use crate::input;
 use crate::output::joined;
 
 /// What has been done to one file of settings.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Takeover {
     pub client: String,
     path: PathBuf,
@@ -34,7 +36,7 @@ pub struct Takeover {
     written: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Original {
     Missing,
     Text(String),
@@ -74,14 +76,17 @@ fn settings_of(client: Client) -> Option<PathBuf> {
     (file.exists() || file.parent().is_some_and(has_folder)).then_some(file)
 }
 
-fn shim_entry(client: Client, program: &str, arguments: &[String]) -> Value {
-    let mut arguments = arguments.to_vec();
-    // The others start their servers in a folder that has nothing to do with the project.
-    let starts_in_project = matches!(
+/// The others start their servers in a folder that has nothing to do with the project.
+fn starts_in_project(client: Client) -> bool {
+    matches!(
         client,
         Client::ClaudeCode | Client::Codex | Client::Gemini | Client::Opencode | Client::VsCode | Client::Zed
-    );
-    if starts_in_project {
+    )
+}
+
+fn shim_entry(client: Client, program: &str, arguments: &[String]) -> Value {
+    let mut arguments = arguments.to_vec();
+    if starts_in_project(client) {
         arguments.extend(["--folder".into(), ".".into()]);
     }
     match client {
@@ -109,21 +114,26 @@ fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
+/// The file keeps its permissions.
+fn rewrite(path: &Path, text: &str) -> anyhow::Result<()> {
+    let before = path.metadata();
+    files::write(path, text)?;
+    if let Ok(before) = before {
+        std::fs::set_permissions(path, before.permissions())?;
+    }
+    Ok(())
+}
+
 impl Plan {
-    /// Adds to `secrets` those that the sidecar needs, by their files' names.
-    pub fn for_each_client(served: &Served, secrets: &mut BTreeMap<String, String>) -> Vec<anyhow::Result<Self>> {
+    /// Adds to `secrets` those that the sidecar needs.
+    pub fn for_each_client(served: &Served, secrets: &mut Secrets) -> Vec<anyhow::Result<Self>> {
         let installed = client::clients().filter_map(|client| Some((client, settings_of(client)?)));
         installed
             .map(|(client, path)| Self::new(client, path, served, secrets))
             .collect()
     }
 
-    fn new(
-        client: Client,
-        path: PathBuf,
-        served: &Served,
-        secrets: &mut BTreeMap<String, String>,
-    ) -> anyhow::Result<Self> {
+    fn new(client: Client, path: PathBuf, served: &Served, secrets: &mut Secrets) -> anyhow::Result<Self> {
         let all = read_servers(&path)?;
         let is_other = |server: &&ConfiguredServer| server.name != SIDECAR_ENTRY && !server.is_disabled;
         let handover = handover::plan(served, client, &all.iter().filter(is_other).collect::<Vec<_>>());
@@ -135,7 +145,7 @@ impl Plan {
         };
         for handed in handover.servers {
             let name = &handed.server.name;
-            match take(handed, served, secrets) {
+            match take(client, handed, served, secrets) {
                 Ok(taken) => plan.taken.push(taken),
                 Err(why) => plan.notes.push(format!("{name} is left in {client}, since {why}.")),
             }
@@ -175,11 +185,11 @@ impl Plan {
         let syntax = Syntax::of(&self.path, &old);
         let all = read_servers(&self.path)?;
         let table = server_table(client, &self.path, &all);
-        let is_taken = |server: &&ConfiguredServer| {
-            let is_same = |taken: &Taken| taken.name == server.name && taken.table == server.table;
-            self.taken.iter().any(is_same)
+        let served_as = |server: &ConfiguredServer| {
+            let is_same = |taken: &&Taken| taken.name == server.name && taken.table == server.table;
+            self.taken.iter().find(is_same).map(|taken| taken.entry.clone())
         };
-        let remove: Vec<_> = all.iter().filter(is_taken).collect();
+        let remove: Vec<_> = all.iter().filter(|server| served_as(server).is_some()).collect();
         // An entry from `picket connect` is replaced, and comes back with the rest.
         let replaced = all
             .iter()
@@ -189,7 +199,7 @@ impl Plan {
             .iter()
             .copied()
             .chain(replaced)
-            .map(|server| as_removed(server, &settings))
+            .map(|server| as_removed(server, served_as(server), &settings))
             .collect();
         let names = joined(remove.iter().map(|server| &server.name));
         let summary = if remove.is_empty() {
@@ -210,12 +220,12 @@ impl Plan {
         };
         let new = edit.apply(&file, &old, syntax)?;
 
-        let earlier = takeovers.iter().position(|takeover| takeover.path == path);
+        let earlier = takeovers.iter().position(|takeover| takeover.path == self.path);
         let mut takeover = match earlier {
             Some(index) => takeovers.remove(index),
             None => Takeover {
                 client: client.to_string(),
-                path: path.clone(),
+                path: self.path.clone(),
                 table: table.iter().map(ToString::to_string).collect(),
                 removed: Vec::new(),
                 // A shim's entry that is there already, with no record of it, must not come back.
@@ -247,18 +257,19 @@ impl Taken {
     }
 }
 
-/// Fails, saying why, if the sidecar would not have this person's secrets for the server.
-fn take(handed: Handed<'_>, served: &Served, secrets: &mut BTreeMap<String, String>) -> anyhow::Result<Taken> {
+/// Fails, saying why, if the sidecar would lack the server's project or this person's secrets for it.
+fn take(client: Client, handed: Handed<'_>, served: &Served, secrets: &mut Secrets) -> anyhow::Result<Taken> {
     let server = handed.server;
     let entry = served.servers.iter().find(|entry| entry.name == handed.entry);
     let spec = &entry.context("its entry is gone")?.spec;
-    let supplied = supplied_secrets::find(&server.draft(&server_name(&server.name))?, spec)?;
-    let differs = |(file, value): (&String, &String)| secrets.get(file).is_some_and(|other| other != value);
+    // Cursor offers roots.
+    let gives_project = starts_in_project(client) || client == Client::Cursor;
     ensure!(
-        !supplied.iter().any(differs),
-        "another client has another secret for it"
+        gives_project || !spec.entry().destination.uses(WORKSPACE_FOLDER),
+        "its entry works on each window's project, and this client names none"
     );
-    secrets.extend(supplied);
+    let supplied = supplied_secrets::find(&server.draft(&server_name(&server.name))?, spec)?;
+    secrets.add(supplied, &format!("{client} {:?} {}", server.table, server.name))?;
     Ok(Taken {
         table: server.table.clone(),
         name: server.name.clone(),
@@ -268,12 +279,17 @@ fn take(handed: Handed<'_>, served: &Served, secrets: &mut BTreeMap<String, Stri
     })
 }
 
-fn as_removed(server: &ConfiguredServer, settings: &Value) -> Removed {
-    let entry = server.table.iter().chain([&server.name]).try_fold(settings, Value::get);
+fn entry_in<'a>(settings: &'a Value, table: &[String], name: &str) -> Option<&'a Value> {
+    table.iter().try_fold(settings, Value::get)?.get(name)
+}
+
+fn as_removed(server: &ConfiguredServer, served_as: Option<ServerName>, settings: &Value) -> Removed {
+    let entry = entry_in(settings, &server.table, &server.name);
     Removed {
         table: server.table.clone(),
         name: server.name.clone(),
         entry: entry.cloned().unwrap_or_default(),
+        served_as,
     }
 }
 
@@ -281,7 +297,7 @@ impl Prepared {
     /// Returns a sentence that says what has been done.
     pub fn write(self) -> anyhow::Result<String> {
         if let Some(text) = self.text {
-            files::write(&self.path, text)?;
+            rewrite(&self.path, &text)?;
         }
         Ok(self.summary)
     }
@@ -306,21 +322,44 @@ impl Takeover {
         read_servers(&self.path).is_ok_and(|servers| servers.iter().any(is_live))
     }
 
+    /// The servers that were taken out of the settings, and that this profile does not serve.
+    pub fn unserved(&self, served: &Served) -> impl Iterator<Item = &str> {
+        let is_served = |name: &ServerName| served.servers.iter().any(|server| server.name == *name);
+        let unserved = self
+            .removed
+            .iter()
+            .filter(move |server| server.served_as.as_ref().is_some_and(|name| !is_served(name)));
+        unserved.map(|server| &*server.name)
+    }
+
+    /// The servers that were taken out, and that the settings do not have as they were.
+    pub fn not_restored(&self) -> Vec<&Removed> {
+        let settings = super::parse(&self.path).map(|(_, root)| root).unwrap_or_default();
+        let is_back = |server: &Removed| entry_in(&settings, &server.table, &server.name) == Some(&server.entry);
+        self.removed.iter().filter(|server| !is_back(server)).collect()
+    }
+
     /// A file that nobody has changed since gets its old bytes back. In any other, only Picket's changes are undone.
     pub fn undo(&self) -> anyhow::Result<()> {
-        let Some((file, text)) = read_text(&self.path)? else {
+        let path = real_path(&self.path);
+        let Some((file, text)) = read_text(&path)? else {
             return Ok(());
         };
-        match self.original.as_ref().filter(|_| token::digest(&text) == self.written) {
-            Some(Original::Missing) => files::remove(&self.path),
-            Some(Original::Text(original)) => files::write(&self.path, original),
+        let restored = match self.original.as_ref().filter(|_| token::digest(&text) == self.written) {
+            Some(Original::Missing) => return files::remove(&path),
+            Some(Original::Text(original)) => original.clone(),
             None => {
                 let restore = Restore {
                     table: &self.table,
                     removed: &self.removed,
                 };
-                files::write(&self.path, restore.apply(&file, &text, Syntax::of(&self.path, &text))?)
+                restore.apply(&file, &text, Syntax::of(&self.path, &text))?
             }
+        };
+        if restored == text {
+            Ok(())
+        } else {
+            rewrite(&path, &restored)
         }
     }
 }

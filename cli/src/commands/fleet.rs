@@ -26,6 +26,9 @@ pub enum Command {
         /// How long it can be used, by any number of sidecars
         #[arg(long, default_value = "1h", value_name = "TIME")]
         lifetime: Seconds,
+        /// Make it work for `picket join --token-file`, and for nothing else
+        #[arg(long)]
+        laptops: bool,
         #[command(flatten)]
         reason: Reason,
         #[command(flatten)]
@@ -62,13 +65,14 @@ impl Command {
             Self::Token {
                 profile,
                 lifetime,
+                laptops,
                 reason,
                 format,
             } => {
                 let token: Token = api
                     .change(
                         &["profiles", &profile, "join-tokens"],
-                        &NewJoinToken { lifetime },
+                        &NewJoinToken { lifetime, laptops },
                         &reason,
                     )
                     .await?;

@@ -1,5 +1,6 @@
 //! `picket person`: lists the people who have joined machines, and revokes one.
 
+use anyhow::ensure;
 use picket_control_plane::rest::Nothing;
 use picket_domain::model::{PersonRevoked, PersonView};
 
@@ -48,17 +49,21 @@ fn row(person: &PersonView) -> [String; 5] {
 }
 
 fn report(name: &str, revoked: &PersonRevoked) -> anyhow::Result<()> {
+    ensure!(
+        !revoked.machines.is_empty(),
+        "{name} is disconnected as a caller and cannot join, but has no machine to shut out; check the name against \
+         `picket person list`, and undo a mistake with `picket reconnect --caller {name}`"
+    );
     output::line(format!(
         "Revoked {name}. After `picket reconnect --caller {name}` they can join again."
     ))?;
-    if revoked.machines.is_empty() {
-        output::note("No machine was theirs to shut out. Check the name against `picket person list`.");
-    }
     for machine in &revoked.machines {
         let host = &machine.hostname;
         output::line(match machine.lease_until {
-            Some(until) if machine.leased && !machine.connected => {
-                format!("{host} is out of reach. It can serve until {until}, or until it next connects.")
+            Some(until) if machine.leased => {
+                format!(
+                    "{host} is shut out as soon as it hears. If it is asleep or offline, it can serve until {until}."
+                )
             }
             _ => format!("{host} is shut out."),
         })?;

@@ -25,7 +25,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Draft the registry file for one, as `picket import` would
+    /// Draft the registry file for one, as `picket import` would, for the profile of those who use it most
     Intake {
         /// As `picket direct list` shows it
         server: String,
@@ -141,19 +141,20 @@ impl Command {
             } => {
                 let reports: Vec<DirectReport> = api.list(&["direct-servers"]).await?;
                 let mut counts = BTreeMap::new();
-                for found in reports.iter().flat_map(|report| &report.servers) {
-                    if found.label() == server {
-                        *counts.entry(found).or_insert(0) += 1;
+                for report in &reports {
+                    let is_named = |found: &&DirectServer| found.label() == server || found.name == server;
+                    for found in report.servers.iter().filter(is_named) {
+                        *counts.entry((found, &report.profile)).or_insert(0) += 1;
                     }
                 }
                 let commonest = counts.into_iter().max_by_key(|(_, count)| *count);
-                let (found, _) =
+                let ((found, profile), _) =
                     commonest.with_context(|| format!("no machine reports {server:?}; see `picket direct list`"))?;
                 let settings = json!({"mcpServers": {&found.name: settings_entry(found, url, arguments)?}});
                 let folder = tempfile::tempdir()?;
                 let file = folder.path().join("reported.json");
                 std::fs::write(&file, settings.to_string())?;
-                let mut flags = vec![file.into()];
+                let mut flags = vec![file.into(), "--profile".into(), profile.into()];
                 flags.extend(out.into_iter().flat_map(|out| ["--out".into(), out.into()]));
                 import::run(&api.home, super::parse_flags(flags)?).await
             }

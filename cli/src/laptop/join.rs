@@ -1,6 +1,5 @@
 //! `picket join`: signs the person in, enrols this machine, starts its sidecar, and points their clients at it.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,6 +14,7 @@ use url::Url;
 use super::machine::{self, Machine};
 use super::{leave, service, status};
 use crate::api::Api;
+use crate::clients::supplied_secrets::{Secrets, Supplied};
 use crate::clients::takeover::Plan;
 use crate::home::Home;
 use crate::input;
@@ -32,7 +32,7 @@ pub struct Options {
     /// Which profile, if your groups give several
     #[arg(long, value_name = "NAME")]
     profile: Option<ProfileName>,
-    /// For device management: a token from `picket fleet token`, or - for standard input, in place of a sign-in
+    /// For device management: a token from `picket fleet token --laptops`, or - for standard input, in place of a sign-in
     #[arg(long, requires = "person", value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// With --token-file: whose machine this is, as the identity provider names them
@@ -43,11 +43,16 @@ pub struct Options {
     callback: Option<SocketAddr>,
 }
 
-/// The address in its usual spelling. A bare host means HTTPS.
+/// The address in its usual spelling. A bare host means HTTPS, and a link to the console will do.
 fn parse_url(text: &str) -> anyhow::Result<Url> {
     let scheme = if text.contains("://") { "" } else { "https://" };
     let url = picket_mcp::uri::safe_url(&format!("{scheme}{text}"));
-    url.with_context(|| format!("{text:?} is not an address like https://picket.example.com"))
+    let mut url = url.with_context(|| format!("{text:?} is not an address like https://picket.example.com"))?;
+    let base = url.path().split("/console").next().unwrap_or_default().to_owned();
+    url.set_path(&base);
+    url.set_query(None);
+    url.set_fragment(None);
+    Ok(url)
 }
 
 async fn prove_owner(api: &Api, options: &Options) -> anyhow::Result<JoinProof> {
@@ -130,7 +135,21 @@ async fn with_new_sidecar(home: &Home, mut machine: Machine) -> anyhow::Result<M
 
 /// Reads the clients' settings, and stores the secrets that the sidecar needs for their servers.
 fn plan_takeovers(home: &Home, machine: &mut Machine, served: &Served) -> anyhow::Result<Vec<Plan>> {
-    let mut secrets = BTreeMap::new();
+    let mut secrets = Secrets::default();
+    for (file, source) in &machine.secrets {
+        if let Ok(value) = std::fs::read_to_string(machine::secrets_dir(home).join(file)) {
+            let source = source.clone();
+            secrets.0.insert(file.clone(), Supplied { value, source });
+        }
+    }
+    for takeover in &machine.takeovers {
+        for name in takeover.unserved(served) {
+            note(format!(
+                "{} no longer has {name}, since your profile does not serve it now.",
+                takeover.client
+            ));
+        }
+    }
     let mut plans = Vec::new();
     for plan in Plan::for_each_client(served, &mut secrets) {
         match plan {
@@ -138,9 +157,11 @@ fn plan_takeovers(home: &Home, machine: &mut Machine, served: &Served) -> anyhow
             Err(error) => note(format!("{error:#}. That client is left as it is.")),
         }
     }
-    machine.secrets.extend(secrets.keys().cloned());
+    for (file, supplied) in &secrets.0 {
+        machine.secrets.insert(file.clone(), supplied.source.clone());
+    }
     machine.save(home)?;
-    for (file, value) in secrets {
+    for (file, Supplied { value, .. }) in secrets.0 {
         files::write(&machine::secrets_dir(home).join(file), value)?;
     }
     Ok(plans)
@@ -206,6 +227,7 @@ fn take_over(home: &Home, machine: &mut Machine, plans: Vec<Plan>) -> anyhow::Re
         note("No client's settings were found. Run `picket join` again once you have installed one.");
     }
     for plan in plans {
+        let before = machine.takeovers.clone();
         // How to undo an edit is on disk before the edit is.
         let edited = plan
             .prepare(&program, &arguments, &mut machine.takeovers)
@@ -215,7 +237,11 @@ fn take_over(home: &Home, machine: &mut Machine, plans: Vec<Plan>) -> anyhow::Re
             });
         match edited {
             Ok(summary) => output::line(summary)?,
-            Err(error) => note(format!("{error:#}. That client is left as it is.")),
+            Err(error) => {
+                note(format!("{error:#}. That client is left as it is."));
+                machine.takeovers = before;
+                machine.save(home)?;
+            }
         }
         for text in &plan.notes {
             note(text);

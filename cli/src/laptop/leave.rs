@@ -3,19 +3,23 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use picket_platform::files;
+use picket_proto::token;
 use picket_sidecar::Status;
+use serde_json::json;
 
 use super::machine::{self, Machine};
 use super::service;
+use crate::clients::takeover::Takeover;
 use crate::home::Home;
-use crate::output;
+use crate::output::{self, joined};
 
 /// For the sidecar to start, connect, and send its last audit records.
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Finish even if the control plane cannot be told; audit records that it lacks stay on this machine
+    /// Finish even if a client's settings cannot be edited, or the control plane cannot be told
     #[arg(long)]
     force: bool,
 }
@@ -24,23 +28,43 @@ fn has_handed_over(status: &Status) -> bool {
     status.is_connected && status.unsent_records == 0
 }
 
-/// Puts the clients' settings back. One that cannot be put back stays on record, and is tried again next time.
-fn restore_clients(home: &Home, machine: &mut Machine) -> anyhow::Result<()> {
+/// Keeps the servers that could not be put back, since their entries may hold the only copy of a secret.
+fn keep_leftovers(home: &Home, takeover: &Takeover) -> anyhow::Result<()> {
+    let client = &takeover.client;
+    let leftovers = takeover.not_restored();
+    if leftovers.is_empty() {
+        return Ok(output::line(format!("{client} is as it was. Restart it."))?);
+    }
+    let file = home.join(&format!("{client}-servers-{}.json", token::random_id::<4>()));
+    let all: Vec<_> = leftovers
+        .iter()
+        .map(|server| json!({&server.name: server.entry}))
+        .collect();
+    files::write(&file, serde_json::to_string_pretty(&all)?)?;
+    output::note(format!(
+        "{} could not be put back in {client}, whose settings have gone or changed. Their entries are in {}.",
+        joined(leftovers.iter().map(|server| &server.name)),
+        file.display()
+    ));
+    Ok(())
+}
+
+/// Puts the clients' settings back. Without `force`, one that cannot be edited stays on record for the next time.
+fn restore_clients(home: &Home, machine: &mut Machine, force: bool) -> anyhow::Result<()> {
     let mut failed = Vec::new();
     for takeover in std::mem::take(&mut machine.takeovers) {
-        match takeover.undo() {
-            Ok(()) => output::line(format!("{} has its own servers back. Restart it.", takeover.client))?,
-            Err(error) => {
-                output::note(format!("{error:#}"));
-                failed.push(takeover);
-            }
+        let undone = takeover.undo().inspect_err(|error| output::note(format!("{error:#}")));
+        if undone.is_ok() || force {
+            keep_leftovers(home, &takeover)?;
+        } else {
+            failed.push(takeover);
         }
     }
     machine.takeovers = failed;
     machine.save(home)?;
     ensure!(
         machine.takeovers.is_empty(),
-        "some settings could not be put back; mend them, and run `picket leave` again"
+        "some settings could not be put back; mend them and run `picket leave` again, or add --force"
     );
     Ok(())
 }
@@ -66,7 +90,7 @@ pub(super) async fn retire_sidecar(home: &Home, machine: &Machine) -> anyhow::Re
 pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
     let _lock = machine::lock(home)?;
     let mut machine = Machine::load(home)?.context("this machine has not joined")?;
-    restore_clients(home, &mut machine)?;
+    restore_clients(home, &mut machine, options.force)?;
     machine.is_leaving = true;
     machine.save(home)?;
     if !retire_sidecar(home, &machine).await? {

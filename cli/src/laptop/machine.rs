@@ -1,9 +1,9 @@
 //! What `picket join` keeps: where the machine has joined, and all that `picket leave` must undo.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use picket_platform::files;
 use picket_proto::token;
 use serde::{Deserialize, Serialize};
@@ -45,11 +45,11 @@ pub struct Machine {
     /// The name of the sidecar's state folder. A new identity gets a new one.
     pub state: String,
     pub variables: BTreeMap<String, String>,
-    /// `picket leave` has begun, so shims start no sidecar.
+    /// Its sidecar is being retired, so shims start none.
     pub is_leaving: bool,
     pub takeovers: Vec<Takeover>,
-    /// The files in which `join` has stored secrets from clients' settings.
-    pub secrets: BTreeSet<String>,
+    /// The files in which `join` has stored secrets from clients' settings, each with where it came from.
+    pub secrets: BTreeMap<String, String>,
 }
 
 pub fn folder(home: &Home) -> PathBuf {
@@ -81,8 +81,12 @@ impl Machine {
 
     /// Fails unless the machine has joined and is not leaving.
     pub fn joined(home: &Home) -> anyhow::Result<Self> {
-        let machine = Self::load(home)?.filter(|machine| !machine.is_leaving);
-        machine.context(NOT_JOINED)
+        let machine = Self::load(home)?.context(NOT_JOINED)?;
+        ensure!(
+            !machine.is_leaving,
+            "this machine is leaving; run `picket leave` to finish, or `picket join` to stay"
+        );
+        Ok(machine)
     }
 
     pub fn save(&self, home: &Home) -> anyhow::Result<()> {
@@ -118,7 +122,7 @@ impl Machine {
 
     /// Removes the files that `join` and the sidecar have made, but for the state folder. Others stay.
     pub fn remove(&self, home: &Home) -> anyhow::Result<()> {
-        let secrets = self.secrets.iter().map(|name| secrets_dir(home).join(name));
+        let secrets = self.secrets.keys().map(|name| secrets_dir(home).join(name));
         let log = log_file(home);
         let own = [
             log.with_added_extension("old"),

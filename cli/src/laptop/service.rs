@@ -136,20 +136,19 @@ pub fn uninstall(home: &Home) -> anyhow::Result<()> {
 
 /// Stops the sidecar that runs now, if any. A shim may start another at once.
 pub async fn stop(state_dir: &Path, is_leaving: bool) -> anyhow::Result<()> {
+    wait_for_answer_or_end(state_dir).await?;
+    if let Some(mut connection) = control_socket::connect(state_dir, None, &Request::Stop { is_leaving }).await {
+        _ = timeout(STATUS_TIMEOUT, connection.read_u8()).await;
+    }
+    // A stopping sidecar has closed its socket, so any that answers from now on is a new one.
+    wait_for_answer_or_end(state_dir).await
+}
+
+/// Waits while a sidecar holds its lock and does not answer, as when it starts or stops.
+pub async fn wait_for_answer_or_end(state_dir: &Path) -> anyhow::Result<()> {
     let deadline = Instant::now() + STOP_TIMEOUT;
-    let mut is_asked = false;
-    // A stopping sidecar has closed its socket, so any that answers after the request is a new one.
-    while is_running(state_dir)? {
-        if !is_asked {
-            let request = Request::Stop { is_leaving };
-            if let Some(mut connection) = control_socket::connect(state_dir, None, &request).await {
-                _ = timeout(STATUS_TIMEOUT, connection.read_u8()).await;
-                is_asked = true;
-            }
-        } else if status(state_dir).await.is_some() {
-            break;
-        }
-        ensure!(Instant::now() < deadline, "the sidecar does not stop");
+    while is_running(state_dir)? && status(state_dir).await.is_none() {
+        ensure!(Instant::now() < deadline, "the sidecar neither answers nor stops");
         sleep(POLL_INTERVAL).await;
     }
     Ok(())

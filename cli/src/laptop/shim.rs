@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, ensure};
 use picket_sidecar::Shim;
 
-use super::machine::Machine;
+use super::machine::{self, Machine, NOT_JOINED};
 use super::service;
 use crate::home::Home;
 
@@ -26,7 +27,12 @@ pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
         folder: options.folder,
     };
     let find_sidecar = || {
-        let machine = Machine::joined(home)?;
+        let machine = Machine::load(home)?.context(NOT_JOINED)?;
+        if machine.is_leaving {
+            // While `picket join` runs, another sidecar is on its way.
+            ensure!(machine::lock(home).is_err(), NOT_JOINED);
+            return Ok(machine.state_dir(home));
+        }
         if started_at.is_none_or(|at| at.elapsed() > START_INTERVAL) {
             started_at = Some(Instant::now());
             service::start(home, &machine)?;

@@ -30,6 +30,8 @@ pub async fn run(home: &Home, options: Options) -> anyhow::Result<()> {
     let state_dir = machine.state_dir(home);
     let mut status = service::status(&state_dir).await;
     if status.is_none() {
+        // One that does not answer may be stopping.
+        service::wait_for_answer_or_end(&state_dir).await?;
         service::start(home, &machine)?;
         let is_settled = |status: &Status| {
             let is_starting = status
@@ -67,6 +69,7 @@ fn connection(status: &Status) -> String {
         return if status.is_connected { "connected" } else { "connecting" }.into();
     };
     let outlook = match (status.lease_until, status.offline_until) {
+        _ if status.refusal.as_ref().is_some_and(|refusal| refusal.contains(error)) => return "refused".into(),
         _ if status.refusal.is_some() => "If the network is up, run `picket join` again.".to_owned(),
         (Some(lease), Some(offline)) => format!("Remote servers stop at {lease}, and local ones at {offline}."),
         (None, Some(offline)) => format!("Remote servers have stopped, and local ones stop at {offline}."),
@@ -96,7 +99,7 @@ pub(super) fn print(home: &Home, machine: &Machine, status: &Status) -> io::Resu
         field(
             "Not guarded",
             format!(
-                "{}. Clients reach these directly; see `picket status --reported`",
+                "{}. Your settings or a project's reach these directly; see `picket status --reported`",
                 joined(direct)
             ),
         )?;

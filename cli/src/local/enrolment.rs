@@ -16,7 +16,10 @@ pub async fn write_join_token(home: &Home, api: &Api) -> anyhow::Result<()> {
     let Token { token } = api
         .post(
             &["profiles", PROFILE, "join-tokens"],
-            &NewJoinToken { lifetime: Seconds(600) },
+            &NewJoinToken {
+                lifetime: Seconds(600),
+                laptops: false,
+            },
         )
         .await?;
     let Settings { registry, .. } = api.get(&["settings"]).await?;

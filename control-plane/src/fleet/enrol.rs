@@ -9,7 +9,7 @@ use crate::service::Enrolment;
 
 pub async fn enrol(fleet: &FleetService, request: EnrolRequest) -> Result<EnrolResponse, Status> {
     let authority = fleet.service.authority();
-    let (Enrolment { profile, owner }, hostname) = authenticate(fleet, &request).await?;
+    let (Enrolment { profile, owner, .. }, hostname) = authenticate(fleet, &request).await?;
     let has_enrolled_before = !request.registry.is_empty();
     if has_enrolled_before && (request.registry != authority.keyring.registry || request.profile != profile.as_str()) {
         let cause = "this state folder belongs to another registry or profile than its token; use a new --state-dir";
@@ -42,6 +42,9 @@ async fn authenticate(fleet: &FleetService, request: &EnrolRequest) -> Result<(E
             .check_join_token(&request.secret)
             .await
             .map_err(grpc::status)?;
+        if enrolment.for_laptops {
+            return Err(Status::unauthenticated("this token is only for `picket join`"));
+        }
         return Ok((enrolment, request.hostname.clone()));
     }
     let Some(accounts) = &fleet.accounts else {
@@ -52,5 +55,12 @@ async fn authenticate(fleet: &FleetService, request: &EnrolRequest) -> Result<(E
     let (profile, pod) = accounts
         .authenticate(&fleet.service, &request.service_account_token, &request.profile)
         .await?;
-    Ok((Enrolment { profile, owner: None }, pod))
+    Ok((
+        Enrolment {
+            profile,
+            owner: None,
+            for_laptops: false,
+        },
+        pod,
+    ))
 }

@@ -35,6 +35,9 @@ pub struct CallDecision {
 #[serde(deny_unknown_fields)]
 pub struct NewJoinToken {
     pub lifetime: Seconds,
+    /// It is for an unattended `picket join`, and for nothing else.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub laptops: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

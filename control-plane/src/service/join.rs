@@ -95,8 +95,10 @@ impl Service {
     async fn vouched_for(&self, Unattended { token, person }: Unattended) -> Result<Applicant> {
         let token: JoinToken = token.expose().parse().map_err(|why| Error::Denied(format!("{why}")))?;
         let enrolment = self.check_join_token(token.secret.expose()).await?;
-        if enrolment.owner.is_some() {
-            return Err(Error::Denied("this token is for one person's machine".into()));
+        if !enrolment.for_laptops {
+            return Err(Error::Denied(
+                "this token is not from `picket fleet token --laptops`".into(),
+            ));
         }
         if !is_usable_name(&person) {
             return Err(Error::Invalid(
@@ -123,6 +125,7 @@ impl Service {
             lifetime: TOKEN_LIFETIME,
             owner: Some(owner),
             sign_in: applicant.sign_in.clone(),
+            for_laptops: false,
         };
         let mut transaction = store::begin(&self.pool).await?;
         if !store::tokens::insert_join_token(&mut *transaction, row).await? {

@@ -65,11 +65,10 @@ impl Service {
         let mut change = self.change(actor).await?;
         let caller = Caller::of(&name, None, None).as_str().to_owned();
         change.disconnect(Target::Caller { caller }).await?;
-        let mut machines = Vec::new();
         for id in store::laptops::revoke_machines(change.db(), &name).await? {
             change.log(log::entry("revoke", "sidecar", &id)).await?;
-            machines.extend(store::fleet::find(change.db(), &id).await?);
         }
+        let machines = store::laptops::machines(change.db(), &name).await?;
         let revision = change.commit().await?.revision;
         Ok(PersonRevoked { revision, machines })
     }

@@ -36,6 +36,7 @@ impl Service {
         &self,
         profile: &str,
         lifetime: Seconds,
+        for_laptops: bool,
         actor: &Authorized<can::Administer>,
     ) -> Result<Token> {
         let mut change = self.change(actor).await?;
@@ -47,6 +48,7 @@ impl Service {
             lifetime,
             owner: None,
             sign_in: None,
+            for_laptops,
         };
         store::tokens::insert_join_token(change.db(), row).await?;
         change

@@ -141,8 +141,15 @@ pub async fn candidate_callers(db: impl Executor<'_>, name: &str) -> Result<Vec<
     Ok(callers.bind(name).fetch_all(db).await?)
 }
 
-/// Whether each of these servers has a URL.
+/// Whether each of these servers has a URL, and always has had. A machine that is away may hold any earlier entry.
 pub async fn are_remote(db: impl Executor<'_>, servers: &[&str]) -> Result<bool> {
-    let local = query("SELECT FROM servers WHERE name = ANY ($1) AND spec ->> 'url' IS NULL LIMIT 1");
+    let sql = "
+        SELECT FROM servers WHERE name = ANY ($1) AND spec ->> 'url' IS NULL
+        UNION ALL
+        SELECT FROM changes
+        WHERE name = ANY ($1)
+            AND CASE WHEN (kind, action) = ('server', 'change') THEN before::json ->> 'url' IS NULL END
+        LIMIT 1";
+    let local = query(sql);
     Ok(local.bind(servers).fetch_optional(db).await?.is_none())
 }

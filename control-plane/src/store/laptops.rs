@@ -1,6 +1,6 @@
 //! Joined machines, their owners, and the servers that they reach directly.
 
-use picket_domain::model::{DirectReport, PersonView};
+use picket_domain::model::{DirectReport, PersonView, SidecarView};
 use picket_domain::registry::LaptopsSpec;
 use picket_proto::laptop::DirectServer;
 use picket_proto::names::ProfileName;
@@ -57,6 +57,12 @@ pub async fn revoke_machines(db: impl Executor<'_>, person: &str) -> Result<Vec<
     Ok(query_scalar(sql).bind(person).fetch_all(db).await?)
 }
 
+/// Those that have not left.
+pub async fn machines(db: impl Executor<'_>, person: &str) -> Result<Vec<SidecarView>> {
+    let rows = query("SELECT to_json(f) FROM fleet f WHERE person = $1 AND NOT has_left ORDER BY hostname, id");
+    documents(db, rows.bind(person)).await
+}
+
 /// Also deletes what it has reported.
 pub async fn mark_left(db: impl Executor<'_>, sidecar: &str) -> Result<()> {
     let sql = "
@@ -81,10 +87,11 @@ pub async fn direct(db: impl Executor<'_>, person: Option<&str>, after: &str, li
     let sql = "
         SELECT to_json(r)
         FROM (
-            SELECT sidecar, person, hostname, reported_at, servers
+            SELECT sidecar, person, profile, hostname, reported_at, servers
             FROM direct_servers
             JOIN sidecars ON id = sidecar
-            WHERE sidecar > $2 AND servers <> '[]' AND NOT has_left AND ($1::text IS NULL OR person = lower($1))
+            WHERE sidecar > $2 AND servers <> '[]' AND NOT has_left AND revoked_at IS NULL
+                AND ($1::text IS NULL OR person = lower($1))
             ORDER BY sidecar
             LIMIT $3
         ) r";

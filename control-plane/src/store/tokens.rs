@@ -24,6 +24,7 @@ pub struct NewJoinToken<'a> {
     pub owner: Option<&'a Owner>,
     /// The digest of the verifier of the sign-in that it is given for.
     pub sign_in: Option<String>,
+    pub for_laptops: bool,
 }
 
 /// What a join token lets a sidecar be.
@@ -31,14 +32,16 @@ pub struct NewJoinToken<'a> {
 pub struct Enrolment {
     pub profile: ProfileName,
     pub owner: Option<Owner>,
+    /// It is only for an unattended `picket join`.
+    pub for_laptops: bool,
 }
 
 /// Returns false if its sign-in has had a token already. Also deletes the join tokens that have expired.
 pub async fn insert_join_token(db: impl Executor<'_>, token: NewJoinToken<'_>) -> Result<bool> {
     let sql = "
         WITH expired AS (DELETE FROM join_tokens WHERE expires_at < surely_past())
-        INSERT INTO join_tokens (token_digest, profile, expires_at, owner, sign_in)
-        VALUES ($1, $2, now() + make_interval(secs => $3), $4, $5)
+        INSERT INTO join_tokens (token_digest, profile, expires_at, owner, sign_in, for_laptops)
+        VALUES ($1, $2, now() + make_interval(secs => $3), $4, $5, $6)
         ON CONFLICT DO NOTHING";
     let inserted = query(sql)
         .bind(token.digest)
@@ -46,6 +49,7 @@ pub async fn insert_join_token(db: impl Executor<'_>, token: NewJoinToken<'_>) -
         .bind(f64::from(token.lifetime.0))
         .bind(token.owner.map(Json))
         .bind(token.sign_in)
+        .bind(token.for_laptops)
         .execute(db)
         .await?;
     Ok(inserted.rows_affected() > 0)
@@ -54,7 +58,7 @@ pub async fn insert_join_token(db: impl Executor<'_>, token: NewJoinToken<'_>) -
 /// `None` if the token is unknown or has expired.
 pub async fn find_join_token(db: impl Executor<'_>, digest: &str) -> Result<Option<Enrolment>> {
     let sql = "
-        SELECT json_build_object('profile', profile, 'owner', owner)
+        SELECT json_build_object('profile', profile, 'owner', owner, 'for_laptops', for_laptops)
         FROM join_tokens
         WHERE token_digest = $1 AND expires_at > now()";
     let row = query(sql);

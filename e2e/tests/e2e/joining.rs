@@ -188,3 +188,60 @@ fn direct_servers_are_reported_without_arguments_or_secrets_and_can_start_an_int
     alice.run("leave").success();
     assert_eq!(picket.rows("direct list --by person").len(), 1);
 }
+
+#[test]
+fn no_later_join_swaps_a_secret_and_no_leave_loses_one() {
+    let (provider, crm, project) = (
+        Provider::start(600),
+        Fixture::http(STATELESS),
+        Fixture::stdio(STATELESS, ""),
+    );
+    let credentials = json!({"credentials": {"headers": {"X-Key": {"file": "crm"}}}});
+    let in_project = merged(project.spec(), json!({"cwd": "${workspaceFolder}"}));
+    let mut picket = registry(&provider, json!({}))
+        .entry("crm", merged(crm.spec(), credentials))
+        .entry("project", in_project)
+        .up();
+    picket.write("home/secrets/crm", "made-up-reviewer");
+    picket.approve("crm");
+    picket.approve("project");
+    let laptop = Laptop::of(&picket);
+    let keyed = |key: &str| json!({"url": crm.url(), "headers": {"X-Key": key}});
+    let desktop = ".config/Claude/claude_desktop_config.json";
+    laptop.write(
+        desktop,
+        json!({"mcpServers": {"crm": keyed("made-up-staging"), "project": project.spec()}}),
+    );
+    laptop.write(CURSOR, json!({"mcpServers": {"crm": keyed("made-up-production")}}));
+    for _ in 0..2 {
+        let said = laptop.join("bob").stderr;
+        assert_has!(said, "crm is left in cursor", "project is left in claude-desktop");
+    }
+    let mut client = laptop.shim(STATELESS);
+    client.call("crm__echo", json!({})).result();
+    assert_eq!(crm.calls()[0].headers["x-key"], "made-up-staging");
+
+    // Bob is moved to another profile while his client runs.
+    picket.set(json!({"laptops": {"groups": ["soc"]}}));
+    let other = resource("Profile", "other", &json!({"laptops": {"groups": ["dev"]}}));
+    picket.administrator().apply(other).success();
+    let moved = laptop.join("bob");
+    assert_has!(moved.stderr, "claude-desktop no longer has crm");
+    assert_has!(moved.success(), "in profile other");
+    let list = client.open("tools/list", json!({}));
+    assert_eq!(client.reply(list).result()["tools"], json!([]));
+
+    std::fs::remove_file(laptop.path(desktop)).unwrap();
+    let said = laptop.run("leave").stderr;
+    let kept = said
+        .split_once("Their entries are in ")
+        .unwrap()
+        .1
+        .lines()
+        .next()
+        .unwrap();
+    assert_has!(
+        std::fs::read_to_string(kept.trim_end_matches('.')).unwrap(),
+        "made-up-staging"
+    );
+}

@@ -27,8 +27,12 @@ fn revoking_a_person_ends_each_machine_and_bars_a_new_one_until_they_are_reconne
         echo(client, "s").result();
     }
 
+    assert_has!(
+        picket.run("person revoke bob --reason typo").failure(),
+        "has no machine"
+    );
     let revoked = picket.cli("person revoke Bob@example.com --reason left");
-    assert_eq!(revoked.matches("is shut out").count(), 2);
+    assert_eq!(revoked.matches("asleep or offline, it can serve until").count(), 2);
     for (laptop, client) in laptops.iter().zip(&mut clients) {
         until("it knows", || !laptop.run("status").ok);
         assert!(!echo(client, "s").is_ok());
@@ -105,8 +109,15 @@ fn a_sign_in_or_a_persons_token_works_once_and_an_unattended_join_needs_the_prof
         picket.text("api_url")
     );
     laptop.write("token", &token);
-    assert_has!(laptop.run(&words).failure(), "for one person's machine");
-    laptop.write("token", picket.cli("fleet token --profile default"));
+    assert_has!(
+        laptop.run(&words).failure(),
+        "is not from `picket fleet token --laptops`"
+    );
+    let managed = picket.cli("fleet token --profile default --laptops");
+    picket.write("ownerless.token", &managed);
+    let ownerless = Ran::of(peers::command(&picket.sidecar_words("ownerless")).args(["--listen", "127.0.0.1:0"]));
+    assert_has!(ownerless.failure(), "only for `picket join`");
+    laptop.write("token", managed);
     assert_has!(laptop.run(&words).failure(), "`laptops.unattended: true`");
     picket.set(json!({"laptops": {"unattended": true}}));
     assert_has!(laptop.run(&words).success(), "guarded, as erin@example.com");

@@ -97,3 +97,22 @@ fn a_host_that_declines_unasked_gets_the_page_and_a_persons_no_or_a_lost_browser
     assert_has!(client.reply(call).refused_by("approvals"), "a second person");
     assert_eq!([server.calls().len(), laptop.pages().len()], [0, 3]);
 }
+
+#[test]
+fn a_yes_in_one_project_is_not_for_the_same_call_in_another() {
+    let (provider, server) = (Provider::start(600), Fixture::stdio(STATELESS, ""));
+    server.writing_tool("send");
+    let entry = merged(server.spec(), json!({"cwd": "${workspaceFolder}"}));
+    let picket = registry(&provider, json!({})).entry("s", entry).approved();
+    let laptop = Laptop::of(&picket);
+    laptop.write(".claude.json", "{}");
+    laptop.join("bob").success();
+    let mut windows = ["first", "second"].map(|project| {
+        laptop.write(&format!("{project}/README"), "");
+        laptop.start_entry(".claude.json", project, STATELESS)
+    });
+    for (index, project) in ["first", "second"].into_iter().enumerate() {
+        send(&mut windows[index], "the same");
+        assert_has!(browse(&laptop.page(index), ""), format!("a home/{project})"));
+    }
+}

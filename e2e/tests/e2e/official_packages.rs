@@ -21,7 +21,7 @@ fn site() -> SocketAddr {
 fn servers(project: &str) -> Value {
     json!({
         "files": {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-filesystem@2026.8.31", project]},
-        "git": {"command": "uvx", "args": ["mcp-server-git==2026.10.19", "--repository", "."]},
+        "git": {"command": "uvx", "args": ["mcp-server-git==2026.10.19"]},
         "fetch": {"command": "uvx", "args": ["mcp-server-fetch@2026.10.24", "--allow-private-ips"]},
     })
 }
@@ -120,7 +120,7 @@ fn a_person_with_three_clients_is_guarded_by_one_command_and_their_tools_still_w
             json!({"path": project.join(&name), "content": "FILE-MARKER"}),
         )
         .result();
-        call("git__git_add", json!({"repo_path": project, "files": [name]})).result();
+        call("git__git_add", json!({"repo_path": ".", "files": [name]})).result();
         call(
             "git__git_commit",
             json!({"repo_path": project, "message": "Add a file"}),

@@ -272,6 +272,7 @@ fn windows_machine_joins_and_starts_a_sandboxed_server_only_by_its_profiles_exce
     fs::create_dir_all(settings.parent().unwrap()).unwrap();
     fs::write(&settings, "{}").unwrap();
 
+    picket.write("join.token", picket.cli("fleet token --profile default --laptops"));
     let token = windows_path(&picket.path("join.token"));
     let joined = run(&[
         "join",

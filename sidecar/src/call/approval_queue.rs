@@ -75,6 +75,8 @@ pub(super) struct ApprovalRequest<'a> {
     pub call: &'a Outbound<'a>,
     pub tool: &'a str,
     pub consent: &'a ConsentRequest,
+    /// The project that the server works on, which its arguments need not name.
+    pub project: Option<&'a str>,
 }
 
 impl ApprovalRequest<'_> {
@@ -85,6 +87,7 @@ impl ApprovalRequest<'_> {
             call,
             tool,
             consent,
+            project,
         } = self;
         // Clients put something new in `_meta` on every attempt.
         let members = call.data.members().filter(|(key, _)| !key.is("_meta"));
@@ -100,8 +103,17 @@ impl ApprovalRequest<'_> {
             tool,
             &consent.definition,
             params,
+            project,
         );
         token::digest(to_json(&bound_to))
+    }
+
+    /// A reason to ask, for somebody who cannot see which window the call is from.
+    pub fn with_project(&self, reason: &str) -> String {
+        match self.project {
+            Some(project) => format!("{reason} (in the project {})", json::visible(project)),
+            None => reason.into(),
+        }
     }
 
     /// Its caller, server and tool.
@@ -117,7 +129,7 @@ impl ApprovalRequest<'_> {
     fn to_pending(&self, digest: String) -> PendingApproval {
         let report = Approval {
             id: token::random_id::<8>(),
-            reason: self.consent.concern.reason.clone(),
+            reason: self.with_project(&self.consent.concern.reason),
             arguments: self.call.arguments.map_or_else(|| "{}".to_owned(), json::canonical),
             ..self.about()
         };

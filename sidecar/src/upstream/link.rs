@@ -105,8 +105,15 @@ pub(super) struct Link {
 /// A link in use. Holding it keeps the link from being closed as idle.
 #[derive(Clone)]
 pub struct LinkHandle {
-    pub(super) _link: Arc<Link>,
+    pub(super) link: Arc<Link>,
     pub checked: Arc<CheckedConnection>,
+}
+
+impl LinkHandle {
+    /// The project that its server works on, if its entry has one.
+    pub fn folder(&self) -> Option<&str> {
+        self.link.folder.as_deref()
+    }
 }
 
 impl Link {

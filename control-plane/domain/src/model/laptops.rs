@@ -34,7 +34,7 @@ pub enum JoinProof {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Unattended {
-    /// From `picket fleet token`.
+    /// From `picket fleet token --laptops`.
     pub token: Secret,
     pub person: String,
 }
@@ -77,7 +77,6 @@ pub struct PersonView {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PersonRevoked {
     pub revision: i64,
-    /// Their machines, as they were when they were shut out.
     pub machines: Vec<super::SidecarView>,
 }
 
@@ -94,6 +93,7 @@ pub struct DirectQuery {
 pub struct DirectReport {
     pub sidecar: String,
     pub person: String,
+    pub profile: String,
     pub hostname: String,
     pub reported_at: Time,
     pub servers: Vec<DirectServer>,

@@ -61,7 +61,12 @@ pub fn add(table: &mut Table) {
         async |request: ApiRequest<_, NewJoinToken>| {
             request
                 .service
-                .new_join_token(request.params.get("name"), request.input.lifetime, &request.actor)
+                .new_join_token(
+                    request.params.get("name"),
+                    request.input.lifetime,
+                    request.input.laptops,
+                    &request.actor,
+                )
                 .await
         },
     );

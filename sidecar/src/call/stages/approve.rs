@@ -46,6 +46,7 @@ async fn ask(call: &mut Call<'_>, resolved: &Resolved<'_>, consent: &ConsentRequ
         call: &resolved.outbound(target),
         tool: &tool,
         consent,
+        project: resolved.link.folder(),
     };
     let can_be_asked =
         peer.client.capabilities.has(Capabilities::FORM) && peer.client.can_be_asked_during(&target.method);
@@ -93,7 +94,8 @@ async fn ask_outside_client(
     };
     let consent = request.consent;
     call.record.refuse(&consent::unanswered(consent))?;
-    let shown = consent.shown(call.order.as_deref());
+    let mut shown = consent.shown(call.order.as_deref());
+    shown.reason = request.with_project(&shown.reason);
     let offer = || flow::offer(resolved.context.settings(), request.call, &consent.permits);
     let prompt = Prompt {
         message: approvals::message(&request.call.server.name, request.tool, &shown, request.call.arguments),
