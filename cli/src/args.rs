@@ -28,7 +28,7 @@ pub enum Command {
     /// Run Postgres, the control plane and one sidecar on this machine
     Up(up::Options),
     /// Run the control plane alone
-    Serve(picket_control_plane::Options),
+    Serve(Box<picket_control_plane::Options>),
     /// Run a sidecar alone
     Sidecar(picket_sidecar::Options),
     /// Read servers for reviewers whose own machines cannot, as for the console
