@@ -30,7 +30,7 @@ pub enum Command {
     /// Run the control plane alone
     Serve(Box<picket_control_plane::Options>),
     /// Run a sidecar alone
-    Sidecar(picket_sidecar::Options),
+    Sidecar(Box<picket_sidecar::Options>),
     /// Read servers for reviewers whose own machines cannot, as for the console
     Reader(reader::Options),
     /// Add the sidecar to the pods of a Kubernetes manifest, as the webhook would

@@ -61,7 +61,7 @@ fn dispatch() -> anyhow::Result<()> {
     match command {
         Command::Up(options) => block_on(up::run(&Home::at(dir)?, options)),
         Command::Serve(options) => block_on(serve::run(&Home::at(dir)?, *options)),
-        Command::Sidecar(options) => picket_sidecar::main(options),
+        Command::Sidecar(options) => picket_sidecar::main(*options),
         Command::Reader(options) => block_on(reader::run(&Api::find(&Home::at(dir)?)?, options)),
         Command::Inject(options) => kubernetes::inject(options),
         Command::Kube(command) => block_on(command.run()),
