@@ -92,7 +92,7 @@ impl Pool {
             let checked = checked?;
             // A link that was shared may have connected again and been given a session.
             if link.serves(user, Some(&checked)) {
-                return Ok(LinkHandle { link: link, checked });
+                return Ok(LinkHandle { link, checked });
             }
         }
     }
