@@ -133,7 +133,7 @@ impl Writer {
         let old = self.progress.clone();
         self.mark.clear()?;
         _ = fs::remove_dir_all(&old_dir);
-        fs::rename(dir, &old_dir)?;
+        files::rename_dir(dir, &old_dir)?;
         files::private_dir(dir).map_err(io::Error::other)?;
         self.progress = Progress {
             is_forked: old.is_forked,
