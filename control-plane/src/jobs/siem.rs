@@ -1,4 +1,4 @@
-//! Forwards audit records as OTLP logs. Each goes at least once, in its chain's order, with an id to drop repeats by.
+//! Forwards audit records and operators' actions as OTLP logs. Each goes at least once, with an id to drop repeats by.
 
 use std::time::Duration;
 
@@ -100,7 +100,7 @@ impl Siem {
 
     /// Gives a refused record another try. If that fails, and the SIEM takes a placeholder for it, it is set aside.
     async fn retry_or_set_aside(&self, record: &Outgoing, claim: &mut Claim, metrics: &Metrics) -> anyhow::Result<()> {
-        if record.is_set_aside {
+        if record.is_set_aside() {
             return Ok(claim.set_aside(record).await?);
         }
         tokio::time::sleep(IDLE_DELAY).await;

@@ -1,13 +1,14 @@
-//! Audit records as OTLP log records.
+//! Audit records and operators' actions as OTLP log records.
 
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber};
+use picket_domain::model::Logged;
 use picket_proto::otlp::attribute;
 use picket_proto::time::Millis;
 
 use crate::clock;
-use crate::service::Outgoing;
+use crate::service::{Outgoing, OutgoingRecord};
 
 pub fn text_attribute(key: &str, text: &str) -> KeyValue {
     attribute(key, Value::StringValue(text.into()))
@@ -15,14 +16,49 @@ pub fn text_attribute(key: &str, text: &str) -> KeyValue {
 
 /// The id by which the SIEM can drop repeats.
 pub fn uid(outgoing: &Outgoing) -> String {
-    format!("{}/{}/{}", outgoing.sidecar, outgoing.name, outgoing.record.seq)
+    match outgoing {
+        Outgoing::Record(outgoing) => format!("{}/{}/{}", outgoing.sidecar, outgoing.name, outgoing.record.seq),
+        // A database that is restored from a backup gives ids out again.
+        Outgoing::Action { entry, .. } => format!("log/{}/{}", entry.at.millis(), entry.id),
+    }
 }
 
 fn nanos(time: Millis) -> u64 {
     time.unsigned_abs().saturating_mul(1_000_000)
 }
 
+fn text_body(text: String) -> Option<AnyValue> {
+    Some(AnyValue {
+        value: Some(Value::StringValue(text)),
+    })
+}
+
 pub fn log_record(outgoing: &Outgoing) -> LogRecord {
+    let uid = uid(outgoing);
+    match outgoing {
+        Outgoing::Record(record) => of_record(record, uid),
+        Outgoing::Action { entry, .. } => of_action(entry, &uid),
+    }
+}
+
+fn of_action(entry: &Logged, uid: &str) -> LogRecord {
+    LogRecord {
+        time_unix_nano: nanos(entry.at.millis()),
+        severity_number: SeverityNumber::Info.into(),
+        event_name: "picket.action".into(),
+        body: text_body(picket_proto::to_json(entry)),
+        attributes: vec![
+            text_attribute("log.record.uid", uid),
+            text_attribute("picket.operator", &entry.operator),
+            text_attribute("picket.action", &entry.action),
+            text_attribute("picket.subject.kind", &entry.kind),
+            text_attribute("picket.subject.name", &entry.name),
+        ],
+        ..LogRecord::default()
+    }
+}
+
+fn of_record(outgoing: &OutgoingRecord, uid: String) -> LogRecord {
     let columns = &outgoing.record.columns;
     let severity = if columns.defence.is_some() {
         SeverityNumber::Warn
@@ -34,7 +70,6 @@ pub fn log_record(outgoing: &Outgoing) -> LogRecord {
     } else {
         "picket.outcome"
     };
-    let uid = uid(outgoing);
     let hash = hex::encode(&outgoing.record.hash);
     let attributes = [
         ("log.record.uid", Some(&uid)),
@@ -52,9 +87,7 @@ pub fn log_record(outgoing: &Outgoing) -> LogRecord {
         time_unix_nano: nanos(outgoing.record.at),
         severity_number: severity.into(),
         event_name: event_name.into(),
-        body: Some(AnyValue {
-            value: Some(Value::StringValue(outgoing.record.original().into())),
-        }),
+        body: text_body(outgoing.record.original().into()),
         attributes: attributes
             .into_iter()
             .filter_map(|(key, value)| Some(text_attribute(key, value?)))
@@ -65,23 +98,23 @@ pub fn log_record(outgoing: &Outgoing) -> LogRecord {
 
 /// Tells the SIEM that a record exists, with nothing of the record's that it could object to.
 pub fn placeholder(outgoing: &Outgoing) -> LogRecord {
-    let body = format!(
-        "Audit record {} was refused here. It is in Picket's database.",
-        uid(outgoing)
-    );
+    let uid = uid(outgoing);
+    let mut attributes = vec![text_attribute("log.record.uid", &format!("{uid}/undelivered"))];
+    if let Outgoing::Record(outgoing) = outgoing {
+        attributes.extend([
+            text_attribute("picket.sidecar", &outgoing.sidecar),
+            text_attribute("picket.profile", &outgoing.profile),
+            text_attribute("picket.hash", &hex::encode(&outgoing.record.hash)),
+        ]);
+    }
     LogRecord {
         time_unix_nano: nanos(clock::now().millis()),
         severity_number: SeverityNumber::Error.into(),
         event_name: "picket.undelivered".into(),
-        body: Some(AnyValue {
-            value: Some(Value::StringValue(body)),
-        }),
-        attributes: vec![
-            text_attribute("log.record.uid", &format!("{}/undelivered", uid(outgoing))),
-            text_attribute("picket.sidecar", &outgoing.sidecar),
-            text_attribute("picket.profile", &outgoing.profile),
-            text_attribute("picket.hash", &hex::encode(&outgoing.record.hash)),
-        ],
+        body: text_body(format!(
+            "Audit record {uid} was refused here. It is in Picket's database."
+        )),
+        attributes,
         ..LogRecord::default()
     }
 }

@@ -90,7 +90,7 @@ pub struct Governance {
     pub certificate_lifetime: Seconds,
     #[command(flatten)]
     pub retention: Retention,
-    /// Forward every audit record to this OTLP logs receiver, over gRPC
+    /// Forward audit records and operators' actions to this OTLP logs receiver, over gRPC
     #[arg(long, env = "PICKET_SIEM_ENDPOINT", value_name = "URL")]
     pub siem_endpoint: Option<String>,
     /// Let anyone who can reach the API list approved servers at /v0.1, as IDEs do

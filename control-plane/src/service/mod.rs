@@ -55,7 +55,7 @@ use std::sync::atomic::AtomicU16;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-pub use audit::Claim;
+pub use audit::{Claim, Outgoing};
 pub use authorization::{Authorized, Requirement, can};
 pub use fleet::{StreamStatus, revoked};
 pub use keys::Wrapping;
@@ -68,7 +68,7 @@ pub use summaries::{Screened, Waiting};
 use crate::keys::authority::Authority;
 use crate::options::Governance;
 use crate::store::Pool;
-pub use crate::store::audit::forward::Outgoing;
+pub use crate::store::audit::forward::OutgoingRecord;
 pub use crate::store::audit::search::Slice;
 use crate::store::database::Database;
 use crate::store::notifications::Listener;

@@ -51,3 +51,44 @@ pub async fn list(db: impl Executor<'_>, filter: &LogQuery, before_id: i64, limi
     )
     .await
 }
+
+/// The oldest entries that the SIEM has neither taken nor refused.
+pub async fn unforwarded(db: impl Executor<'_>) -> Result<Vec<Logged>> {
+    let sql = "
+        SELECT to_json(c)
+        FROM unforwarded_changes
+        JOIN changes c ON c.id = change
+        WHERE try_at IS NULL
+        ORDER BY change
+        LIMIT 100";
+    documents(db, query(sql)).await
+}
+
+/// At most one refused entry that is due for a retry, by the rule for audit records.
+pub async fn due_for_retry(db: impl Executor<'_>) -> Result<Vec<Logged>> {
+    let sql = "
+        SELECT to_json(c)
+        FROM unforwarded_changes
+        JOIN changes c ON c.id = change
+        WHERE try_at NOT BETWEEN now() AND now() + interval '61 minutes'
+        LIMIT 1";
+    documents(db, query(sql)).await
+}
+
+/// It is due in a minute or, if it was already set aside, in an hour.
+pub async fn set_aside(db: impl Executor<'_>, id: i64) -> Result<()> {
+    let sql = "
+        UPDATE unforwarded_changes
+        SET try_at = now() + CASE WHEN try_at IS NULL THEN interval '1 minute' ELSE interval '1 hour' END
+        WHERE change = $1";
+    query(sql).bind(id).execute(db).await?;
+    Ok(())
+}
+
+pub async fn mark_forwarded(db: impl Executor<'_>, ids: &[i64]) -> Result<()> {
+    query("DELETE FROM unforwarded_changes WHERE change = ANY ($1)")
+        .bind(ids)
+        .execute(db)
+        .await?;
+    Ok(())
+}

@@ -205,8 +205,10 @@ pub async fn gauges(db: impl Executor<'_>, has_siem: bool) -> Result<BTreeMap<St
                 JOIN fleet ON id = sidecar
                 WHERE leased
             ),
-            'picket.audit.set_aside', (SELECT count(*) FROM audit_set_aside WHERE $1),
+            'picket.audit.set_aside', (SELECT count(*) FROM audit_set_aside WHERE $1)
+                + (SELECT count(try_at) FROM unforwarded_changes WHERE $1),
             'picket.audit.unforwarded', (SELECT coalesce(sum(seq - forwarded), 0) FROM audit_chains WHERE $1)
+                + (SELECT count(*) FROM unforwarded_changes WHERE $1 AND try_at IS NULL)
         )
         FROM fleet";
     let gauges = query(sql);

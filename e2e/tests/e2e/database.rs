@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use opentelemetry_proto::tonic::collector::logs::v1::logs_service_server::{LogsService, LogsServiceServer};
 use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsServiceRequest, ExportLogsServiceResponse};
+use opentelemetry_proto::tonic::logs::v1::LogRecord;
 use parking_lot::Mutex;
 use picket_e2e::process::{Running, Signal};
 use picket_e2e::records::{Scribe, call, now};
@@ -285,6 +286,8 @@ fn no_record_blocks_its_chain_and_odd_arguments_are_shown_as_they_were_sent() {
 struct PickySiem {
     is_lenient: Mutex<bool>,
     uids: Mutex<Vec<String>>,
+    /// What came of the log of changes.
+    actions: Mutex<Vec<LogRecord>>,
 }
 
 #[tonic::async_trait]
@@ -307,6 +310,13 @@ impl LogsService for PickySiem {
                 return Err(refusal);
             }
         }
+        let is_action = |log: &LogRecord| {
+            attribute(&log.attributes, "log.record.uid")
+                .unwrap()
+                .starts_with("log/")
+        };
+        let (actions, logs): (Vec<_>, Vec<_>) = logs.into_iter().partition(is_action);
+        self.actions.lock().extend(actions);
         let uids = logs.iter().map(|log| {
             attribute(&log.attributes, "log.record.uid")
                 .unwrap()
@@ -320,9 +330,9 @@ impl LogsService for PickySiem {
     }
 }
 
-#[test]
-fn a_record_that_the_siem_always_refuses_is_set_aside_and_announced_and_goes_once_it_is_taken() {
-    let (siem, hook, picket) = (Arc::<PickySiem>::default(), Hook::start(), Registry::default().up());
+/// Returns it with its URL.
+fn picky_siem() -> (Arc<PickySiem>, String) {
+    let siem = Arc::<PickySiem>::default();
     let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let service = LogsServiceServer::from_arc(siem.clone()).max_decoding_message_size(20_000);
@@ -332,7 +342,54 @@ fn a_record_that_the_siem_always_refuses_is_set_aside_and_announced_and_goes_onc
             .serve_with_incoming(tonic::transport::server::TcpIncoming::from(listener))
             .await
     });
+    (siem, url)
+}
 
+#[test]
+fn the_siem_gets_each_action_of_the_operators_once_and_one_that_it_refuses_holds_nothing_up() {
+    let (siem, url) = picky_siem();
+    let picket = Registry::default().untrusted("s", &Fixture::http(STATELESS)).approved();
+    picket.cli("disconnect s --reason INVALID");
+    let _replicas = ["second", "third"].map(|name| picket.replica(name, &["--siem-endpoint", &url]));
+    let token = picket.cli("caller token ana");
+    picket.cli("reconnect s");
+
+    let of_event = |event: &str| -> Vec<_> {
+        let actions = siem.actions.lock();
+        actions.iter().filter(|log| log.event_name == event).cloned().collect()
+    };
+    let values = |key: &str| -> Vec<_> {
+        let value = |log: &LogRecord| attribute(&log.attributes, key).unwrap().to_owned();
+        of_event("picket.action").iter().map(value).collect()
+    };
+    until("the last has come", || {
+        values("picket.action").contains(&"reconnect".into())
+    });
+    assert_has!(values("picket.action").join(" "), "approve", "give-token");
+    assert_lacks!(format!("{:?}", siem.actions.lock()), "INVALID", token.trim());
+    assert_eq!(of_event("picket.undelivered").len(), 1);
+
+    *siem.is_lenient.lock() = true;
+    until("nothing waits", || {
+        picket
+            .psql("UPDATE unforwarded_changes SET try_at = now() - interval '1 minute' WHERE try_at IS NOT NULL")
+            .success();
+        picket.psql("SELECT count(*) FROM unforwarded_changes").success() == "0\n"
+    });
+    let id = |uid: &String| uid.rsplit('/').next().unwrap().parse::<i64>().unwrap();
+    let mut sent: Vec<_> = values("log.record.uid").iter().map(id).collect();
+    sent.sort_unstable();
+    let logged = picket.psql("SELECT id FROM changes ORDER BY id").success();
+    assert_eq!(
+        sent,
+        Vec::from_iter(logged.lines().map(|id| id.parse::<i64>().unwrap()))
+    );
+    assert_has!(format!("{:?}", of_event("picket.action")), "INVALID");
+}
+
+#[test]
+fn a_record_that_the_siem_always_refuses_is_set_aside_and_announced_and_goes_once_it_is_taken() {
+    let ((siem, url), hook, picket) = (picky_siem(), Hook::start(), Registry::default().up());
     let text = |n: u32| match n {
         10 => "INVALID".into(),
         20 => "CRASHES".into(),

@@ -381,6 +381,7 @@ fn forwarding_resumes_from_its_cursor_after_an_outage_and_on_another_replica() {
     let ids = || {
         let logs = collector.kept.logs.lock();
         logs.iter()
+            .filter(|log| log.event_name != "picket.action")
             .map(|log| {
                 attribute(&log.attributes, "log.record.uid")
                     .unwrap()

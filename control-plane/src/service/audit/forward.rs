@@ -1,17 +1,53 @@
-//! Hands out the records that the SIEM has yet to take. Each chain keeps its own cursor.
+//! Hands out the audit records and the operators' actions that the SIEM has yet to take. Each chain keeps its own cursor.
 
 use std::collections::HashMap;
 
 use picket_domain::error::Result;
 use picket_domain::events;
+use picket_domain::model::Logged;
 use picket_proto::time::Time;
 
 use crate::service::Service;
-use crate::store::audit::forward::Outgoing;
+use crate::store::audit::forward::OutgoingRecord;
 use crate::store::{self, Transaction};
 
 /// Well under the 4 MiB that a receiver takes by default.
 const BATCH_BYTES: usize = 1 << 20;
+
+pub enum Outgoing {
+    Record(Box<OutgoingRecord>),
+    /// An entry of the log of changes.
+    Action {
+        entry: Box<Logged>,
+        is_set_aside: bool,
+    },
+}
+
+impl Outgoing {
+    fn records(records: Vec<OutgoingRecord>) -> Vec<Self> {
+        records.into_iter().map(Box::new).map(Self::Record).collect()
+    }
+
+    fn actions(entries: Vec<Logged>, is_set_aside: bool) -> Vec<Self> {
+        let entries = entries.into_iter().map(Box::new);
+        entries.map(|entry| Self::Action { entry, is_set_aside }).collect()
+    }
+
+    /// Whether the SIEM has refused it before, and has a stand-in for it.
+    pub fn is_set_aside(&self) -> bool {
+        match self {
+            Self::Record(outgoing) => outgoing.is_set_aside,
+            Self::Action { is_set_aside, .. } => *is_set_aside,
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Record(outgoing) => outgoing.record.body.len(),
+            Self::Action { entry, .. } => entry.before.iter().chain(&entry.after).map(String::len).sum(),
+        }
+    }
+}
 
 /// The right to forward records, which one replica holds at a time. Dropping it leaves the cursors as they were.
 pub struct Claim {
@@ -27,28 +63,35 @@ impl Claim {
     }
 
     /// Records that the SIEM has taken these.
-    pub async fn mark_forwarded(&mut self, records: &[Outgoing]) -> Result<()> {
-        for Outgoing {
-            chain_id,
-            is_set_aside,
-            record,
-            ..
-        } in records
-        {
-            if *is_set_aside {
-                store::audit::forward::delete_set_aside(&mut *self.transaction, *chain_id, record.seq).await?;
-            } else {
-                self.cursors.insert(*chain_id, record.seq);
+    pub async fn mark_forwarded(&mut self, batch: &[Outgoing]) -> Result<()> {
+        let db = &mut *self.transaction;
+        let mut entries = Vec::new();
+        for outgoing in batch {
+            match outgoing {
+                Outgoing::Action { entry, .. } => entries.push(entry.id),
+                Outgoing::Record(taken) if taken.is_set_aside => {
+                    store::audit::forward::delete_set_aside(&mut *db, taken.chain_id, taken.record.seq).await?;
+                }
+                Outgoing::Record(taken) => _ = self.cursors.insert(taken.chain_id, taken.record.seq),
             }
+        }
+        if !entries.is_empty() {
+            store::log::mark_forwarded(db, &entries).await?;
         }
         Ok(())
     }
 
-    /// Lets the cursor pass a record. It is handed out again in a minute, and then every hour.
+    /// Lets forwarding pass it. It is handed out again in a minute, and then every hour.
     pub async fn set_aside(&mut self, outgoing: &Outgoing) -> Result<()> {
-        store::audit::forward::set_aside(&mut *self.transaction, outgoing.chain_id, outgoing.record.seq).await?;
-        if !outgoing.is_set_aside {
-            self.cursors.insert(outgoing.chain_id, outgoing.record.seq);
+        let db = &mut *self.transaction;
+        match outgoing {
+            Outgoing::Action { entry, .. } => store::log::set_aside(db, entry.id).await?,
+            Outgoing::Record(refused) => {
+                store::audit::forward::set_aside(db, refused.chain_id, refused.record.seq).await?;
+                if !refused.is_set_aside {
+                    self.cursors.insert(refused.chain_id, refused.record.seq);
+                }
+            }
         }
         Ok(())
     }
@@ -71,7 +114,7 @@ fn batch_length(records: &[Outgoing]) -> usize {
         if bytes >= BATCH_BYTES {
             return index;
         }
-        bytes += outgoing.record.body.len();
+        bytes += outgoing.bytes();
     }
     records.len()
 }
@@ -83,10 +126,13 @@ impl Service {
         if !store::audit::forward::try_lock(&mut *transaction).await? {
             return Ok(None);
         }
-        let mut records = store::audit::forward::unforwarded(&mut *transaction).await?;
+        let db = &mut *transaction;
+        let mut records = Outgoing::actions(store::log::unforwarded(&mut *db).await?, false);
+        records.extend(Outgoing::records(store::audit::forward::unforwarded(&mut *db).await?));
         if records.is_empty() {
-            store::audit::forward::skip_removed(&mut *transaction).await?;
-            records = store::audit::forward::due_for_retry(&mut *transaction).await?;
+            store::audit::forward::skip_removed(&mut *db).await?;
+            records = Outgoing::actions(store::log::due_for_retry(&mut *db).await?, true);
+            records.extend(Outgoing::records(store::audit::forward::due_for_retry(db).await?));
         }
         if records.is_empty() {
             transaction.commit().await?;

@@ -8,4 +8,4 @@ mod retention;
 mod search;
 mod verify;
 
-pub use forward::Claim;
+pub use forward::{Claim, Outgoing};

@@ -11,7 +11,7 @@ use crate::store::{Executor, Result};
 
 /// A record that is to be sent to the SIEM.
 #[derive(sqlx::FromRow)]
-pub struct Outgoing {
+pub struct OutgoingRecord {
     #[sqlx(rename = "id")]
     pub chain_id: i64,
     pub sidecar: String,
@@ -32,7 +32,7 @@ pub async fn try_lock(db: impl Executor<'_>) -> Result<bool> {
 }
 
 /// Some of the records that lie past their chains' cursors.
-pub async fn unforwarded(db: impl Executor<'_>) -> Result<Vec<Outgoing>> {
+pub async fn unforwarded(db: impl Executor<'_>) -> Result<Vec<OutgoingRecord>> {
     let records = query_as(concat!(
         "SELECT c.id, sidecar, profile, c.chain AS name, false AS is_set_aside, r.*
          FROM (SELECT * FROM audit_chains WHERE forwarded < seq ORDER BY random() LIMIT 500) c,
@@ -64,7 +64,7 @@ pub async fn skip_removed(db: impl Executor<'_>) -> Result<()> {
 
 /// At most one set-aside record that is due for a retry. A time over an hour away was set before the clocks were put
 /// back, so it is due too.
-pub async fn due_for_retry(db: impl Executor<'_>) -> Result<Vec<Outgoing>> {
+pub async fn due_for_retry(db: impl Executor<'_>) -> Result<Vec<OutgoingRecord>> {
     let records = query_as(concat!(
         "SELECT c.id, sidecar, profile, c.chain AS name, true AS is_set_aside, r.*
          FROM audit_set_aside a JOIN audit_chains c ON c.id = a.chain, LATERAL (SELECT ",
