@@ -1,11 +1,11 @@
-//! The signed statements that disconnect a server, a tool or a caller, and that reconnect it.
+//! The signed statements that disconnect a server, a tool, a caller or a profile, and that reconnect it.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::names::{PublisherName, ServerName};
+use crate::names::{ProfileName, PublisherName, ServerName};
 use crate::time::Time;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +25,10 @@ pub enum Target {
     Caller {
         caller: String,
     },
+    /// Every server and caller of a profile. Only that profile's policy has it.
+    Profile {
+        profile: ProfileName,
+    },
     /// A drill's. It goes the way of any other, and stops nothing.
     Canary,
 }
@@ -33,7 +37,7 @@ impl Target {
     pub fn server(&self) -> Option<&ServerName> {
         match self {
             Self::Server { server, .. } | Self::Tool { server, .. } => Some(server),
-            Self::Caller { .. } | Self::Canary => None,
+            Self::Caller { .. } | Self::Profile { .. } | Self::Canary => None,
         }
     }
 }
@@ -53,6 +57,7 @@ impl fmt::Display for Target {
             }
             Self::Tool { server, tool } => write!(f, "tool {tool} of {server}"),
             Self::Caller { caller } => write!(f, "caller {caller}"),
+            Self::Profile { profile } => write!(f, "profile {profile}"),
             Self::Canary => f.write_str("a drill's canary"),
         }
     }

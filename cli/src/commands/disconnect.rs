@@ -1,4 +1,4 @@
-//! `picket disconnect` and `picket reconnect`: switch a server, tool, publisher or caller off, and on again.
+//! `picket disconnect` and `picket reconnect`: switch a server, tool, publisher, caller or profile off, and on again.
 
 use std::time::{Duration, Instant};
 
@@ -21,12 +21,12 @@ const FAILOVER_TIMEOUT: Duration = Duration::from_secs(15);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what").required(true).args(["name", "publisher", "caller"]))]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["name", "publisher", "caller", "profile"]))]
 pub struct Subject {
     /// A server
     name: Option<String>,
     /// Only this tool of it, by the server's own name for it
-    #[arg(long, conflicts_with_all = ["publisher", "caller"], value_name = "NAME")]
+    #[arg(long, conflicts_with_all = ["publisher", "caller", "profile"], value_name = "NAME")]
     tool: Option<String>,
     /// Every server of this publisher, and any that it adds
     #[arg(long, value_name = "NAME")]
@@ -34,6 +34,9 @@ pub struct Subject {
     /// A caller, in every profile; a person's name covers all their agents
     #[arg(long, value_name = "NAME")]
     caller: Option<String>,
+    /// Every server and caller of this profile
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -60,6 +63,7 @@ impl Subject {
             ("--tool ", &self.tool),
             ("--publisher ", &self.publisher),
             ("--caller ", &self.caller),
+            ("--profile ", &self.profile),
         ];
         let mut arguments = String::new();
         for (flag, name) in flags {
@@ -80,6 +84,9 @@ impl Subject {
                 publisher: Some(name), ..
             } => format!("publisher {name}"),
             Self { caller: Some(name), .. } => format!("caller {name}"),
+            Self {
+                profile: Some(name), ..
+            } => format!("profile {name}"),
             Self { tool: Some(tool), .. } => format!("tool {tool} of {server}"),
             _ => server.into(),
         }
@@ -92,6 +99,9 @@ impl Subject {
                 publisher: Some(name), ..
             } => api.change(&["publishers", name, action], &Nothing {}, reason).await?,
             Self { caller: Some(name), .. } => api.change(&["callers", name, action], &Nothing {}, reason).await?,
+            Self {
+                profile: Some(name), ..
+            } => api.change(&["profiles", name, action], &Nothing {}, reason).await?,
             Self { name, tool, .. } => {
                 let server = name.as_deref().unwrap_or_default();
                 api.change(&["servers", server, action], &WhichTool { tool: tool.clone() }, reason)
@@ -173,7 +183,11 @@ pub async fn disconnect(
         output::line(picket_proto::to_json(&summary))?;
     }
     if wait {
-        let verb = if subject.caller.is_some() { "serve" } else { "reach" };
+        let verb = if subject.caller.is_some() || subject.profile.is_some() {
+            "serve"
+        } else {
+            "reach"
+        };
         ensure!(
             progress.behind == 0,
             "sidecars that may still {verb} {what}: {}; run this again to go on waiting",

@@ -1,4 +1,4 @@
-//! `picket incident`: lists disconnects, reports on a server, and runs drills.
+//! `picket incident`: lists disconnects, reports on a server or a person, and runs drills.
 
 use anyhow::ensure;
 use picket_domain::model::{Drill, NewDrill};
@@ -16,6 +16,8 @@ pub enum Command {
     List(Format),
     /// Say who called a server, with what, what they did next, and which credentials to rotate
     Report(incident_report::Options),
+    /// Say what one person or agent read, from where, and what they sent where
+    Activity(incident_report::ActivityOptions),
     /// Disconnect a canary on every sidecar, record the time, and let it back; fails if that was too slow
     Drill {
         #[command(flatten)]
@@ -50,6 +52,7 @@ impl Command {
                 )
             }
             Self::Report(options) => incident_report::run(api, options).await,
+            Self::Activity(options) => incident_report::run_activity(api, options).await,
             Self::Drill { drill, reason, format } => {
                 let drill: Drill = api.change(&["drills"], &drill, &reason).await?;
                 format.one(&drill, show)?;

@@ -1,7 +1,7 @@
-//! `picket incident report`: says who called a server, and what they did next.
+//! `picket incident report` and `activity`: who called a server and what they did next, and what one person did.
 
-use picket_domain::export::incident::{csv, markdown};
-use picket_domain::model::{Incident, IncidentQuery};
+use picket_domain::export::{activity, incident};
+use picket_domain::model::{Activity, ActivityQuery, AuditQuery, AuditRow, Incident, IncidentQuery};
 
 use crate::api::Api;
 use crate::output;
@@ -14,12 +14,7 @@ enum ReportFormat {
 }
 
 #[derive(clap::Args)]
-#[command(mut_args = crate::relative_time::allow)]
-pub struct Options {
-    /// The server
-    name: String,
-    #[command(flatten)]
-    window: IncidentQuery,
+struct Layout {
     /// How the report is written
     #[arg(long, default_value = "markdown")]
     format: ReportFormat,
@@ -31,34 +26,69 @@ pub struct Options {
     limit: usize,
 }
 
-pub async fn run(
-    api: &Api,
-    Options {
-        name,
-        window,
-        format,
-        json,
-        limit,
-    }: Options,
-) -> anyhow::Result<()> {
+impl Layout {
+    fn format(&self) -> ReportFormat {
+        if self.json { ReportFormat::Json } else { self.format }
+    }
+
+    /// One more than the limit shows whether a list is cut short.
+    async fn search(&self, api: &Api, query: &AuditQuery) -> anyhow::Result<Vec<AuditRow>> {
+        api.search(&["audit"], query, self.limit.saturating_add(1)).await
+    }
+}
+
+#[derive(clap::Args)]
+#[command(mut_args = crate::relative_time::allow)]
+pub struct Options {
+    /// The server
+    name: String,
+    #[command(flatten)]
+    window: IncidentQuery,
+    #[command(flatten)]
+    layout: Layout,
+}
+
+#[derive(clap::Args)]
+#[command(mut_args = crate::relative_time::allow)]
+pub struct ActivityOptions {
+    #[command(flatten)]
+    query: ActivityQuery,
+    #[command(flatten)]
+    layout: Layout,
+}
+
+pub async fn run(api: &Api, Options { name, window, layout }: Options) -> anyhow::Result<()> {
     let gather = async {
         let incident: Incident = api.query(&["servers", &name, "incident"], &window).await?;
-        let [calls, writes, flows] = incident.searches();
-        // One more than the limit shows whether a list is cut short.
-        let most = limit.saturating_add(1);
+        let [calls, writes, later, flows] = incident.searches();
         let found = [
-            api.search(&["audit"], &calls, most).await?,
-            api.search(&["audit"], &writes, most).await?,
-            api.search(&["audit"], &flows, most).await?,
+            layout.search(api, &calls).await?,
+            layout.search(api, &writes).await?,
+            layout.search(api, &later).await?,
+            layout.search(api, &flows).await?,
         ];
-        anyhow::Ok(incident.report(found, limit))
+        anyhow::Ok(incident.report(found, layout.limit))
     };
     let report = output::with_progress("gathering the records", gather).await?;
-    let format = if json { ReportFormat::Json } else { format };
-    let text = match format {
-        ReportFormat::Markdown => markdown(&report)?,
+    let text = match layout.format() {
+        ReportFormat::Markdown => incident::markdown(&report)?,
         ReportFormat::Json => picket_proto::to_json(&report),
-        ReportFormat::Csv => csv(&report)?,
+        ReportFormat::Csv => incident::csv(&report)?,
+    };
+    Ok(output::lines(&text)?)
+}
+
+pub async fn run_activity(api: &Api, ActivityOptions { query, layout }: ActivityOptions) -> anyhow::Result<()> {
+    let gather = async {
+        let activity: Activity = api.query(&["activity"], &query).await?;
+        let calls = layout.search(api, &query.search(activity.until)).await?;
+        anyhow::Ok(activity.report(calls, layout.limit))
+    };
+    let report = output::with_progress("gathering the records", gather).await?;
+    let text = match layout.format() {
+        ReportFormat::Markdown => activity::markdown(&report)?,
+        ReportFormat::Json => picket_proto::to_json(&report),
+        ReportFormat::Csv => activity::csv(&report)?,
     };
     Ok(output::lines(&text)?)
 }

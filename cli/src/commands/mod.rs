@@ -55,7 +55,7 @@ pub enum Command {
     Grant(grant::Command),
     /// Say what a tool call would get, without making it
     Explain(explain::Options),
-    /// Cut a server, a tool, a publisher or a caller off on every sidecar
+    /// Cut a server, a tool, a publisher, a caller or a profile off on every sidecar
     Disconnect(disconnect::Options),
     /// Lift a disconnect
     Reconnect {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use picket_proto::flow::{FlowSettings, Grants};
 use picket_proto::grpc::Signed;
-use picket_proto::policy::{Approvals, Defence, Manifest, Member, Settings};
-use picket_proto::signing::SigningKey;
+use picket_proto::policy::{Approvals, Defence, Disconnect, Manifest, Member, Settings, Target};
+use picket_proto::signing::{self, SigningKey};
 
 fn settings_without_flow(full: &Settings) -> Settings {
     let mut settings = full.clone();
@@ -22,12 +22,18 @@ fn settings_without_flow(full: &Settings) -> Settings {
     settings
 }
 
+fn is_of_profile(signed: &Signed) -> bool {
+    signing::unchecked::<Disconnect>(signed).is_ok_and(|disconnect| matches!(disconnect.target, Target::Profile { .. }))
+}
+
 /// The signed policy without flow, parts that vary, or servers that such a sidecar cannot run.
 /// `None` if the full one has nothing to leave out.
 pub fn sign(full: &Manifest, signer: &SigningKey) -> Option<Signed> {
     let settings = settings_without_flow(&full.settings);
     let is_plain = |member: &Member| member.labels.is_empty() && member.varies.is_empty() && !member.extended;
-    if settings == *full.settings && full.servers.iter().all(is_plain) && *full.grants == Grants::default() {
+    let is_off = full.disconnects.iter().any(is_of_profile);
+    let has_new_keys = settings != *full.settings || *full.grants != Grants::default();
+    if !has_new_keys && !is_off && full.servers.iter().all(is_plain) {
         return None;
     }
     let mut reduced = Manifest {
@@ -35,7 +41,9 @@ pub fn sign(full: &Manifest, signer: &SigningKey) -> Option<Signed> {
         grants: Arc::default(),
         ..full.clone()
     };
-    reduced.servers.retain(|member| !member.extended);
+    // Such a sidecar cannot read the disconnect of a profile, so it is given no server in its place.
+    reduced.disconnects.retain(|signed| !is_of_profile(signed));
+    reduced.servers.retain(|member| !member.extended && !is_off);
     for member in &mut reduced.servers {
         member.labels.clear();
         member.varies.clear();

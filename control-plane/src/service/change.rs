@@ -10,7 +10,7 @@ use picket_domain::model::Revision;
 use picket_domain::registry::{self, Budget, Compiled, Footprint};
 use picket_proto::grpc::MAX_MESSAGE_BYTES;
 use picket_proto::names::ProfileName;
-use picket_proto::policy::{Defence, Manifest};
+use picket_proto::policy::{Defence, Manifest, Target};
 use picket_proto::{to_json, token};
 
 use super::{Service, disconnects, log, parts};
@@ -153,11 +153,12 @@ impl Change<'_> {
             bytes,
         } = registry::compile(&spec, &settings, parts);
         let mut standing = disconnects::active(self.db()).await?;
-        standing.retain(|disconnect| {
-            disconnect
-                .target
-                .server()
-                .is_none_or(|server| names.iter().any(|name| name == server.as_str()))
+        standing.retain(|disconnect| match &disconnect.target {
+            Target::Server { server, .. } | Target::Tool { server, .. } => {
+                names.iter().any(|name| name == server.as_str())
+            }
+            Target::Profile { profile } => *profile == name,
+            Target::Caller { .. } | Target::Canary => true,
         });
         let disconnect_ids = standing.iter().map(|disconnect| &disconnect.id).collect();
         let disconnects = standing

@@ -1,4 +1,4 @@
-//! Disconnects and reconnects servers, tools, publishers and callers.
+//! Disconnects and reconnects servers, tools, publishers, callers and profiles.
 
 use std::collections::HashMap;
 
@@ -42,10 +42,20 @@ fn publisher_of(target: &Target) -> Option<&str> {
     }
 }
 
+/// `of_server` says what is affected if the target is a server or a tool.
+fn affected_by(target: &Target, of_server: fn(String) -> Affected) -> Affected {
+    match target {
+        Target::Server { server, .. } | Target::Tool { server, .. } => of_server(server.to_string()),
+        Target::Profile { profile } => Affected::Profile(profile.to_string()),
+        Target::Caller { .. } | Target::Canary => Affected::EveryProfile,
+    }
+}
+
 fn log_entry<'a>(action: &'a str, target: &'a Target) -> log::Entry<'a> {
     let (kind, name) = match target {
         Target::Server { server, .. } | Target::Tool { server, .. } => ("server", server.as_str()),
         Target::Caller { caller } => ("caller", &**caller),
+        Target::Profile { profile } => ("profile", profile.as_str()),
         Target::Canary => ("registry", "canary"),
     };
     log::entry(action, kind, name).after(picket_proto::to_json(target))
@@ -62,10 +72,7 @@ impl Change<'_> {
     }
 
     pub(super) async fn add_disconnect(&mut self, target: Target, Act { by, at, reason }: Act) -> Result<Disconnect> {
-        self.affects(match target.server() {
-            Some(server) => Affected::UsersOf(server.to_string()),
-            None => Affected::EveryProfile,
-        });
+        self.affects(affected_by(&target, Affected::UsersOf));
         self.log(log_entry("disconnect", &target)).await?;
         let disconnect = Disconnect {
             id: token::random_id::<16>(),
@@ -115,10 +122,7 @@ impl Change<'_> {
             };
             store::disconnects::lift(self.db(), &reconnect).await?;
             self.log(log_entry("reconnect", target)).await?;
-            self.affects(match target.server() {
-                Some(server) => Affected::Server(server.to_string()),
-                None => Affected::EveryProfile,
-            });
+            self.affects(affected_by(target, Affected::Server));
         }
         Ok(lifted)
     }
@@ -289,6 +293,23 @@ impl Service {
         self.change(actor)
             .await?
             .reconnect(format!("caller {name}"), is_this_caller)
+            .await
+    }
+
+    pub async fn disconnect_profile(&self, name: &str, actor: &Authorized<can::Respond>) -> Result<Disconnected> {
+        let mut change = self.change(actor).await?;
+        let found = store::resources::find_profile(change.db(), name).await?;
+        let profile = found.ok_or_else(|| resources::missing(Kind::Profile, name))?.name;
+        let disconnect = change.disconnect(Target::Profile { profile }).await?;
+        change.commit_disconnects(vec![disconnect]).await
+    }
+
+    pub async fn reconnect_profile(&self, name: &str, actor: &Authorized<can::Decide>) -> Result<Disconnected> {
+        let is_this_profile =
+            |target: &Target| matches!(target, Target::Profile { profile } if profile.as_str() == name);
+        self.change(actor)
+            .await?
+            .reconnect(format!("profile {name}"), is_this_profile)
             .await
     }
 

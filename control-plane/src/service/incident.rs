@@ -1,9 +1,9 @@
-//! Gathers what one server has touched. Its calls, and the writes that followed them, come from the audit search.
+//! Gathers what one server has touched, or one person has done. The calls themselves come from the audit search.
 
 use std::collections::BTreeSet;
 
 use picket_domain::error::{Error, Result};
-use picket_domain::model::{Exposed, Incident, IncidentQuery};
+use picket_domain::model::{Activity, ActivityQuery, Exposed, Incident, IncidentQuery};
 use picket_domain::registry::{Kind, ServerSpec};
 use picket_proto::policy::{Defence, Flow};
 use picket_proto::time::Time;
@@ -52,7 +52,45 @@ fn sent_secrets(
     ))
 }
 
+fn end_of_period(since: Time, until: Option<Time>) -> Result<Time> {
+    let until = until.unwrap_or_else(clock::now);
+    if since >= until {
+        return Err(Error::Invalid("--since must be in the past, and before --until".into()));
+    }
+    Ok(until)
+}
+
 impl Service {
+    pub async fn activity(&self, query: ActivityQuery, _: &Authorized<can::View>) -> Result<Activity> {
+        let at = clock::now();
+        let since = query.since;
+        let until = end_of_period(since, query.until)?;
+        let subject = query.subject();
+        if subject.is_empty() {
+            return Err(Error::Invalid("give a user, an agent or a caller".into()));
+        }
+        let tools = store::audit::activity::tools(&self.reading, &query.search(until), MAX_ROWS).await?;
+        let used: BTreeSet<_> = tools.iter().map(|used| used.profile.as_str()).collect();
+        let who = query.user.as_deref().or(query.caller.as_deref());
+        let profiles = store::incident::profiles_of(&self.pool, &Vec::from_iter(used), who).await?;
+        let names: Vec<_> = profiles.iter().map(|profile| profile.name.clone()).collect();
+        let mut caveats = self.unrecorded(&profiles, since).await?;
+        caveats.extend(self.losses(&names, since).await?);
+        if tools.is_empty() {
+            caveats.push("No call of theirs is on record. Check the name against `picket audit search`.".into());
+        }
+        Ok(Activity {
+            missing: store::incident::missing(&self.pool, &names, since, MAX_ROWS).await?,
+            profiles: names,
+            subject,
+            at,
+            since,
+            until,
+            tools,
+            caveats,
+        })
+    }
+
     pub async fn incident(
         &self,
         name: &str,
@@ -60,10 +98,7 @@ impl Service {
         _: &Authorized<can::View>,
     ) -> Result<Incident> {
         let at = clock::now();
-        let until = until.unwrap_or_else(clock::now);
-        if since >= until {
-            return Err(Error::Invalid("--since must be in the past, and before --until".into()));
-        }
+        let until = end_of_period(since, until)?;
         let scope = Scope {
             server: name,
             since,

@@ -160,3 +160,16 @@ pub async fn missing(db: impl Executor<'_>, profiles: &[String], since: Time, li
     let rows = query(sql);
     documents(db, rows.bind(profiles).bind(since.exact()).bind(limit)).await
 }
+
+/// The profiles in `names`, and those in which this caller has a token or this person a machine.
+pub async fn profiles_of(db: impl Executor<'_>, names: &[&str], who: Option<&str>) -> Result<Vec<Profile>> {
+    let sql = "
+        SELECT json_build_array(name, spec)
+        FROM profiles
+        WHERE name = ANY ($1)
+            OR name IN (SELECT profile FROM callers c WHERE c.name = $2)
+            OR name IN (SELECT profile FROM sidecars WHERE person = $2)
+        ORDER BY name";
+    let rows = documents(db, query(sql).bind(names).bind(who)).await?;
+    Ok(rows.into_iter().map(|(name, spec)| Profile { name, spec }).collect())
+}

@@ -22,6 +22,8 @@ const ROLES: &str = "
     POST /v1/servers/{name}/reconnect rd
     POST /v1/publishers/{name}/disconnect dg
     POST /v1/publishers/{name}/reconnect rd
+    POST /v1/profiles/{name}/disconnect dg
+    POST /v1/profiles/{name}/reconnect rd
     POST /v1/callers/{name}/disconnect dg
     POST /v1/callers/{name}/reconnect rd
     POST /v1/drills d

@@ -1,4 +1,4 @@
-//! Disconnects of a tool, a publisher and a caller.
+//! Disconnects of a tool, a publisher, a caller and a profile.
 
 use crate::*;
 
@@ -126,6 +126,61 @@ fn a_caller_is_cut_off_everywhere_and_nobody_else_is() {
         .token(Some(renewed.trim()))
         .call("remote__echo", json!({}))
         .result();
+}
+
+#[test]
+fn a_profile_is_cut_off_with_whatever_it_gains_and_no_other_is() {
+    let (remote, local) = (Fixture::http(STATELESS), Fixture::stdio(HANDSHAKE, ""));
+    remote.slow_tool("slow");
+    let mut picket = Registry::default()
+        .untrusted("remote", &remote)
+        .untrusted("local", &local)
+        .approved();
+    let other = resource("Profile", "other", &json!({"servers": ["remote"]}));
+    picket.administrator().apply(other).success();
+    picket.write("other.token", picket.cli("fleet token --profile other"));
+    let token = picket.cli("caller token bystander --profile other");
+    let sidecar = picket.sidecar("other", "", &[]);
+    let bystander = sidecar.client(STATELESS).token(Some(token.trim()));
+    let client = picket.client(STATELESS);
+    client.call("local__echo", json!({})).result();
+    assert_has!(
+        picket.run("disconnect --profile defualt --reason typo").failure(),
+        "defualt"
+    );
+
+    std::thread::scope(|threads| {
+        let [cut, spared] =
+            [&client, &bystander].map(|client| threads.spawn(|| client.call("remote__slow", json!({}))));
+        until("both calls have arrived", || remote.calls().len() == 2);
+        assert_has!(
+            picket.cli("disconnect --profile default --reason breached --wait"),
+            "No sidecar can serve profile default"
+        );
+        cut.join().unwrap().refused_by("disconnect");
+        remote.release();
+        spared.join().unwrap().result();
+    });
+    until("its process has ended", || local.state().sessions.is_empty());
+    picket.apply(|registry| registry.untrusted("newcomer", &remote));
+    picket.approve("newcomer");
+    let late = picket.sidecar("late", "", &[]);
+    for client in [picket.caller("new", STATELESS), late.client(STATELESS)] {
+        for tool in ["remote__echo", "newcomer__echo"] {
+            assert_has!(client.call(tool, json!({})).refused_by("disconnect"), "profile default");
+        }
+    }
+    assert_eq!(remote.calls().len(), 2);
+    bystander.call("remote__echo", json!({})).result();
+    assert_has!(picket.cli("incident list"), "profile default", "breached");
+
+    let older = crate::flow_registry::Greeter::enrol(&picket);
+    let policy = || parse(&older.hello(false, None).policy.unwrap().statement);
+    assert_eq!([&policy()["servers"], &policy()["disconnects"]], [&json!([]); 2]);
+
+    picket.cli("reconnect --profile default");
+    client.call("newcomer__echo", json!({})).result();
+    assert_eq!(policy()["servers"].as_array().unwrap().len(), 3);
 }
 
 #[test]

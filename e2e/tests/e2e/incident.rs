@@ -71,6 +71,11 @@ fn a_report_says_who_called_what_came_back_what_they_wrote_next_and_what_is_miss
             .collect::<Vec<_>>(),
         ["after"]
     );
+    let [read] = report["later_reads"].as_array().unwrap().clone().try_into().unwrap();
+    assert_eq!(
+        [&read["caller"], &read["server"], &read["tool"]],
+        ["@ana", "notes", "echo"]
+    );
     assert_has!(report["changes"], "tool look was seen to have changed", "disconnect by");
     assert_has!(
         report["credentials"],
@@ -115,12 +120,59 @@ fn a_report_says_who_called_what_came_back_what_they_wrote_next_and_what_is_miss
     assert!(
         rows.iter().any(|row| &row[2] == "'@ana" && &row[7] == "'=SUM(A1)")
             && rows.iter().any(|row| &row[0] == "later-write")
+            && rows.iter().any(|row| &row[0] == "later-read")
     );
     assert!(
         rows.iter()
             .flatten()
             .flat_map(|cell| cell.split(';'))
             .all(|cell| !cell.starts_with(['=', '+', '-', '@']))
+    );
+}
+
+#[test]
+fn a_report_on_one_caller_says_what_they_read_and_what_they_sent_where() {
+    let (files, notes) = (Fixture::http(STATELESS), Fixture::http(HANDSHAKE));
+    files.tool("look", |_| text(format!("[READ-MARKER](x) password={PASSWORD}")));
+    notes.writing_tool("write");
+    let picket = Registry::default()
+        .without_flow()
+        .untrusted("files", &files)
+        .untrusted("notes", &notes)
+        .profile(json!({"approvals": "none", "audit": {"results": true}}))
+        .approved();
+    let [ana, bob] = ["ana", "bob"].map(|name| picket.caller(name, STATELESS));
+    ana.call("files__look", json!({})).result();
+    ana.call("notes__write", json!({"text": "SENT-MARKER"})).result();
+    bob.call("notes__write", json!({"text": "UNRELATED"})).result();
+    picket.cli("disconnect notes --reason hostile --wait");
+    ana.call("notes__write", json!({"text": "too late"}))
+        .refused_by("disconnect");
+    picket.audit("", 4);
+    picket.sidecar("killed", "", &[]).process.stop(Signal::SIGKILL);
+
+    let command = "incident activity --caller ana --since 1h";
+    let [report] = picket.rows(command).try_into().unwrap();
+    let total = |server: &str, count: &str| -> u64 {
+        let tools = report["tools"].as_array().unwrap().iter();
+        let of_server = tools.filter(|used| used["server"] == server);
+        of_server.map(|used| used[count].as_u64().unwrap()).sum()
+    };
+    assert_eq!([total("files", "allowed"), total("files", "refused")], [1, 0]);
+    assert_eq!([total("notes", "allowed"), total("notes", "refused")], [1, 1]);
+    assert_has!(report["calls"][0]["result"], "READ-MARKER");
+    assert_eq!(report["calls"][1]["arguments"]["text"], "SENT-MARKER");
+    assert_eq!(report["missing"][0]["sidecar"], picket.identity("killed")["sidecar_id"]);
+
+    let (markdown, csv) = (picket.cli(command), picket.cli(&format!("{command} --format csv")));
+    assert_has!(markdown, r"\[READ-MARKER\]", "SENT-MARKER", "too late");
+    assert_has!(csv, "SENT-MARKER");
+    assert_lacks!(format!("{markdown}{csv}{report}"), PASSWORD, "UNRELATED");
+    assert_lacks!(picket.operator("vic", "viewer").cli(command), "MARKER");
+    assert_has!(picket.cli(&format!("{command} --limit 1")), "Only the newest 1 calls");
+    assert_has!(
+        picket.cli("incident activity --user nobody --since 1h"),
+        "No call of theirs is on record"
     );
 }
 

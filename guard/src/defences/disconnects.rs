@@ -1,9 +1,9 @@
-//! Refuses the servers, tools and callers that have been disconnected. No profile can switch this off.
+//! Refuses the servers, tools, callers and profiles that have been disconnected. No profile can switch this off.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use picket_proto::names::{Caller, ServerName};
+use picket_proto::names::{Caller, ProfileName, ServerName};
 use picket_proto::policy::{Defence, Disconnect, Target};
 
 use crate::refusal::Refusal;
@@ -13,6 +13,8 @@ pub struct Disconnects {
     servers: BTreeSet<ServerName>,
     tools: BTreeMap<ServerName, BTreeSet<String>>,
     callers: BTreeSet<String>,
+    /// The sidecar's own, if the whole of it is off.
+    profile: Option<ProfileName>,
 }
 
 impl<'a> FromIterator<&'a Disconnect> for Disconnects {
@@ -41,11 +43,20 @@ impl Disconnects {
             Target::Caller { caller } => {
                 self.callers.insert(caller);
             }
+            Target::Profile { profile } => self.profile = Some(profile),
             Target::Canary => {}
         }
     }
 
+    fn check_profile(&self) -> Result<(), Refusal> {
+        match &self.profile {
+            Some(profile) => Err(disconnected(format_args!("profile {profile}"))),
+            None => Ok(()),
+        }
+    }
+
     pub fn check_server(&self, server: &str) -> Result<(), Refusal> {
+        self.check_profile()?;
         if self.servers.contains(server) {
             return Err(disconnected(format_args!("server {server}")));
         }
@@ -62,6 +73,7 @@ impl Disconnects {
     }
 
     pub fn check_caller(&self, caller: &Caller) -> Result<(), Refusal> {
+        self.check_profile()?;
         if self.callers.iter().any(|name| caller.is_named(name)) {
             return Err(disconnected("this caller"));
         }

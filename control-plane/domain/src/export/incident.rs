@@ -22,6 +22,8 @@ pub struct Report {
     /// Oldest first, as are the other lists.
     pub calls: Vec<AuditRow>,
     pub later_writes: Vec<AuditRow>,
+    /// A read sends data too: in its arguments, or in its URI.
+    pub later_reads: Vec<AuditRow>,
     pub flows: Vec<FlowCall>,
 }
 
@@ -58,8 +60,9 @@ impl FlowCall {
 }
 
 impl Incident {
-    /// The audit searches for the calls to the server, the writes that followed them, and flow's questions about it.
-    pub fn searches(&self) -> [AuditQuery; 3] {
+    /// The audit searches for the calls to the server, the writes that followed them, all that followed them, and
+    /// flow's questions about it.
+    pub fn searches(&self) -> [AuditQuery; 4] {
         let name = Some(self.server.clone());
         let window = AuditQuery {
             since: Some(self.since),
@@ -77,6 +80,10 @@ impl Incident {
                 ..window.clone()
             },
             AuditQuery {
+                after_calling: name.clone(),
+                ..window.clone()
+            },
+            AuditQuery {
                 flow_from: name,
                 ..window
             },
@@ -84,8 +91,9 @@ impl Incident {
     }
 
     /// Takes what the searches found, newest first. A list longer than `limit` is cut, with a caveat.
-    pub fn report(mut self, mut found: [Vec<AuditRow>; 3], limit: usize) -> Report {
-        for (rows, what) in found.iter_mut().zip(["calls", "writes", "calls that flow asked about"]) {
+    pub fn report(mut self, mut found: [Vec<AuditRow>; 4], limit: usize) -> Report {
+        let names = ["calls", "writes", "later calls", "calls that flow asked about"];
+        for (rows, what) in found.iter_mut().zip(names) {
             let advice = "for the rest, raise --limit of `picket incident report`";
             if rows.len() > limit {
                 self.caveats
@@ -94,7 +102,8 @@ impl Incident {
             rows.truncate(limit);
             rows.reverse();
         }
-        let [calls, later_writes, flows] = found;
+        let [calls, later_writes, mut later_reads, flows] = found;
+        later_reads.retain(|row| row.access != Some(Access::Write));
         let flows = flows
             .into_iter()
             .map(|call| FlowCall::new(call, &self.server))
@@ -103,6 +112,7 @@ impl Incident {
             incident: self,
             calls,
             later_writes,
+            later_reads,
             flows,
         }
     }
@@ -125,7 +135,7 @@ pub fn why_missing(missing: &Missing) -> String {
     reasons.join("; ")
 }
 
-fn section<const N: usize>(
+pub(super) fn section<const N: usize>(
     page: &mut String,
     title: &str,
     if_empty: &str,
@@ -141,13 +151,13 @@ fn section<const N: usize>(
     }
 }
 
-fn arguments(row: &AuditRow) -> String {
+pub(super) fn arguments(row: &AuditRow) -> String {
     row.arguments
         .as_ref()
         .map_or("(not shown to your role)".into(), ToString::to_string)
 }
 
-fn tool_or_method(row: &AuditRow) -> String {
+pub(super) fn tool_or_method(row: &AuditRow) -> String {
     or_dash(row.tool.as_ref().or(Some(&row.method)))
 }
 
@@ -185,7 +195,7 @@ fn summary(page: &mut String, incident: &Incident) -> std::fmt::Result {
     Ok(())
 }
 
-fn missing_section(page: &mut String, missing: &[Missing]) -> std::fmt::Result {
+pub(super) fn missing_section(page: &mut String, missing: &[Missing]) -> std::fmt::Result {
     let header = ["Sidecar", "Host", "Profile", "Why"];
     let row = |missing: &Missing| {
         [
@@ -258,26 +268,20 @@ fn flows_section(page: &mut String, flows: &[FlowCall]) -> std::fmt::Result {
     section(page, FLOWS_TITLE, NO_FLOWS, header, flows.iter().map(row))
 }
 
-fn later_writes_section(page: &mut String, writes: &[AuditRow]) -> std::fmt::Result {
+fn later_section(page: &mut String, title: &str, calls: &[AuditRow]) -> std::fmt::Result {
     let header = ["Time", "Id", "Caller", "Server", "Tool", "Decision", "Sent"];
-    let row = |write: &AuditRow| {
+    let row = |call: &AuditRow| {
         [
-            write.time.to_string(),
-            write.id.clone(),
-            write.caller.clone(),
-            or_dash(write.server.as_ref()),
-            tool_or_method(write),
-            write.summary(),
-            arguments(write),
+            call.time.to_string(),
+            call.id.clone(),
+            call.caller.clone(),
+            or_dash(call.server.as_ref()),
+            tool_or_method(call),
+            call.summary(),
+            arguments(call),
         ]
     };
-    section(
-        page,
-        "Writes that its callers then made elsewhere",
-        "None.",
-        header,
-        writes.iter().map(row),
-    )
+    section(page, title, "None.", header, calls.iter().map(row))
 }
 
 fn calls_section(page: &mut String, calls: &[AuditRow]) -> std::fmt::Result {
@@ -319,6 +323,7 @@ pub fn markdown(
         incident,
         calls,
         later_writes,
+        later_reads,
         flows,
     }: &Report,
 ) -> Result<String, std::fmt::Error> {
@@ -329,9 +334,18 @@ pub fn markdown(
     callers_section(&mut page, &incident.callers)?;
     changes_section(&mut page, &incident.changes)?;
     flows_section(&mut page, flows)?;
-    later_writes_section(&mut page, later_writes)?;
+    later_section(&mut page, "Writes that its callers then made elsewhere", later_writes)?;
+    later_section(&mut page, "Reads that its callers then made elsewhere", later_reads)?;
     calls_section(&mut page, calls)?;
     Ok(page)
+}
+
+pub(super) fn missing_rows(sheet: &mut Sheet, all: &[Missing]) -> csv::Result<()> {
+    for missing in all {
+        let detail = format!("on {}: {}", missing.hostname, why_missing(missing));
+        sheet.row(&["missing", &given(missing.seen_at), "", &missing.sidecar, &detail])?;
+    }
+    Ok(())
 }
 
 /// A row that is not a call fills only the first five columns: part, time, caller, sidecar and detail.
@@ -340,6 +354,7 @@ pub fn csv(
         incident,
         calls,
         later_writes,
+        later_reads,
         flows,
     }: &Report,
 ) -> anyhow::Result<String> {
@@ -369,10 +384,7 @@ pub fn csv(
     for caveat in &incident.caveats {
         sheet.row(&["caveat", "", "", "", caveat])?;
     }
-    for missing in &incident.missing {
-        let detail = format!("on {}: {}", missing.hostname, why_missing(missing));
-        sheet.row(&["missing", &given(missing.seen_at), "", &missing.sidecar, &detail])?;
-    }
+    missing_rows(&mut sheet, &incident.missing)?;
     for credential in &incident.credentials {
         sheet.row(&["credential", "", "", "", credential])?;
     }
@@ -397,6 +409,9 @@ pub fn csv(
     }
     for write in later_writes {
         sheet.call("later-write", write)?;
+    }
+    for read in later_reads {
+        sheet.call("later-read", read)?;
     }
     for flow in flows {
         let detail = format!(

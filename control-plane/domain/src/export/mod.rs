@@ -1,5 +1,6 @@
 //! The files that the CLI and the console both write. Text from servers and users stays text in each.
 
+pub mod activity;
 pub mod flows;
 pub mod incident;
 pub mod markdown;

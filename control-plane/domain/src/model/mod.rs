@@ -1,5 +1,6 @@
 //! What the registry holds, and the commands and queries on it. The REST API sends these as they are.
 
+mod activity;
 mod audit;
 mod calls;
 mod fleet;
@@ -14,6 +15,7 @@ mod resources;
 mod reviews;
 mod servers;
 
+pub use activity::*;
 pub use audit::*;
 pub use calls::*;
 pub use fleet::*;

@@ -28,7 +28,7 @@ async fn load(
     query: IncidentQuery,
 ) -> Result<BlastRadius> {
     let mut incident = service.incident(&name, query, &actor).await?;
-    let [_, mut search, flow_search] = incident.searches();
+    let [_, mut search, _, flow_search] = incident.searches();
     search.decision = Some(picket_proto::audit::Verdict::Allowed);
     let rows = service.gather_audit(&search, MAX_CALLS, &actor).await?;
     if rows.len() == MAX_CALLS {
@@ -198,10 +198,11 @@ async fn download(request: &PageRequest, query: IncidentQuery, format: &str) -> 
     let service = request.service();
     let actor = &request.actor;
     let incident = service.incident(&request.name, query, &request.actor).await?;
-    let [calls, writes, flows] = incident.searches();
+    let [calls, writes, later, flows] = incident.searches();
     let found = [
         service.gather_audit(&calls, MAX_CALLS + 1, actor).await?,
         service.gather_audit(&writes, MAX_CALLS + 1, actor).await?,
+        service.gather_audit(&later, MAX_CALLS + 1, actor).await?,
         service.gather_audit(&flows, MAX_CALLS + 1, actor).await?,
     ];
     let report = incident.report(found, MAX_CALLS);

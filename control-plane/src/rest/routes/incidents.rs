@@ -1,6 +1,6 @@
 //! The routes for disconnects, incidents and drills.
 
-use picket_domain::model::{IncidentQuery, NewDrill, WhichTool};
+use picket_domain::model::{ActivityQuery, IncidentQuery, NewDrill, WhichTool};
 
 use crate::rest::request::ApiRequest;
 use crate::rest::table::Table;
@@ -71,6 +71,34 @@ pub fn add(table: &mut Table) {
                 .reconnect_caller(request.params.get("name"), &request.actor)
                 .await
         },
+    );
+
+    table.post(
+        "/v1/profiles/{name}/disconnect",
+        "Cut all of a profile off; needs a reason",
+        async |request: ApiRequest<_, Nothing>| {
+            request
+                .service
+                .disconnect_profile(request.params.get("name"), &request.actor)
+                .await
+        },
+    );
+
+    table.post(
+        "/v1/profiles/{name}/reconnect",
+        "Lift its disconnect",
+        async |request: ApiRequest<_, Nothing>| {
+            request
+                .service
+                .reconnect_profile(request.params.get("name"), &request.actor)
+                .await
+        },
+    );
+
+    table.get(
+        "/v1/activity",
+        "Say what one person, agent or caller has read and sent",
+        async |request: ApiRequest<_, ActivityQuery>| request.service.activity(request.input, &request.actor).await,
     );
 
     table.list(

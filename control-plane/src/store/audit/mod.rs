@@ -1,5 +1,6 @@
 //! The audit trail's tables.
 
+pub mod activity;
 mod filter;
 pub mod forward;
 pub mod intake;
