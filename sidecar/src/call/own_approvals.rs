@@ -1,6 +1,7 @@
 //! Questions that the person answers in their own browser, because their client cannot ask them.
 //!
-//! A page's link goes only to the browser and works once, so the agent can neither reach the page nor press it.
+//! A page's link goes only to the browser and works once, so no MCP message leads to the page. It is an argument of
+//! the browser's opener, though, so a process that can list this machine's processes could follow it first.
 
 use std::process::Stdio;
 use std::sync::Arc;
