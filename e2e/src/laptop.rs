@@ -1,4 +1,4 @@
-//! A person's own machine: a home folder, with stand-ins for its browser, its notifications and its service manager.
+//! A person's own machine: a home folder, with stand-ins for its browser, its windows and its notifications.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -8,16 +8,19 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::process::{self, Signal};
+use crate::systemd::Systemd;
 use crate::{Picket, Piped, Ran, Value, parse, signing_in, until, wait_for};
 
-/// Starts a unit's command as systemd would, with none of the caller's variables.
-const SYSTEMCTL: &str = r#"
-[ "$2" = restart ] || exit 0
-line=$(sed -n 's/^ExecStart=":/"/p' "$HOME/.config/systemd/user/$3")
-env -i HOME="$HOME" setsid sh -c "exec $line" </dev/null >/dev/null 2>&1 &
+/// Keeps each window's text in a file that is named after its process, and waits for a file with the button.
+const ZENITY: &str = r#"
+cat >"$HOME/window-$$"
+echo $$ >>"$HOME/windows"
+while [ -e "$HOME/window-$$" ] && [ ! -s "$HOME/button-$$" ]; do sleep 0.05; done
+cat "$HOME/button-$$"
 "#;
 
 pub struct Laptop {
+    systemd: Option<Systemd>,
     dir: TempDir,
     api_url: String,
 }
@@ -26,17 +29,23 @@ impl Laptop {
     /// It has no service manager.
     pub fn of(picket: &Picket) -> Self {
         let laptop = Self {
+            systemd: None,
             dir: TempDir::new().unwrap(),
             api_url: picket.text("api_url").into(),
         };
         laptop.program("systemctl", "exit 1");
         laptop.program("browser", "echo \"$1\" >>\"$HOME/links\"");
+        laptop.program("zenity", ZENITY);
         laptop.program("notify-send", "echo \"$@\" >>\"$HOME/notifications\"");
         laptop
     }
 
-    pub fn with_systemd(self) -> Self {
-        self.program("systemctl", SYSTEMCTL);
+    pub fn with_systemd(mut self) -> Self {
+        fs::remove_file(self.path("bin/systemctl")).unwrap();
+        self.systemd = Some(Systemd::start(
+            &self.dir.path().join("a home"),
+            &self.dir.path().join("run"),
+        ));
         self
     }
 
@@ -68,6 +77,7 @@ impl Laptop {
             .env_remove("PICKET_DIR")
             .env("HOME", self.dir.path().join("a home"))
             .env("PATH", search_path)
+            .env("XDG_RUNTIME_DIR", self.dir.path().join("run"))
             .env("BROWSER", self.path("bin/browser"))
             .args(words.split_whitespace());
         command
@@ -103,16 +113,27 @@ impl Laptop {
         Piped::start(&mut self.command("shim"), revision)
     }
 
-    /// The links to approval pages that the browser has been given.
-    pub fn pages(&self) -> Vec<String> {
-        let links = self.read("links");
-        let pages = links.lines().filter(|link| link.contains("/open/"));
-        pages.map(Into::into).collect()
+    /// The process of each window that has been shown.
+    pub fn windows(&self) -> Vec<u32> {
+        self.read("windows").lines().map(|pid| pid.parse().unwrap()).collect()
     }
 
+    /// Waits for a window, and returns its text.
     #[track_caller]
-    pub fn page(&self, index: usize) -> String {
-        wait_for("a page is opened", || self.pages().get(index).cloned())
+    pub fn window(&self, index: usize) -> String {
+        let pid = wait_for("a window is shown", || self.windows().get(index).copied());
+        self.read(&format!("window-{pid}"))
+    }
+
+    pub fn press(&self, index: usize, button: &str) {
+        self.window(index);
+        self.write(&format!("button-{}", self.windows()[index]), button);
+    }
+
+    pub fn systemctl(&self, words: &str) -> Ran {
+        let mut command = Command::new("systemctl");
+        command.env("XDG_RUNTIME_DIR", self.dir.path().join("run"));
+        Ran::of(command.arg("--user").args(words.split_whitespace()))
     }
 
     /// The ids of this machine's sidecars.
@@ -132,6 +153,7 @@ impl Laptop {
 
 impl Drop for Laptop {
     fn drop(&mut self) {
+        self.systemd = None;
         for pid in self.sidecars() {
             process::signal(pid, Signal::SIGKILL);
         }

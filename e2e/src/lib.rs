@@ -28,6 +28,7 @@ mod ran;
 pub mod records;
 mod registry;
 mod stand_in;
+mod systemd;
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};

@@ -6,6 +6,7 @@
 pub mod clock;
 mod confinement;
 pub mod desktop;
+pub mod dialog;
 pub mod files;
 mod hidden;
 pub mod isolation;

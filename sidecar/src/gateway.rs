@@ -45,7 +45,7 @@ pub struct Parts {
     pub telemetry: Option<CallTelemetry>,
     /// False for a sidecar that serves one client over stdio.
     pub has_listener: bool,
-    pub own_approvals: Option<Arc<OwnApprovals>>,
+    pub own_approvals: Option<OwnApprovals>,
 }
 
 pub struct Gateway {

@@ -80,9 +80,9 @@ pub struct Options {
     /// Let agents reach the profile's `agentHosts` through an HTTP CONNECT proxy on this loopback address
     #[arg(long, value_name = "ADDR")]
     pub proxy_listen: Option<SocketAddr>,
-    /// When a client cannot ask its person for an approval, ask in this machine's browser, in place of an operator
+    /// When a client cannot ask its person for an approval, ask in a window on this machine, in place of an operator
     #[arg(long)]
-    pub ask_in_browser: bool,
+    pub ask_on_desktop: bool,
     /// Set on a joined machine, whose sidecar serves only shims.
     #[arg(skip)]
     pub laptop: Option<Arc<Laptop>>,

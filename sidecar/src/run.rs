@@ -16,7 +16,7 @@ use crate::call::{CallTelemetry, Quotas};
 use crate::callers::Callers;
 use crate::control_socket::ControlSocket;
 use crate::credentials::Keyring;
-use crate::front::{self, ApprovalPages, Listener, OwnClient, Proxy, ShimServer, TokenFile};
+use crate::front::{self, Listener, OwnClient, Proxy, ShimServer, TokenFile};
 use crate::gateway::{Gateway, Parts};
 use crate::open_files::OpenFiles;
 use crate::options::Options;
@@ -128,11 +128,6 @@ async fn serve(options: &Options, role: Role, stop: CancellationToken) -> anyhow
         ),
     };
     let state_dir = Arc::new(state_dir);
-    let pages = if options.ask_in_browser {
-        Some(ApprovalPages::bind().await?)
-    } else {
-        None
-    };
     let spool = Spool::open(&state_dir, u64::from(options.spool_limit) << 20)?;
     let callers = Callers::open(&state_dir, options.pod.service_account.is_some())?;
     let quotas = Quotas::open(&state_dir)?;
@@ -142,9 +137,6 @@ async fn serve(options: &Options, role: Role, stop: CancellationToken) -> anyhow
     permissions
         .own_addresses
         .extend(control_socket.as_ref().map(ControlSocket::address));
-    permissions
-        .own_addresses
-        .extend(pages.as_ref().map(|pages| pages.address));
     // A sidecar that was killed leaves its scratch files behind.
     _ = std::fs::remove_dir_all(&permissions.scratch);
     let keyring = Keyring::open(
@@ -162,15 +154,12 @@ async fn serve(options: &Options, role: Role, stop: CancellationToken) -> anyhow
         account: options.pod.service_account.clone(),
         telemetry: CallTelemetry::new(&telemetry),
         has_listener: listener.is_some(),
-        own_approvals: pages.as_ref().map(|pages| pages.approvals.clone()),
+        own_approvals: options.ask_on_desktop.then(Default::default),
     });
     let synchronizer = Synchronizer::new(options, state_dir.clone(), gateway.clone(), spool.clone())?;
     state_dir.save_format()?;
     if let Some(proxy) = proxy {
         tokio::spawn(proxy.serve(gateway.services.clone()));
-    }
-    if let Some(pages) = pages {
-        tokio::spawn(pages.serve());
     }
     if options.laptop.is_some() {
         tokio::spawn(reminders::remind(gateway.services.policy.clone()));

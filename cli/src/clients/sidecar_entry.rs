@@ -16,7 +16,7 @@ use crate::home::{Home, Running};
 use crate::{input, local};
 
 const TOKEN_FLAG: &str = "--caller-token-file";
-const BROWSER_FLAG: &str = "--ask-in-browser";
+const DESKTOP_FLAG: &str = "--ask-on-desktop";
 const JOIN_TOKEN_LIFETIME: Seconds = Seconds(7 * 86_400);
 
 /// What `picket connect` was told about the sidecar.
@@ -68,8 +68,8 @@ async fn stdio_entry(home: &Home, running: Option<Running>, request: &Request<'_
         .map(|argument| argument.display().to_string())
         .collect();
     arguments.push("--stdio".into());
-    if !flags.iter().any(|flag| flag == BROWSER_FLAG) {
-        arguments.push(BROWSER_FLAG.into());
+    if !flags.iter().any(|flag| flag == DESKTOP_FLAG) {
+        arguments.push(DESKTOP_FLAG.into());
     }
     arguments.extend(flags);
     Ok(json!({"command": command.get_program().display().to_string(), "args": arguments}))

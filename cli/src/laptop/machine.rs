@@ -16,9 +16,12 @@ const FILE: &str = "machine.json";
 pub const NOT_JOINED: &str = "this machine has not joined; run `picket join URL`";
 
 /// A service does not get the variables of the person's shell, so these are kept from `picket join`.
-const KEPT_VARIABLES: [&str; 9] = [
+const KEPT_VARIABLES: [&str; 12] = [
     "PATH",
-    "BROWSER",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
     "XDG_CONFIG_HOME",
     "CLAUDE_CONFIG_DIR",
     "CODEX_HOME",

@@ -84,7 +84,7 @@ pub fn run(home: &Home, options: Options) -> anyhow::Result<()> {
     if !options.prepared {
         return Err(process::exec(&mut sidecar_command(home, &machine)?).into());
     }
-    let mut flags: Vec<OsString> = ["--stdio", "--allow-commands", "--ask-in-browser"]
+    let mut flags: Vec<OsString> = ["--stdio", "--allow-commands", "--ask-on-desktop"]
         .map(Into::into)
         .into();
     flags.extend(["--control-plane".into(), machine.fleet_url.clone().into()]);

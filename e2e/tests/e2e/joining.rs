@@ -49,7 +49,14 @@ fn one_command_guards_each_client_with_no_secret_left_and_leaving_restores_every
         assert_has!(laptop.read(file), "shim");
         assert_lacks!(laptop.read(file), "made-up", "crm", "picket_");
     }
-    assert_has!(laptop.read(".config/systemd/user/picket.service"), "service");
+    assert_has!(laptop.systemctl("show -p UnitFileState picket").success(), "=enabled");
+    let killed = laptop.sidecars();
+    assert_has!(
+        laptop.systemctl("show -p MainPID picket").success(),
+        killed[0].to_string()
+    );
+    laptop.stop_sidecar(process::Signal::SIGKILL);
+    until("systemd has started it again", || !laptop.sidecars().is_empty());
     let mut client = laptop.start_entry(desktop, "", STATELESS);
     client.call("crm__echo", json!({})).result();
     assert_eq!(crm.calls()[0].headers["authorization"], "Bearer made-up-bob");

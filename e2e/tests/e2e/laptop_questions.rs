@@ -1,16 +1,18 @@
-//! Approvals that the person gives in their own browser, when their client cannot ask them.
+//! Approvals that the person gives on their own desktop, when their client cannot ask them.
+
+use std::process::Command;
 
 use crate::joining::registry;
 use crate::*;
 
-fn joined(server: &Fixture) -> (Picket, Laptop) {
+fn joined(server: &Fixture, prepare: impl FnOnce(Laptop) -> Laptop) -> (Picket, Laptop) {
     let provider = Provider::start(600);
     let closed = json!({"annotations": {"openWorldHint": false}});
     server
         .writing_tool("send")
         .define("tools", Fixture::definition("send", closed));
     let picket = registry(&provider, json!({})).untrusted("s", server).approved();
-    let laptop = Laptop::of(&picket);
+    let laptop = prepare(Laptop::of(&picket));
     laptop.join("bob").success();
     (picket, laptop)
 }
@@ -20,47 +22,83 @@ fn send(client: &mut Piped, text: &str) -> u64 {
 }
 
 #[test]
-fn the_person_answers_on_a_page_whose_link_the_agent_never_has_and_a_yes_is_for_one_call() {
+fn a_real_window_is_answered_by_its_buttons_and_never_by_typing_or_through_a_port() {
     let server = Fixture::http(STATELESS);
-    let (picket, laptop) = joined(&server);
-    let (mut client, browser) = (laptop.shim(STATELESS), Browser::start(&picket));
-    let markup = "<button name=answer value=approve>Close</button>";
+    let (picket, laptop) = joined(&server, |laptop| {
+        std::fs::remove_file(laptop.path("bin/zenity")).unwrap();
+        laptop.with_systemd()
+    });
+    let mut client = laptop.shim(STATELESS);
+    let call = send(&mut client, "before the desktop has started");
+    assert_has!(client.reply(call).refused_by("approvals"), "waiting for an operator");
+    assert_has!(laptop.read(".picket/laptop/sidecar.log"), "cannot ask on the desktop");
 
-    let call = send(&mut client, markup);
-    browser.step(json!(["open", laptop.page(0)]));
-    assert_has!(browser.text("pre"), "Tool: send", markup);
-    assert_eq!(browser.text("button"), "Decline\nApprove");
-    assert_eq!(browser.step(json!(["axe"])), json!([]));
-    assert_has!(browse(&laptop.page(0), ""), "was opened elsewhere");
-    assert!(server.calls().is_empty());
-    browser.click("Approve").sees("Approved.");
-    client.reply(call).result();
+    let mut screen = Command::new("Xvfb");
+    screen.args(["-displayfd", "1", "-nolisten", "tcp", "-noreset"]);
+    let mut screen = process::Running::start(&mut screen, picket.path("screen.log"));
+    let number = |screen: &process::Running| screen.log().lines().find_map(|line| line.parse::<u32>().ok());
+    let display = format!(":{}", screen.wait_for("the screen is ready", number));
+    laptop
+        .systemctl(&format!("set-environment DISPLAY={display}"))
+        .success();
+    let xdotool = |words: &str| Ran::of(Command::new("xdotool").env("DISPLAY", &display).args(words.split(' ')));
+    let window = || {
+        wait_for("a window is shown", || {
+            let found = xdotool("search --onlyvisible --name ^Picket$").stdout;
+            found.lines().next().map(str::to_owned)
+        })
+    };
+    let press = |keys: &str| xdotool(&format!("windowfocus --sync {} key --delay 100 {keys}", window())).success();
 
-    let call = send(&mut client, markup);
-    browser.step(json!(["open", laptop.page(1)]));
-    browser.click("Decline").sees("Declined.");
-    let refusal = client.reply(call);
-    assert_has!(refusal.refused_by("approvals"), "declined");
-    assert_lacks!(refusal, "127.0.0.1", "/open/");
-    let call = send(&mut client, markup);
+    let sidecar = laptop.sidecars()[0];
+    let call = send(&mut client, "ARGUMENT-MARKER");
+    window();
+    for pid in process::descendants(sidecar) {
+        let words = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        assert_lacks!(words, "ARGUMENT-MARKER", "http");
+    }
+    press("y space Return");
     assert_has!(client.reply(call).refused_by("approvals"), "declined");
-    assert_eq!([server.calls().len(), laptop.pages().len()], [1, 2]);
-    assert_eq!(picket.rows("approval list"), [Value::Null; 0]);
+    assert!(server.calls().is_empty());
 
-    let call = send(&mut client, "remembered");
-    browser.step(json!(["open", laptop.page(2)]));
-    browser.step(json!(["script", "document.querySelector('[name=remember]').click()"]));
-    browser.click("Approve");
+    let call = send(&mut client, "approved");
+    press("Tab Tab Tab space");
     client.reply(call).result();
-    let call = send(&mut client, "with no question");
-    client.reply(call).result();
-    assert_eq!([server.calls().len(), laptop.pages().len()], [3, 3]);
+    assert_eq!(server.calls().len(), 1);
 }
 
 #[test]
-fn a_host_that_declines_unasked_gets_the_page_and_a_persons_no_or_a_lost_browser_does_not() {
+fn a_yes_is_for_one_call_unless_it_is_remembered_and_a_no_stands() {
     let server = Fixture::http(STATELESS);
-    let (mut picket, laptop) = joined(&server);
+    let (picket, laptop) = joined(&server, |laptop| laptop);
+    let mut client = laptop.shim(STATELESS);
+
+    let call = send(&mut client, "Approve");
+    assert_has!(laptop.window(0), "Tool: send", r#""text": "Approve""#);
+    assert!(server.calls().is_empty());
+    laptop.press(0, "Approve");
+    client.reply(call).result();
+
+    let call = send(&mut client, "Approve");
+    laptop.press(1, "Decline");
+    assert_has!(client.reply(call).refused_by("approvals"), "declined");
+    let call = send(&mut client, "Approve");
+    assert_has!(client.reply(call).refused_by("approvals"), "declined");
+    assert_eq!([server.calls().len(), laptop.windows().len()], [1, 2]);
+    assert_eq!(picket.rows("approval list"), [Value::Null; 0]);
+
+    let call = send(&mut client, "remembered");
+    laptop.press(2, "Approve and remember");
+    client.reply(call).result();
+    let call = send(&mut client, "with no question");
+    client.reply(call).result();
+    assert_eq!([server.calls().len(), laptop.windows().len()], [3, 3]);
+}
+
+#[test]
+fn a_host_that_declines_unasked_gets_a_window_and_a_persons_no_or_a_missing_desktop_does_not() {
+    let server = Fixture::http(STATELESS);
+    let (mut picket, laptop) = joined(&server, |laptop| laptop);
     let mut client = laptop.shim(HANDSHAKE);
     client.greet();
     let decline = |client: &Piped, after: u64| {
@@ -72,12 +110,12 @@ fn a_host_that_declines_unasked_gets_the_page_and_a_persons_no_or_a_lost_browser
     let call = send(&mut client, "a person says no");
     decline(&client, 1200);
     assert_has!(client.reply(call).refused_by("approvals"), "declined");
-    assert!(laptop.pages().is_empty());
+    assert!(laptop.windows().is_empty());
 
     for index in 0..3 {
         send(&mut client, &format!("unasked {index}"));
         decline(&client, 0);
-        laptop.page(index);
+        laptop.window(index);
     }
     let call = send(&mut client, "one too many");
     decline(&client, 0);
@@ -85,17 +123,19 @@ fn a_host_that_declines_unasked_gets_the_page_and_a_persons_no_or_a_lost_browser
 
     picket.cli("disconnect s --reason test --wait");
     picket.cli("reconnect s");
-    assert_has!(browse(&laptop.page(0), ""), "has run out");
+    until("the windows have closed", || {
+        !laptop.windows().into_iter().any(process::is_alive)
+    });
 
-    laptop.program("browser", "exit 3");
+    laptop.program("zenity", "exit 127");
     let call = send(&mut client, "over ssh");
     decline(&client, 0);
     assert_has!(client.reply(call).refused_by("approvals"), "waiting for an operator");
-    laptop.program("browser", "echo \"$1\" >>\"$HOME/links\"");
+    laptop.program("zenity", "cat >/dev/null; echo Approve");
     picket.set(json!({"approver": "second-person"}));
     let call = send(&mut client, "for two people");
     assert_has!(client.reply(call).refused_by("approvals"), "a second person");
-    assert_eq!([server.calls().len(), laptop.pages().len()], [0, 3]);
+    assert_eq!([server.calls().len(), laptop.windows().len()], [0, 3]);
 }
 
 #[test]
@@ -113,6 +153,6 @@ fn a_yes_in_one_project_is_not_for_the_same_call_in_another() {
     });
     for (index, project) in ["first", "second"].into_iter().enumerate() {
         send(&mut windows[index], "the same");
-        assert_has!(browse(&laptop.page(index), ""), format!("a home/{project})"));
+        assert_has!(laptop.window(index), format!("a home/{project})"));
     }
 }

@@ -67,7 +67,17 @@ fn a_person_with_three_clients_is_guarded_by_one_command_and_their_tools_still_w
             .envs(package_settings(&reviewer, &reviewer));
         Ran::of(command.current_dir(reviewer.path("project"))).success()
     };
-    let imported = review("import");
+    let mut import = reviewer.command("import");
+    import
+        .env("PICKET_DIR", picket.path("home"))
+        .envs(package_settings(&reviewer, &reviewer));
+    let imported = Ran::of(import.current_dir(reviewer.path("project")));
+    assert_has!(
+        imported.stderr,
+        "cannot follow a client's roots to any other folder",
+        "nor one above the folder that a window has open"
+    );
+    let imported = imported.success();
     assert_eq!(imported.matches("sandbox:").count(), 3, "{imported}");
     let imported = imported.replace("- \"*\"", &format!("- \"*\"\n    - \"{named}\""));
     // The sidecar of `up` has no part in this, and need not fetch the packages.
@@ -140,6 +150,10 @@ fn a_person_with_three_clients_is_guarded_by_one_command_and_their_tools_still_w
             "PRIVATE-MARKER"
         );
     }
+    laptop.write("project/inner/README", "");
+    let mut inner = laptop.start_entry(".claude.json", "project/inner", STATELESS);
+    let log = inner.call("git__git_log", json!({"repo_path": project}));
+    assert_lacks!(log.complaint(), "Add a file");
     assert_eq!(laptop.sidecars().len(), 1);
     let commits = picket.audit("--tool git_commit", 3);
     assert!(commits.iter().all(|row| row["caller"] == "bob@example.com"));

@@ -28,8 +28,8 @@ pub struct Services {
 pub struct PipelineState {
     quotas: Quotas,
     approvals: ApprovalQueue,
-    /// None unless the sidecar may open its person's browser.
-    own_approvals: Option<Arc<OwnApprovals>>,
+    /// None unless the sidecar may ask on its person's desktop.
+    own_approvals: Option<OwnApprovals>,
     /// Counts the calls that are with a server.
     pub(super) in_flight: TaskTracker,
     /// Whether `picket login` can reach this sidecar.
@@ -37,7 +37,7 @@ pub struct PipelineState {
 }
 
 impl PipelineState {
-    pub fn new(quotas: Quotas, has_listener: bool, own_approvals: Option<Arc<OwnApprovals>>) -> Self {
+    pub fn new(quotas: Quotas, has_listener: bool, own_approvals: Option<OwnApprovals>) -> Self {
         Self {
             quotas,
             approvals: ApprovalQueue::default(),
@@ -56,7 +56,7 @@ impl PipelineState {
     }
 
     pub fn own_approvals(&self) -> Option<&OwnApprovals> {
-        self.own_approvals.as_deref()
+        self.own_approvals.as_ref()
     }
 
     /// Marks the sidecar as stopping, and waits for the calls that are with a server.

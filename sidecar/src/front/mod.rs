@@ -1,6 +1,5 @@
 //! The transports that agents connect by: Streamable HTTP, stdio and shims.
 
-mod approval_page;
 mod authenticator;
 mod batch;
 mod http;
@@ -16,7 +15,6 @@ mod stdio;
 
 use picket_mcp::message::{Malformed, Message, RpcError};
 
-pub use approval_page::ApprovalPages;
 pub use listener::Listener;
 pub use proxy::Proxy;
 pub use serve::{OwnClient, Ready, serve};

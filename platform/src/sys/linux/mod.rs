@@ -1,6 +1,7 @@
 //! What Linux has beyond other Unix systems: `/proc`, a clock that counts sleep, and namespaces.
 
 mod covers;
+pub mod dialog;
 pub mod isolation;
 mod mounts;
 mod pins;

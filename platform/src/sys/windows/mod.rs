@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod desktop;
+pub mod dialog;
 pub mod files;
 pub mod net;
 pub mod process;

@@ -70,8 +70,8 @@ async fn ask_caller(
         .ask_person(request.call, request.tool, request.consent, call.order.as_deref())
         .await;
     // Some hosts offer forms, and decline each without showing it.
-    let can_use_browser = call.peer.services.pipeline.own_approvals().is_some();
-    if answer.is_err() && asked_at.elapsed() < READING_TIME && can_use_browser {
+    let can_use_desktop = call.peer.services.pipeline.own_approvals().is_some();
+    if answer.is_err() && asked_at.elapsed() < READING_TIME && can_use_desktop {
         return ask_outside_client(call, resolved, request).await;
     }
     Ok(GivenConsent {
@@ -81,7 +81,7 @@ async fn ask_caller(
     })
 }
 
-/// Asks in the person's browser if the sidecar is on their machine, and otherwise an operator.
+/// Asks on the person's desktop if the sidecar is on their machine, and otherwise an operator.
 async fn ask_outside_client(
     call: &mut Call<'_>,
     resolved: &Resolved<'_>,
@@ -113,10 +113,10 @@ async fn ask_outside_client(
         }),
         Outcome::Declined => Err(consent::declined(consent)),
         Outcome::Unanswered => {
-            denied("the question is open in the person's browser, so make the same call again once they have answered")
+            denied("the question is open on the person's desktop, so make the same call again once they have answered")
         }
-        Outcome::TooMany => denied("the person has yet to answer earlier questions in their browser"),
-        Outcome::NoBrowser => ask_operator(call, request, cannot_ask),
+        Outcome::TooMany => denied("the person has yet to answer earlier questions on their desktop"),
+        Outcome::NoDesktop => ask_operator(call, request, cannot_ask),
     }
 }
 

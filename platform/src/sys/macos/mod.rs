@@ -1,5 +1,7 @@
 //! What macOS does in place of Linux's own features.
 
+pub mod dialog;
+
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
