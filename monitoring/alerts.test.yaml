@@ -91,6 +91,13 @@ tests:
       - expr: count(ALERTS{alertname="PicketHostileRefusals", alertstate="firing"})
         eval_time: 20m
         exp_samples: [{value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'picket_webhooks_failing', values: 1x20}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="PicketWebhookFailing", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{value: 1}]
   - name: a jump of a few seconds raises the alert, and it ends by itself
     interval: 1m
     input_series:

@@ -56,6 +56,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The SIEM has rejected audit records, which are in Postgres. The control plane's log says why.
+      - alert: PicketWebhookFailing
+        expr: max(picket_webhooks_failing) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook is not taking its events. `picket webhook list` says why.
       - alert: PicketClockWrong
         expr: sum(increase(picket_clock_faults_total[10m])) > 0
         labels: {severity: warning}

@@ -54,6 +54,8 @@ secrets:
   # Their key `token`: 32 characters or more.
   admin: ""
   reader: ""
+  # Its keys are the files that Webhooks name. None is made.
+  webhooks: ""
 
 tls:
   # More names for the API's certificate.
@@ -63,7 +65,7 @@ tls:
     # A CA of your own, since the names are the cluster's.
     issuerRef: {name: "", kind: Issuer}
 
-# Apply the cluster's Publishers, McpServers and Profiles.
+# Apply the cluster's Picket objects, such as McpServers and Profiles.
 reconcile: true
 
 crds:

@@ -18,6 +18,7 @@ use crate::home::{self, ADDRESSES, ADMIN_TOKEN, Home, RUNNING, SESSION, Session}
 use crate::reason::Reason;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const REPLAY_TIMEOUT: Duration = Duration::from_secs(200);
 
 /// An authenticated client of one control plane.
 pub struct Api {
@@ -28,7 +29,7 @@ pub struct Api {
 }
 
 /// The API's address: from the environment, or else of the control plane that runs from `home`, or else of the last
-/// sign-in.
+/// sign-in, or else the one that this machine has joined.
 pub fn url(home: &Home) -> anyhow::Result<String> {
     let running = files::load::<Addresses>(&home.join(ADDRESSES))?.map(|addresses| addresses.api_url);
     let signed_in = files::load::<Session>(&home.join(SESSION))?.map(|session| session.api_url);
@@ -36,6 +37,7 @@ pub fn url(home: &Home) -> anyhow::Result<String> {
         .ok()
         .or(running)
         .or(signed_in)
+        .or(home.joined_url()?)
         .with_context(|| {
             format!(
                 "Picket has not been started in {}; run `picket up`, or set PICKET_DIR or PICKET_API_URL",
@@ -97,6 +99,17 @@ impl Api {
             url,
             token,
             home: home.clone(),
+        })
+    }
+
+    /// The same client, for a request that reads much of the trail.
+    pub fn patient(&self) -> anyhow::Result<Self> {
+        let (client, url) = client(self.url.as_str(), "PICKET_API_URL", "PICKET_API_CA", REPLAY_TIMEOUT)?;
+        Ok(Self {
+            client,
+            url,
+            token: self.token.clone(),
+            home: self.home.clone(),
         })
     }
 

@@ -40,7 +40,7 @@ pub enum Command {
     Kube(kubernetes::Command),
     #[command(flatten)]
     Operate(commands::Command),
-    /// Sign in as an operator, or to a server that your agents are to use as you
+    /// Sign in to the control plane, or to a server that your agents are to use as you
     Login(login::Options),
     /// End a sign-in, and drop its tokens
     Logout(login::Options),

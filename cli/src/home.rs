@@ -16,6 +16,9 @@ pub const RUNNING: &str = "up.json";
 /// The key that encrypts the keys in Postgres, unless `--wrapping-key-file` names another.
 pub const WRAPPING_KEY: &str = "wrapping.key";
 pub const SECRETS: &str = "secrets";
+/// The folder of a joined machine, and the file in it that describes the machine.
+pub const LAPTOP: &str = "laptop";
+pub const MACHINE: &str = "machine.json";
 pub const SESSION: &str = "session.json";
 
 /// An operator's sign-in. Its token goes only to the control plane that gave it.
@@ -66,6 +69,15 @@ impl Home {
     pub fn hide(&self, paths: &[PathBuf]) -> anyhow::Result<()> {
         picket_sidecar::note_own_files(paths);
         picket_sidecar::note_own_files_in(&self.0, paths)
+    }
+
+    /// The API of the control plane that this machine has joined.
+    pub fn joined_url(&self) -> anyhow::Result<Option<String>> {
+        #[derive(serde::Deserialize)]
+        struct Joined {
+            url: String,
+        }
+        Ok(files::load::<Joined>(&self.join(LAPTOP).join(MACHINE))?.map(|joined| joined.url))
     }
 
     /// Reads the secret in a file. `None` if there is no such file.

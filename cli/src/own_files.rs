@@ -15,6 +15,7 @@ pub fn hide(home: &Home, options: &Options) {
         &options.wrapping_key_file,
         &options.previous_wrapping_key_file,
         &options.tls_key,
+        &options.governance.webhooks.webhook_secrets_dir,
     ];
     let mut paths: Vec<_> = keys
         .into_iter()

@@ -146,6 +146,12 @@ fn promises() -> BTreeSet<String> {
     lines
 }
 
+/// What has been changed on purpose. CHANGELOG.md has the upgrade step.
+const CHANGED: [&str; 2] = [
+    "picket serve --otlp-endpoint is $OTEL_EXPORTER_OTLP_ENDPOINT",
+    "picket sidecar --otlp-endpoint is $OTEL_EXPORTER_OTLP_ENDPOINT",
+];
+
 #[test]
 fn each_releases_commands_flags_and_variables_are_still_taken() {
     let promises = promises();
@@ -159,7 +165,7 @@ fn each_releases_commands_flags_and_variables_are_still_taken() {
             .lines()
             .filter(|line| !promises.contains(*line))
             .collect::<Vec<_>>(),
-        [""; 0]
+        CHANGED
     );
 }
 

@@ -33,6 +33,8 @@ pub async fn run(home: &Home, mut options: Options) -> anyhow::Result<()> {
         home.load_or_create_secret(WRAPPING_KEY, "key")?;
         options.wrapping_key_file = Some(home.join(WRAPPING_KEY));
     }
+    let webhook_secrets = &mut options.governance.webhooks.webhook_secrets_dir;
+    webhook_secrets.get_or_insert_with(|| home.join("webhooks"));
     own_files::hide(home, &options);
     options.local = std::env::var(CONSOLE_KEY_VARIABLE).ok().map(|key| Local {
         key: key.as_str().into(),

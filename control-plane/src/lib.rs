@@ -21,11 +21,13 @@ mod keys;
 pub mod kubernetes;
 mod metrics;
 pub mod options;
+mod outbound;
 pub mod rest;
 mod serve;
 mod service;
 mod store;
 mod web;
+mod webhooks;
 
 pub use options::{Governance, Options};
 pub use serve::{Addresses, serve};

@@ -15,7 +15,8 @@ use crate::service::Service;
 const MAX_DATABASE_SILENCE: Duration = Duration::from_secs(5);
 
 /// Gauges of the whole registry, so every replica reports the same values. [`Service::gauges`] reads them.
-const VITALS: [&str; 8] = [
+const VITALS: [&str; 9] = [
+    "picket.webhooks.failing",
     "picket.fleet.connected",
     "picket.fleet.out_of_reach",
     "picket.fleet.behind",

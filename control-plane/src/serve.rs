@@ -11,9 +11,8 @@ use picket_telemetry::Telemetry;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
-use crate::jobs::housekeeping;
 use crate::jobs::siem::Siem;
-use crate::jobs::webhook::Webhook;
+use crate::jobs::{housekeeping, webhook};
 use crate::kubernetes::{self, Cluster};
 use crate::metrics::Metrics;
 use crate::options::Options;
@@ -102,12 +101,17 @@ pub async fn serve(
         .admission
         .map(|address| bind(address, "--admission"))
         .transpose()?;
-    let webhook = options.webhook_url.as_deref().map(Webhook::new).transpose()?;
     let siem = options
         .governance
         .siem_endpoint
         .as_deref()
-        .map(|url| Siem::new(url, options.siem_authorization.as_deref()))
+        .map(|url| {
+            Siem::new(
+                url,
+                options.governance.siem_protocol,
+                options.siem_authorization.as_deref(),
+            )
+        })
         .transpose()?;
     let mut telemetry = Telemetry::start("picket-control-plane", &options.telemetry).await?;
     // Each connected sidecar takes a file descriptor.
@@ -139,9 +143,7 @@ pub async fn serve(
         grpc_url: format!("https://{}", grpc_listener.local_addr()?),
     })?;
 
-    if let Some(webhook) = webhook {
-        tokio::spawn(webhook.run(service.clone()));
-    }
+    tokio::spawn(webhook::run(service.clone()));
     if let Some(siem) = siem {
         tokio::spawn(siem.run(service.with_own_pool("forwarding", 1), metrics.clone()));
     }

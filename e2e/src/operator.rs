@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use reqwest::Method;
+use reqwest::header::HeaderMap;
 
 use crate::{Client, Picket, RUNTIME, Ran, Stream, Value, wait_for};
 
@@ -16,6 +17,11 @@ impl Picket {
     /// `roles` have commas between them.
     pub fn operator(&self, name: &str, roles: &str) -> Operator<'_> {
         self.bearing(self.cli(&format!("operator token {name} --role {roles}")).trim())
+    }
+
+    /// An operator named `ROLE-of-TEAM`.
+    pub fn member(&self, team: &str, role: &str) -> Operator<'_> {
+        self.operator(&format!("{role}-of-{team}"), &format!("{role} --team {team}"))
     }
 
     pub fn bearing(&self, token: &str) -> Operator<'_> {
@@ -48,6 +54,12 @@ impl Operator<'_> {
     pub fn apply(&self, text: impl ToString) -> Ran {
         self.picket.write("edit.yaml", text);
         self.run("apply -f edit.yaml --reason tests")
+    }
+
+    /// Applies this with more flags.
+    pub fn apply_with(&self, flags: &str, text: impl ToString) -> Ran {
+        self.picket.write("edit.yaml", text);
+        self.run(&format!("apply -f edit.yaml {flags}"))
     }
 
     /// Reviews a server, excuses whatever is open until `until`, and approves it.
@@ -93,7 +105,7 @@ impl Operator<'_> {
 
 pub struct Hook {
     pub url: String,
-    heard: Arc<Mutex<Vec<Value>>>,
+    requests: Arc<Mutex<Vec<(HeaderMap, String)>>>,
 }
 
 impl Hook {
@@ -104,23 +116,25 @@ impl Hook {
         );
         let hook = Self {
             url: format!("http://{}/", listener.local_addr().unwrap()),
-            heard: heard.clone(),
+            requests: heard.clone(),
         };
-        let keep = axum::routing::post(async move |body: String| heard.lock().push(crate::parse(&body)));
+        let keep =
+            axum::routing::post(async move |headers: HeaderMap, body: String| heard.lock().push((headers, body)));
         RUNTIME.spawn(axum::serve(listener, axum::Router::new().route("/", keep)).into_future());
         hook
     }
 
+    pub fn requests(&self) -> Vec<(HeaderMap, String)> {
+        self.requests.lock().clone()
+    }
+
+    pub fn bodies(&self) -> Vec<Value> {
+        self.requests().iter().map(|(_, body)| crate::parse(body)).collect()
+    }
+
     /// Every event of this kind, once there is one.
     pub fn heard(&self, event: &str) -> Vec<Value> {
-        let all = || {
-            self.heard
-                .lock()
-                .iter()
-                .filter(|it| it["event"] == event)
-                .cloned()
-                .collect::<Vec<_>>()
-        };
+        let all = || Vec::from_iter(self.bodies().into_iter().filter(|it| it["event"] == event));
         wait_for(&format!("the webhook hears of {event}"), || {
             Some(all()).filter(|all| !all.is_empty())
         })

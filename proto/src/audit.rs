@@ -121,7 +121,37 @@ impl std::fmt::Display for Consent<'_> {
     }
 }
 
+/// Why a call that needed a person's approval was refused. Its text is the `reason` of the call's decision.
+#[derive(Debug, Clone, Copy)]
+pub struct Unapproved<'a> {
+    pub asked_because: &'a str,
+    pub what_happened: &'a str,
+}
+
+impl Unapproved<'_> {
+    const PREFIX: &'static str = "approval is needed because ";
+    pub const DECLINED: &'static str = "it was declined";
+}
+
+impl std::fmt::Display for Unapproved<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}, and {}", Self::PREFIX, self.asked_because, self.what_happened)
+    }
+}
+
 impl Decision<'_> {
+    /// Whether the call was refused as [`Unapproved`].
+    pub fn lacks_approval(&self) -> bool {
+        let reason = self.reason.as_deref().unwrap_or_default();
+        self.decision == Verdict::Refused && reason.starts_with(Unapproved::PREFIX)
+    }
+
+    /// Whether a person said no to it.
+    pub fn was_declined(&self) -> bool {
+        let reason = self.reason.as_deref().unwrap_or_default();
+        self.lacks_approval() && reason.ends_with(Unapproved::DECLINED)
+    }
+
     /// Whether the call was allowed with a person's [`Consent`].
     pub fn has_consent(&self) -> bool {
         self.decision == Verdict::Allowed

@@ -67,6 +67,8 @@ name!(
 );
 name!(ProfileName, 63);
 name!(PublisherName, 63);
+name!(TeamName, 63);
+name!(WebhookName, 63);
 
 /// Who makes a call. All state that the sidecar keeps between calls hangs on this.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]

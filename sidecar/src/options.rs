@@ -80,6 +80,9 @@ pub struct Options {
     /// Let agents reach the profile's `agentHosts` through an HTTP CONNECT proxy on this loopback address
     #[arg(long, value_name = "ADDR")]
     pub proxy_listen: Option<SocketAddr>,
+    /// A group that a canary can be sent to; give it once for each
+    #[arg(long = "group", env = "PICKET_GROUPS", value_delimiter = ',', value_name = "NAME")]
+    pub groups: Vec<String>,
     /// When a client cannot ask its person for an approval, ask in a window on this machine, in place of an operator
     #[arg(long)]
     pub ask_on_desktop: bool,

@@ -1,51 +1,58 @@
 //! Traces and metrics over OTLP, and a listener for Prometheus and for health checks. Unless one of them is asked for,
 //! nothing is measured.
 
+mod destination;
+mod exporters;
 mod listener;
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
+use destination::Destination;
+pub use destination::{Protocol, parse_url};
+pub use exporters::channel;
 pub use listener::health;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Meter, MeterProvider};
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{MetricExporter, SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 pub use opentelemetry_sdk::propagation::TraceContextPropagator;
 pub use opentelemetry_sdk::trace::SdkTracer;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tokio::net::TcpListener;
-use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
-const COLLECTOR_TIMEOUT: Duration = Duration::from_secs(10);
 /// A collector that is down must not hold up a stop.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default, clap::Args)]
 #[group(id = "telemetry")]
 pub struct Options {
-    /// Send traces and metrics to this OTLP collector, over gRPC
-    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL")]
+    /// Send traces and metrics to this OTLP collector, over gRPC [default: as the standard OTEL_ variables say]
+    #[arg(long, value_name = "URL")]
     pub otlp_endpoint: Option<String>,
     /// Serve /metrics, /healthz and /readyz here, over plain HTTP and to anyone
     #[arg(long, value_name = "ADDR")]
     pub metrics_listen: Option<SocketAddr>,
 }
 
-/// A channel to an OTLP collector. It connects when it is first used.
-pub fn channel(url: &str) -> anyhow::Result<Channel> {
-    let mut endpoint = match Endpoint::from_shared(url.to_owned()) {
-        Ok(endpoint) if matches!(endpoint.uri().scheme_str(), Some("http" | "https")) => endpoint,
-        _ => bail!("it must be an http:// or https:// URL"),
-    };
-    endpoint = endpoint.connect_timeout(COLLECTOR_TIMEOUT).timeout(COLLECTOR_TIMEOUT);
-    if endpoint.uri().scheme_str() == Some("https") {
-        endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
+/// A signal's exporter, if it is to have one. The variables may be meant for another program, so a fault in them stops
+/// nothing.
+fn exporter<E>(
+    signal: &str,
+    options: &Options,
+    build: impl FnOnce(&Destination) -> anyhow::Result<E>,
+) -> anyhow::Result<Option<E>> {
+    let flag = options.otlp_endpoint.as_deref().filter(|url| !url.is_empty());
+    let destination = Destination::of(signal, flag, |name| std::env::var(name).ok());
+    match destination.and_then(|destination| destination.as_ref().map(build).transpose()) {
+        Err(error) if flag.is_none() => {
+            tracing::warn!("no {signal} are sent, since the collector in the OTEL_ variables cannot be used: {error}");
+            Ok(None)
+        }
+        built => built.context("--otlp-endpoint cannot be used"),
     }
-    Ok(endpoint.connect_lazy())
 }
 
 /// One program's exporters, and its listener.
@@ -59,8 +66,9 @@ pub struct Telemetry {
 impl Telemetry {
     pub async fn start(service: &'static str, options: &Options) -> anyhow::Result<Self> {
         let mut this = Self::default();
-        let endpoint = options.otlp_endpoint.as_deref().filter(|url| !url.is_empty());
-        if endpoint.is_none() && options.metrics_listen.is_none() {
+        let spans = exporter("traces", options, exporters::spans)?;
+        let metrics = exporter("metrics", options, exporters::metrics)?;
+        if spans.is_none() && metrics.is_none() && options.metrics_listen.is_none() {
             return Ok(this);
         }
         let version = KeyValue::new("service.version", env!("CARGO_PKG_VERSION"));
@@ -69,14 +77,10 @@ impl Telemetry {
             .with_attribute(version)
             .build();
         let mut meters = SdkMeterProvider::builder().with_resource(resource.clone());
-        if let Some(url) = endpoint {
-            let channel = channel(url).context("--otlp-endpoint cannot be used")?;
-            let metrics = MetricExporter::builder()
-                .with_tonic()
-                .with_channel(channel.clone())
-                .build()?;
+        if let Some(metrics) = metrics {
             meters = meters.with_periodic_exporter(metrics);
-            let spans = SpanExporter::builder().with_tonic().with_channel(channel).build()?;
+        }
+        if let Some(spans) = spans {
             this.traces = Some(
                 SdkTracerProvider::builder()
                     .with_resource(resource)

@@ -77,6 +77,9 @@ spec:
             {{- if .Values.secrets.previousWrappingKey }}
             - --previous-wrapping-key-file=/run/picket/previous-key/wrapping.key
             {{- end }}
+            {{- if .Values.secrets.webhooks }}
+            - --webhook-secrets-dir=/run/picket/webhooks
+            {{- end }}
             {{- if $made.ca }}
             - --admission-configuration={{ include "picket.host" . }}
             - --admission-ca=/run/picket/made/ca.crt
@@ -127,7 +130,7 @@ spec:
             - {name: home, mountPath: /run/picket/home}
             - {name: made, mountPath: /run/picket/made, readOnly: true}
             - {name: injector, mountPath: /run/picket/injector, readOnly: true}
-            {{- $secrets := dict "key" .Values.secrets.wrappingKey "previous-key" .Values.secrets.previousWrappingKey "tls" (ternary (print $name "-tls") "" .Values.tls.certManager.enabled) }}
+            {{- $secrets := dict "key" .Values.secrets.wrappingKey "previous-key" .Values.secrets.previousWrappingKey "webhooks" .Values.secrets.webhooks "tls" (ternary (print $name "-tls") "" .Values.tls.certManager.enabled) }}
             {{- range $volume, $secret := $secrets }}{{ if $secret }}
             - {name: {{ $volume }}, mountPath: /run/picket/{{ $volume }}, readOnly: true}
             {{- end }}{{ end }}

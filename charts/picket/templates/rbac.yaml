@@ -14,11 +14,13 @@ metadata:
 rules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   {{- if .Values.reconcile }}
-  - {apiGroups: [picket.dev], resources: [publishers, mcpservers, profiles], verbs: [list, watch]}
-  - {apiGroups: [picket.dev], resources: [publishers/status, mcpservers/status, profiles/status], verbs: [patch]}
+  {{- $kinds := list "teams" "publishers" "mcpservers" "profiles" "webhooks" "teampublishers" "teammcpservers" "teamprofiles" }}
+  - {apiGroups: [picket.dev], resources: {{ toJson $kinds }}, verbs: [list, watch]}
+  - {apiGroups: [picket.dev], resources: [{{ join "/status, " $kinds }}/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [publishers.picket.dev, mcpservers.picket.dev, profiles.picket.dev]
+    resourceNames: [{{ join ".picket.dev, " $kinds }}.picket.dev]
     verbs: [get]
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   {{- end }}

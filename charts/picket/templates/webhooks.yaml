@@ -47,5 +47,5 @@ webhooks:
   - {{ include "picket.webhook" (list . "validate") | indent 4 | trim }}
     # What gets in while Picket is down is given a status instead.
     failurePolicy: Ignore
-    rules: [{apiGroups: [picket.dev], apiVersions: [v1], resources: [publishers, mcpservers, profiles], operations: [CREATE, UPDATE]}]
+    rules: [{apiGroups: [picket.dev], apiVersions: [v1], resources: ["*"], operations: [CREATE, UPDATE]}]
 {{- end }}

@@ -206,6 +206,7 @@ fn documents(
             publishers.insert(
                 spec.publisher.clone(),
                 PublisherSpec {
+                    owner: None,
                     contact: UNKNOWN_CONTACT.into(),
                     domain,
                 },

@@ -1,14 +1,19 @@
 //! `picket apply`: sends registry files to the control plane.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use picket_domain::model::{Applied, AppliedResource, Apply, Effect};
-use picket_domain::registry::{File, MAX_FILE_BYTES};
+use picket_control_plane::clock::time_or_ago;
+use picket_domain::model::{Applied, AppliedResource, Apply, Effect, Prune};
+use picket_domain::registry::{Audience, File, MAX_FILE_BYTES, ResourceId};
+use picket_proto::names::TeamName;
+use picket_proto::time::Time;
 use walkdir::{DirEntry, WalkDir};
 
+use super::replay;
 use crate::api::Api;
 use crate::output::{self, Format, joined, or_dash};
 use crate::reason::Reason;
@@ -22,6 +27,27 @@ pub struct Options {
     /// Show what would change, and for which profiles; change nothing
     #[arg(long)]
     dry_run: bool,
+    /// With --dry-run: say what the change would have done to the calls since this time, or for this long
+    #[arg(long, requires = "dry_run", num_args = 0..=1, default_missing_value = "7d", value_name = "TIME", value_parser = time_or_ago)]
+    replay: Option<Time>,
+    /// Send each profile's change first to a share of its sidecars, as 10%, or to a group
+    #[arg(long, value_name = "SHARE|GROUP")]
+    canary: Option<Audience>,
+    /// Send each profile's change to all its sidecars, and end any canary that it has
+    #[arg(long, conflicts_with = "canary")]
+    urgent: bool,
+    /// Also delete the resources that the files lack, of those that you may delete
+    #[arg(long)]
+    prune: bool,
+    /// Prune only what this team owns
+    #[arg(long, requires = "prune", value_name = "TEAM")]
+    team: Option<TeamName>,
+    /// The most resources to prune [default: half of those that could be]
+    #[arg(long, requires = "prune", value_name = "N")]
+    prune_limit: Option<usize>,
+    /// Do not ask before pruning
+    #[arg(long)]
+    yes: bool,
     #[command(flatten)]
     reason: Reason,
     #[command(flatten)]
@@ -76,7 +102,15 @@ fn show_warnings(applied: &Applied) {
 
 /// Applies files, and prints only the warnings.
 pub async fn send(api: &Api, files: Vec<File>) -> anyhow::Result<()> {
-    let applied = api.post(&["apply"], &Apply { files, dry_run: false }).await?;
+    let applied = api
+        .post(
+            &["apply"],
+            &Apply {
+                files,
+                ..Apply::default()
+            },
+        )
+        .await?;
     show_warnings(&applied);
     Ok(())
 }
@@ -97,6 +131,7 @@ fn show_applied(resource: &AppliedResource) -> io::Result<()> {
     match (resource.effect, resource.review) {
         (Effect::Unchanged, _) => return show_effect(resource, "unchanged"),
         (Effect::Waiting, Some(review)) => show_effect(resource, format!("waits in review {review}"))?,
+        (Effect::Canary, _) => show_effect(resource, "is in a canary")?,
         (Effect::Waiting, None) => show_effect(resource, "would wait for review")?,
         (effect, _) => show_effect(resource, effect)?,
     }
@@ -114,6 +149,7 @@ fn show_dry_run(resource: &AppliedResource) -> io::Result<()> {
     match resource.effect {
         Effect::Unchanged => return show_effect(resource, "unchanged"),
         Effect::Waiting => show_effect(resource, "would wait for review")?,
+        Effect::Canary => show_effect(resource, "would be in a canary")?,
         effect => show_effect(resource, format!("would be {effect}"))?,
     }
     show_loosened(resource)?;
@@ -145,6 +181,8 @@ pub async fn report_and_wait(api: &Api, applied: &Applied, format: Format) -> an
         review,
         needs_approval,
         tightened,
+        team,
+        effect,
         ..
     } in &applied.resources
     {
@@ -153,45 +191,31 @@ pub async fn report_and_wait(api: &Api, applied: &Applied, format: Format) -> an
         } else {
             "is only tightened"
         };
+        let who = match team {
+            Some(team) => format!("a reviewer of team {team}, or of the whole registry,"),
+            None => "somebody else".into(),
+        };
+        if *effect == Effect::Canary {
+            output::note(format!(
+                "Compare its calls with `picket canary show {name}`, and then promote it or roll it back."
+            ));
+        }
         match (needs_approval, review) {
             (true, None) => output::note(format!(
                 "Server {name} is held until it is approved: run `picket server approve {name}`."
             )),
             (true, Some(_)) => output::note(format!(
-                "Server {name} {stays} until somebody else runs `picket server approve {name}`."
+                "Server {name} {stays} until {who} runs `picket server approve {name}`."
             )),
-            (false, Some(id)) => output::note(format!(
-                "{name} {stays} until somebody else runs `picket review approve {id}`."
-            )),
+            (false, Some(id)) => output::note(format!("{name} {stays} until {who} runs `picket review approve {id}`.")),
             (false, None) => {}
         }
     }
     rollout::wait_for_connected(api, applied.revision).await
 }
 
-pub async fn run(
-    api: &Api,
-    Options {
-        files,
-        dry_run,
-        reason,
-        format,
-    }: Options,
-) -> anyhow::Result<()> {
-    let applied: Applied = api
-        .change(
-            &["apply"],
-            &Apply {
-                files: read(&files)?,
-                dry_run,
-            },
-            &reason,
-        )
-        .await?;
-    if !dry_run {
-        return report_and_wait(api, &applied, format).await;
-    }
-    show_warnings(&applied);
+fn report_dry_run(applied: &Applied, format: Format) -> anyhow::Result<()> {
+    show_warnings(applied);
     for resource in &applied.resources {
         format.one(resource, |resource| {
             show_dry_run(resource)?;
@@ -202,6 +226,54 @@ pub async fn run(
             }
         })?;
     }
+    if let Some(replay) = &applied.replay {
+        replay::print(replay, format)?;
+    }
     output::note("This was a dry run. Nothing was changed.");
     Ok(())
+}
+
+/// Shows what would be pruned and asks about it. The request will then delete exactly that.
+async fn confirm_prune(api: &Api, request: &mut Apply) -> anyhow::Result<()> {
+    let trial = Apply {
+        dry_run: true,
+        ..request.clone()
+    };
+    let Applied { resources, .. } = api.post(&["apply"], &trial).await?;
+    let deleted = resources.iter().filter(|resource| resource.effect == Effect::Deleted);
+    let doomed: BTreeSet<_> = deleted
+        .map(|resource| ResourceId::new(resource.kind, &resource.name))
+        .collect();
+    if !doomed.is_empty() {
+        output::confirm(&format!("Delete {}?", joined(&doomed)), false)?;
+    }
+    if let Some(prune) = &mut request.prune {
+        prune.confirmed = Some(doomed);
+    }
+    Ok(())
+}
+
+pub async fn run(api: &Api, options: Options) -> anyhow::Result<()> {
+    let mut request = Apply {
+        files: read(&options.files)?,
+        dry_run: options.dry_run,
+        replay_since: options.replay,
+        canary: options.canary,
+        urgent: options.urgent,
+        prune: options.prune.then_some(Prune {
+            team: options.team,
+            limit: options.prune_limit,
+            confirmed: None,
+        }),
+    };
+    if options.dry_run {
+        let api = api.patient()?;
+        let applied = output::with_progress("trying it", api.change(&["apply"], &request, &options.reason)).await?;
+        return report_dry_run(&applied, options.format);
+    }
+    if options.prune && !options.yes {
+        confirm_prune(api, &mut request).await?;
+    }
+    let applied = api.change(&["apply"], &request, &options.reason).await?;
+    report_and_wait(api, &applied, options.format).await
 }

@@ -5,7 +5,9 @@ mod approval;
 pub mod audit;
 mod audit_verify;
 mod caller;
+mod canary;
 mod credential_report;
+mod delete;
 mod deprecation;
 pub mod digest;
 mod disconnect;
@@ -25,17 +27,37 @@ mod posture;
 mod profile;
 mod profile_flow;
 pub mod publisher;
+mod replay;
+mod request;
 mod review;
 mod server;
 mod server_view;
+mod team;
+mod webhook;
 
 use crate::api::Api;
 use crate::reason::Reason;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Add or update publishers, servers and profiles; this approves nothing
+    /// Add or update the resources in registry files; this approves nothing
     Apply(apply::Options),
+    /// Delete a resource that nothing depends on; the log and the audit trail keep its history
+    Delete(delete::Options),
+    /// Compare, promote and roll back a profile's change that only some sidecars have
+    #[command(subcommand)]
+    Canary(canary::Command),
+    /// List the approved servers that you can ask for
+    Catalog(request::Catalog),
+    /// Ask for a server, and answer those who have
+    #[command(subcommand)]
+    Request(request::Command),
+    /// Show teams, and what each owns
+    #[command(subcommand)]
+    Team(team::Command),
+    /// Show how each webhook is doing, and test one
+    #[command(subcommand)]
+    Webhook(webhook::Command),
     /// Write the registry back as files
     Export(export::Options),
     /// List, review, approve and deprecate servers
@@ -101,6 +123,12 @@ impl Command {
     pub async fn run(self, api: &Api) -> anyhow::Result<()> {
         match self {
             Self::Apply(options) => apply::run(api, options).await,
+            Self::Delete(options) => delete::run(api, options).await,
+            Self::Canary(command) => command.run(api).await,
+            Self::Catalog(options) => request::catalog(api, options).await,
+            Self::Request(command) => command.run(api).await,
+            Self::Team(command) => command.run(api).await,
+            Self::Webhook(command) => command.run(api).await,
             Self::Export(options) => export::run(api, options).await,
             Self::Server(command) => command.run(api).await,
             Self::Review(command) => command.run(api).await,

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use picket_control_plane::clock;
 use picket_control_plane::rest::Nothing;
-use picket_domain::actor::Role;
+use picket_domain::actor::{Role, describe_roles};
 use picket_domain::model::{GivenToken, NewOperatorToken, OperatorToken, Settings};
+use picket_proto::names::TeamName;
 use picket_proto::time::Seconds;
 
 use crate::api::Api;
@@ -17,9 +18,12 @@ pub enum Command {
     /// Print a new token for a person, who sets it as PICKET_TOKEN
     Token {
         name: String,
-        /// viewer, submitter, reviewer, responder, administrator or break-glass; give it once for each
+        /// requester, viewer, submitter, reviewer, responder, administrator or break-glass; give it once for each
         #[arg(long = "role", required = true, value_delimiter = ',', value_name = "ROLE")]
         roles: Vec<Role>,
+        /// Limit the roles to what this team owns; give it once for each
+        #[arg(long = "team", value_delimiter = ',', value_name = "TEAM")]
+        teams: Vec<TeamName>,
         /// How long it works
         #[arg(long, default_value = "30d", value_name = "TIME")]
         lifetime: Seconds,
@@ -50,7 +54,7 @@ fn row(token: &OperatorToken) -> [String; 6] {
     [
         token.id.clone(),
         token.operator.clone(),
-        joined(&token.roles),
+        describe_roles(&token.roles, &token.team_roles),
         state.into(),
         or_dash(token.expires_at),
         token.created_by.clone(),
@@ -63,6 +67,7 @@ impl Command {
             Self::Token {
                 name: operator,
                 roles,
+                teams,
                 lifetime,
                 reason,
                 format,
@@ -70,6 +75,7 @@ impl Command {
                 let request = NewOperatorToken {
                     operator,
                     roles: BTreeSet::from_iter(roles),
+                    teams: BTreeSet::from_iter(teams),
                     lifetime,
                 };
                 let given: GivenToken = api.change(&["operator-tokens"], &request, &reason).await?;
@@ -95,7 +101,7 @@ impl Command {
             }
             Self::Whoami(format) => format.one(&api.get(&["settings"]).await?, |settings: &Settings| {
                 field("Operator", &settings.operator)?;
-                field("Roles", joined(&settings.roles))?;
+                field("Roles", describe_roles(&settings.roles, &settings.team_roles))?;
                 field("Intake", settings.intake)?;
                 field("Private nets", joined(&settings.allow_private))?;
                 field("Scans last", settings.scan_lifetime)?;

@@ -1,13 +1,17 @@
 //! `picket review`: decides on changed definitions, and on settings that would allow more.
 
+use picket_control_plane::clock::time_or_ago;
 use picket_control_plane::rest::Nothing;
-use picket_domain::model::{Applied, Review, ReviewDecision, ReviewDetail, Revision};
+use picket_domain::model::{
+    Applied, ReplayQuery, Review, ReviewDecision, ReviewDetail, ReviewQuery, ReviewState, Revision,
+};
 use picket_domain::registry::labels::describe;
 use picket_guard::screening::Verdict;
 use picket_proto::policy::Access;
+use picket_proto::time::Time;
 use picket_proto::varying::Varying;
 
-use super::apply;
+use super::{apply, replay};
 use crate::api::Api;
 use crate::output::{self, Format, field, joined, or_dash};
 use crate::reason::Reason;
@@ -20,12 +24,18 @@ pub enum Command {
         /// Show the newest 1,000, decided or not
         #[arg(long)]
         all: bool,
+        /// Only those that this team's reviewers can decide
+        #[arg(long, value_name = "TEAM")]
+        team: Option<String>,
         #[command(flatten)]
         format: Format,
     },
-    /// Show what changed
+    /// Show what changed, and what that would have done to recent calls
     Show {
         id: u64,
+        /// Replay the calls since this time, or for this long [default: 7d; with --json, none]
+        #[arg(long, value_name = "TIME", value_parser = time_or_ago)]
+        replay: Option<Time>,
         #[command(flatten)]
         format: Format,
     },
@@ -64,14 +74,24 @@ pub enum Command {
 impl Command {
     pub async fn run(self, api: &Api) -> anyhow::Result<()> {
         match self {
-            Self::List { all, format } => {
+            Self::List { all, team, format } => {
                 let limit = if all { 1000 } else { usize::MAX };
-                let reviews: Vec<Review> = api.search(&["reviews"], &[("all", all)], limit).await?;
-                let header = ["ID", "SERVER", "KIND", "NAME", "OPENED", "STATE"];
+                let reviews: Vec<Review> = api
+                    .search(
+                        &["reviews"],
+                        &ReviewQuery {
+                            all,
+                            team,
+                            server: None,
+                        },
+                        limit,
+                    )
+                    .await?;
+                let header = ["ID", "SERVER", "KIND", "NAME", "TEAM", "OPENED", "STATE"];
                 let empty = "Nothing is waiting for review. What was rejected stays held; --all lists it.";
                 format.list(&reviews, empty, header, row)
             }
-            Self::Show { id, format } => format.one(&api.get(&["reviews", &id.to_string()]).await?, show),
+            Self::Show { id, replay, format } => show_with_replay(api, &id.to_string(), replay, format).await,
             Self::Approve {
                 id,
                 keep_old,
@@ -102,6 +122,28 @@ impl Command {
     }
 }
 
+async fn show_with_replay(api: &Api, id: &str, since: Option<Time>, format: Format) -> anyhow::Result<()> {
+    let detail: ReviewDetail = api.get(&["reviews", id]).await?;
+    format.one(&detail, show)?;
+    if since.is_none() && (format.json || detail.review.state != ReviewState::Open) {
+        return Ok(());
+    }
+    let api = api.patient()?;
+    match output::with_progress(
+        "replaying",
+        api.query(&["reviews", id, "replay"], &ReplayQuery { since }),
+    )
+    .await
+    {
+        Ok(replayed) => replay::print(&replayed, format),
+        Err(error) if since.is_some() => Err(error),
+        Err(error) => {
+            output::note(format!("It cannot be replayed: {error}"));
+            Ok(())
+        }
+    }
+}
+
 async fn decide(api: &Api, id: u64, decision: ReviewDecision, reason: &Reason) -> anyhow::Result<()> {
     let Revision { revision } = api
         .change(&["reviews", &id.to_string(), "decide"], &decision, reason)
@@ -113,12 +155,13 @@ async fn decide(api: &Api, id: u64, decision: ReviewDecision, reason: &Reason) -
     rollout::wait_for_connected(api, revision).await
 }
 
-fn row(review: &Review) -> [String; 6] {
+fn row(review: &Review) -> [String; 7] {
     [
         review.id.to_string(),
         or_dash(review.server.as_ref()),
         review.kind.to_string(),
         review.name.clone(),
+        or_dash(review.team.as_ref()),
         review.opened_at.to_string(),
         state(review),
     ]
@@ -151,6 +194,15 @@ fn show(
     }
     field("Of", format!("{} {}", review.kind, review.name))?;
     field("State", state(review))?;
+    if let Some(team) = &review.team {
+        field("Team", team)?;
+    }
+    if let Some(audience) = &review.canary {
+        field(
+            "Canary",
+            format!("{audience} first; it can then be promoted with no other review"),
+        )?;
+    }
     field("Reason", or_dash(review.reason.as_ref()))?;
     field(
         "Changed",

@@ -127,6 +127,9 @@ pub fn show_entry(server: &Server, spec: &ServerSpec) -> io::Result<()> {
         )?;
     }
     field("Purpose", &spec.purpose)?;
+    if let Some(team) = &spec.owner {
+        field("Team", team)?;
+    }
     field("Version", or_dash(spec.stated_version()))?;
     show_destination(&entry.destination)?;
     if entry.credentials != Default::default() {

@@ -101,7 +101,17 @@ impl<'a> Scenario<'a> {
             name: "(lab)".into(),
             text,
         }];
-        let applied: Applied = self.lab.api.post(&["apply"], &Apply { files, dry_run: false }).await?;
+        let applied: Applied = self
+            .lab
+            .api
+            .post(
+                &["apply"],
+                &Apply {
+                    files,
+                    ..Apply::default()
+                },
+            )
+            .await?;
         rollout::wait_for_connected(&self.lab.api, applied.revision).await
     }
 

@@ -9,10 +9,8 @@ use picket_proto::token;
 use serde::{Deserialize, Serialize};
 
 use crate::clients::takeover::Takeover;
-use crate::home::Home;
+use crate::home::{Home, LAPTOP, MACHINE};
 
-const FOLDER: &str = "laptop";
-const FILE: &str = "machine.json";
 pub const NOT_JOINED: &str = "this machine has not joined; run `picket join URL`";
 
 /// A service does not get the variables of the person's shell, so these are kept from `picket join`.
@@ -56,7 +54,7 @@ pub struct Machine {
 }
 
 pub fn folder(home: &Home) -> PathBuf {
-    home.join(FOLDER)
+    home.join(LAPTOP)
 }
 
 pub fn secrets_dir(home: &Home) -> PathBuf {
@@ -79,7 +77,7 @@ pub fn lock(home: &Home) -> anyhow::Result<std::fs::File> {
 
 impl Machine {
     pub fn load(home: &Home) -> anyhow::Result<Option<Self>> {
-        files::load(&folder(home).join(FILE))
+        files::load(&folder(home).join(MACHINE))
     }
 
     /// Fails unless the machine has joined and is not leaving.
@@ -94,7 +92,7 @@ impl Machine {
 
     pub fn save(&self, home: &Home) -> anyhow::Result<()> {
         files::private_dir(&secrets_dir(home))?;
-        files::save(&folder(home).join(FILE), self)
+        files::save(&folder(home).join(MACHINE), self)
     }
 
     pub fn state_dir(&self, home: &Home) -> PathBuf {
@@ -131,7 +129,7 @@ impl Machine {
             log.with_added_extension("old"),
             log,
             token_file(home),
-            folder(home).join(FILE),
+            folder(home).join(MACHINE),
         ];
         for file in secrets.chain(own) {
             files::remove(&file)?;

@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 
 use anyhow::Context;
 use picket_control_plane::rest::Nothing;
+use picket_domain::actor::describe_roles;
 use picket_domain::model::GivenToken;
 use picket_platform::files;
 
 use crate::api::{self, Api};
 use crate::home::{self, Home, SESSION, Session};
-use crate::output::{self, joined, or_dash};
+use crate::output::{self, or_dash};
 use crate::sign_in::{self, SignedIn};
 
 pub async fn login(home: &Home, address: Option<SocketAddr>) -> anyhow::Result<()> {
@@ -28,7 +29,7 @@ pub async fn login(home: &Home, address: Option<SocketAddr>) -> anyhow::Result<(
     Ok(output::line(format!(
         "Signed in as {} ({}) until {}.",
         about.operator,
-        joined(&about.roles),
+        describe_roles(&about.roles, &about.team_roles),
         or_dash(about.expires_at)
     ))?)
 }

@@ -257,10 +257,10 @@ impl Hub {
 
     /// Puts a new offer on a feed. A failure is only logged, so that the other profiles still get their leases.
     fn publish(&self, feed: &Feed, leased: LeasedPolicy, issued: IssueTime, authority: &Authority) {
-        let last_policy = feed.latest.borrow().as_ref().map(|offer| offer.policy.clone());
-        let has_new_disconnect = last_policy
+        let last = feed.latest.borrow().clone();
+        let has_new_disconnect = last
             .as_ref()
-            .is_some_and(|last| !leased.disconnects.is_subset(&last.disconnects));
+            .is_some_and(|last| !leased.disconnects.is_subset(&last.policy.disconnects));
         if has_new_disconnect {
             *self.audit_paused_until.lock() = issued.read_at + self.rollout_time().min(MAX_AUDIT_PAUSE);
         }
@@ -270,7 +270,7 @@ impl Hub {
             .as_ref()
             .is_some_and(|offer| offer.issued.is_outdated());
         let is_urgent = leased.statement.is_some() || is_outdated;
-        match Offer::new(leased, issued, last_policy.as_ref(), authority) {
+        match Offer::new(leased, issued, last.as_deref(), authority) {
             Ok(offer) => {
                 feed.latest.send_replace(Some(offer.into()));
                 feed.is_faulty.store(false, Relaxed);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use picket_domain::error::{Error, Result};
+use picket_domain::registry::Audience;
 use picket_proto::grpc::{Signed, TokenKey};
 use picket_proto::laptop::Laptops;
 use picket_proto::names::ProfileName;
@@ -18,7 +19,7 @@ use super::reduced;
 use crate::clock;
 use crate::keys::authority::Authority;
 use crate::keys::token_keys::Holder;
-use crate::service::{LeasedPolicy, Service};
+use crate::service::{CanaryPolicy, LeasedPolicy, Service};
 
 const MAX_RENEWAL_INTERVAL: Duration = Duration::from_secs(30);
 /// A difference this large counts as a jump in time. It is more than an answer from Postgres usually takes.
@@ -190,34 +191,81 @@ pub struct Offer {
     pub issued: IssueTime,
     pub token_key: TokenKey,
     pub lifetime: Duration,
+    /// What the sidecars of a canary are offered instead.
+    canary: Option<(Audience, Arc<Self>)>,
 }
 
 impl Offer {
     pub fn new(
-        leased: LeasedPolicy,
+        mut leased: LeasedPolicy,
         issued: IssueTime,
-        last: Option<&Arc<PublishedPolicy>>,
+        last: Option<&Self>,
+        authority: &Authority,
+    ) -> Result<Self> {
+        let last_canary = last.and_then(|last| last.canary.as_ref());
+        let statement = leased.statement.take();
+        let signature = std::mem::take(&mut leased.signature);
+        let stored_canary = leased.canary.take();
+        let published = |signed: Signed, last: Option<&Self>| -> Result<_> {
+            let manifest = verified_manifest(&signed, &leased.profile, leased.number, authority)?;
+            let last = last.map(|last| &last.policy);
+            Ok(Arc::new(PublishedPolicy::new(
+                signed,
+                manifest,
+                leased.disconnects.clone(),
+                last,
+                authority,
+            )))
+        };
+        let (policy, canary) = match (statement, last) {
+            (Some(statement), _) => {
+                // An older replica knows no canary, and leaves its policy behind under an earlier number.
+                let canary = stored_canary.and_then(
+                    |CanaryPolicy {
+                         audience,
+                         statement,
+                         signature,
+                     }| {
+                        let last = last_canary.map(|(_, offer)| &**offer);
+                        Some((audience, published(Signed { statement, signature }, last).ok()?))
+                    },
+                );
+                (published(Signed { statement, signature }, last)?, canary)
+            }
+            (None, Some(last)) => {
+                let canary = last_canary.map(|(audience, offer)| (audience.clone(), offer.policy.clone()));
+                (last.policy.clone(), canary)
+            }
+            (None, None) => return Err(Error::Internal("a policy has no statement".into())),
+        };
+        let mut offer = Self::leasing(policy, &leased, issued, authority)?;
+        if let Some((audience, policy)) = canary {
+            offer.canary = Some((audience, Self::leasing(policy, &leased, issued, authority)?.into()));
+        }
+        Ok(offer)
+    }
+
+    /// This offer, or its canary's if the sidecar is in that.
+    pub fn for_sidecar(self: &Arc<Self>, id: &str, groups: &[String]) -> Arc<Self> {
+        match &self.canary {
+            Some((audience, offer)) if audience.includes(id, groups) => offer.clone(),
+            _ => self.clone(),
+        }
+    }
+
+    fn leasing(
+        policy: Arc<PublishedPolicy>,
+        leased: &LeasedPolicy,
+        issued: IssueTime,
         authority: &Authority,
     ) -> Result<Self> {
         let LeasedPolicy {
-            profile,
+            ref profile,
             number,
-            signature,
-            statement,
-            disconnects,
             lease_seconds,
             sidecars,
-        } = leased;
-        let policy = match statement {
-            Some(statement) => {
-                let signed = Signed { statement, signature };
-                let manifest = verified_manifest(&signed, &profile, number, authority)?;
-                Arc::new(PublishedPolicy::new(signed, manifest, disconnects, last, authority))
-            }
-            None => last
-                .cloned()
-                .ok_or_else(|| Error::Internal("a policy has no statement".into()))?,
-        };
+            ..
+        } = *leased;
         let issued_at = issued.at;
         let expires_at = issued_at + Millis::from(lease_seconds) * 1000;
         let lease_for = |digest: &str| {
@@ -239,6 +287,7 @@ impl Offer {
             lease: lease_for(&policy.digest),
             reduced_lease: policy.reduced.as_ref().map(|reduced| lease_for(&reduced.digest)),
             policy,
+            canary: None,
             issued,
             lifetime: Duration::from_secs(lease_seconds.unsigned_abs().into()),
         })

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use picket_domain::registry;
 use picket_proto::flow::{FlowSettings, Grants};
 use picket_proto::grpc::Signed;
 use picket_proto::policy::{Approvals, Defence, Disconnect, Manifest, Member, Settings, Target};
@@ -12,6 +13,10 @@ use picket_proto::signing::{self, SigningKey};
 fn settings_without_flow(full: &Settings) -> Settings {
     let mut settings = full.clone();
     settings.flow = FlowSettings::default();
+    // It would enforce a rule that is in shadow.
+    if let Some(enforced) = full.rules.as_deref().and_then(registry::without_shadow_rules) {
+        settings.rules = Some(enforced);
+    }
     settings.laptops = None;
     settings.unconfined_until = None;
     settings.off.remove(&Defence::Flow);
@@ -60,6 +65,16 @@ mod tests {
     fn plain() -> Value {
         let servers = json!([{"part": "abc"}]);
         json!({"profile": "p", "number": 7, "settings": Settings::default(), "callers": {}, "servers": servers, "disconnects": []})
+    }
+
+    #[test]
+    fn a_rule_in_shadow_is_left_out() {
+        let permit = "permit (principal, action, resource);\n";
+        let full = Settings {
+            rules: Some(format!("@shadow forbid (principal, action, resource);\n{permit}")),
+            ..Settings::default()
+        };
+        assert_eq!(settings_without_flow(&full).rules.as_deref(), Some(permit));
     }
 
     #[test]

@@ -20,7 +20,7 @@ use super::hub::{Feed, Replica};
 use super::offer::{IssueTime, Offer, PartSet, parts_of};
 use super::reduced;
 use crate::keys::authority::Certified;
-use crate::service::{StreamStatus, revoked};
+use crate::service::{Registered, StreamStatus, revoked};
 use crate::{clock, grpc};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -49,6 +49,7 @@ struct Stream {
 /// What the sidecar has, or has been sent.
 struct SidecarState {
     enforces_flow: bool,
+    groups: Vec<String>,
     signature: Vec<u8>,
     parts: PartSet,
     disconnects: BTreeSet<String>,
@@ -135,7 +136,7 @@ impl Stream {
         let service = &self.fleet.service;
         let sidecar = &self.certified.sidecar;
         let status = self.status.lock().clone();
-        let disconnects = service
+        let Registered { disconnects, groups } = service
             .register_stream(sidecar, &hello, &self.replica.id, &status, reduced::sign)
             .await
             .map_err(grpc::status)?;
@@ -144,13 +145,15 @@ impl Stream {
         let same = feed
             .latest
             .borrow()
-            .clone()
+            .as_ref()
+            .map(|offer| offer.for_sidecar(&sidecar.id, &groups))
             .filter(|offer| offer.statements_for(hello.enforces_flow).policy.signature == policy.signature);
         let parts = same.map_or_else(|| parts_of(&policy), |offer| offer.policy.parts.clone());
         Ok((
             feed,
             SidecarState {
                 enforces_flow: hello.enforces_flow,
+                groups,
                 signature: policy.signature,
                 parts,
                 disconnects,
@@ -175,7 +178,8 @@ impl Stream {
             let offer = feed
                 .latest
                 .borrow()
-                .clone()
+                .as_ref()
+                .map(|offer| offer.for_sidecar(&self.certified.sidecar.id, &held.groups))
                 .ok_or_else(|| Status::internal("there is no policy"))?;
             authority.check(&self.certified).map_err(grpc::status)?;
             if is_revoked {
@@ -197,12 +201,19 @@ impl Stream {
             let has_new_policy = offer.statements_for(held.enforces_flow).policy.signature != held.signature;
             let has_new_ruling = rulings.iter().any(|ruling| !held.rulings.contains(ruling));
             let has_jumped = last_sent.is_some_and(|sent| sent.is_outdated()) && !offer.issued.is_outdated();
-            if due <= now || has_new_policy || has_new_ruling || has_jumped {
+            let owner = self.certified.sidecar.owner.as_ref();
+            let answered = owner.filter(|owner| fleet_updates.borrow().answered.contains(&owner.name));
+            if due <= now || has_new_policy || has_new_ruling || has_jumped || answered.is_some() {
                 held.rulings = rulings;
-                let Some(update) = Box::pin(self.build_update(&offer, &mut held)).await? else {
+                let Some(mut update) = Box::pin(self.build_update(&offer, &mut held)).await? else {
                     sleep(OFFER_WAIT).await;
                     continue;
                 };
+                if let Some(owner) = answered {
+                    update.notices = Box::pin(self.fleet.service.take_answers(&owner.name))
+                        .await
+                        .unwrap_or_default();
+                }
                 last_sent = Some(offer.issued);
                 if !self.deliver(update, &offer, now, updates).await {
                     return Ok(());
@@ -266,6 +277,7 @@ impl Stream {
             policy: is_new.then(|| statements.policy.clone()),
             parts,
             reconnects,
+            notices: Vec::new(),
             lease: Some(statements.lease.clone()),
             lease_age_ms: offer.issued.age().as_millis().try_into().unwrap_or(u32::MAX),
             // A person can read their own machine's keys, and with this one could pass for any caller.

@@ -48,6 +48,7 @@ async fn sweep(service: &Service) -> Result<()> {
     let swept = service.sweep_fleet().await;
     let expired = service.expire_audit().await;
     service.sweep_grants().await?;
+    service.sweep_deliveries().await?;
     swept?;
     expired
 }
@@ -67,6 +68,7 @@ pub async fn run(service: Service, metrics: Metrics) {
         }
         if tick % TICKS_PER_CHECK == 0 {
             _ = service.end_lost_drills().await;
+            _ = service.announce_stragglers().await;
         }
         if metrics.is_exported && tick % TICKS_PER_CHECK == 0 {
             let gauges = service.gauges().await;

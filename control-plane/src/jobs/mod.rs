@@ -2,5 +2,6 @@
 
 pub mod housekeeping;
 pub mod siem;
+mod siem_client;
 mod siem_records;
 pub mod webhook;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::post;
 use axum::{Json, Router};
+use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use picket_domain::registry::Document;
@@ -124,12 +125,16 @@ fn validate_object(Json(review): Review) -> Review {
         .as_ref()
         .and_then(|object| object.metadata.name.as_deref())
         .unwrap_or(&request.name);
-    match request
-        .kind
-        .kind
-        .parse()
-        .and_then(|kind| Document::of_object(kind, name, &new))
-    {
+    let annotations = |object: &Option<DynamicObject>| {
+        object
+            .as_ref()
+            .map(|object| object.annotations().clone())
+            .unwrap_or_default()
+    };
+    let kind = serde_json::from_value(request.kind.kind.as_str().into()).map_err(|error| error.to_string());
+    let was_invalid = |kind| Document::of_object(kind, name, &annotations(&request.old_object), &new).is_err();
+    let is_same = is_same && kind.clone().is_ok_and(was_invalid);
+    match kind.and_then(|kind| Document::of_object(kind, name, &annotations(&request.object), &new)) {
         Err(why) if !is_same => Json(response.deny(why).into_review()),
         _ => Json(response.into_review()),
     }

@@ -1,7 +1,7 @@
 //! The CustomResourceDefinitions, from the types that `picket apply` reads.
 
 use kube::api::{ApiResource, GroupVersionKind};
-use picket_domain::registry::{Kind, ProfileSpec, PublisherSpec, ServerSpec};
+use picket_domain::registry::{Kind, ProfileSpec, PublisherSpec, ServerSpec, TeamSpec, WebhookSpec};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
@@ -9,13 +9,27 @@ use serde_json::{Map, Value, json};
 use super::status::Status;
 
 pub const GROUP: &str = "picket.dev";
-/// In dependency order: each kind can name those before it.
-pub const KINDS: [Kind; 3] = [Kind::Publisher, Kind::Server, Kind::Profile];
 /// Without this the API server drops a key that it does not know, and a misspelt restriction would go unnoticed.
 const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 
-pub(super) fn resource(kind: Kind) -> ApiResource {
-    ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", kind.as_str()))
+/// One CustomResourceDefinition. Objects in a namespace are its team's, and the others are of the whole cluster.
+#[derive(Clone, Copy)]
+pub(super) struct Definition {
+    pub kind: Kind,
+    pub is_namespaced: bool,
+}
+
+impl Definition {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let namespaced = Kind::ALL.into_iter().filter(|kind| kind.has_owner());
+        let of = |is_namespaced| move |kind| Self { kind, is_namespaced };
+        Kind::ALL.into_iter().map(of(false)).chain(namespaced.map(of(true)))
+    }
+
+    pub fn resource(self) -> ApiResource {
+        let prefix = if self.is_namespaced { "Team" } else { "" };
+        ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", &format!("{prefix}{}", self.kind)))
+    }
 }
 
 fn schema<T: JsonSchema>() -> Value {
@@ -84,9 +98,17 @@ fn structural(schema: &Value) -> Value {
     out
 }
 
-fn definition(kind: Kind) -> Value {
+fn manifest(definition: Definition) -> Value {
     let column = |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
-    let (spec, mut columns) = match kind {
+    let (spec, mut columns) = match definition.kind {
+        Kind::Team => (
+            schema::<TeamSpec>(),
+            vec![column("Namespaces", "string", ".spec.namespaces")],
+        ),
+        Kind::Webhook => (
+            schema::<WebhookSpec>(),
+            vec![column("Format", "string", ".spec.format")],
+        ),
         Kind::Publisher => (
             schema::<PublisherSpec>(),
             vec![
@@ -117,7 +139,7 @@ fn definition(kind: Kind) -> Value {
         r#".status.conditions[?(@.type=="Synced")].reason"#,
     ));
     columns.push(column("Age", "date", ".metadata.creationTimestamp"));
-    let plural = resource(kind).plural;
+    let ApiResource { kind, plural, .. } = definition.resource();
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -125,11 +147,11 @@ fn definition(kind: Kind) -> Value {
         "metadata": {"name": format!("{plural}.{GROUP}"), "annotations": {"helm.sh/resource-policy": "keep"}},
         "spec": {
             "group": GROUP,
-            "scope": "Cluster",
+            "scope": if definition.is_namespaced { "Namespaced" } else { "Cluster" },
             "names": {
                 "kind": kind,
                 "plural": plural,
-                "singular": kind.as_str().to_lowercase(),
+                "singular": kind.to_lowercase(),
                 "categories": ["picket"],
             },
             "versions": [{
@@ -148,6 +170,6 @@ fn definition(kind: Kind) -> Value {
     })
 }
 
-pub fn all() -> [Value; 3] {
-    KINDS.map(definition)
+pub fn all() -> Vec<Value> {
+    Definition::all().map(manifest).collect()
 }

@@ -51,19 +51,27 @@ impl Condition {
 }
 
 /// The reason and the message of the `Synced` condition.
-fn synced(wanted: &Resource, stored: &Resource, review: Option<(i64, ReviewState)>) -> (&'static str, String) {
+fn synced(wanted: &Resource, stored: &Resource, managed: &Managed) -> (&'static str, String) {
     let mut wanted = wanted.clone();
     let how_to_retry = format!("edit this object, or change its annotation {RESYNC}");
-    plan::keep_windows(stored, &mut wanted);
-    match review {
+    plan::keep_unsaid(stored, &mut wanted);
+    let canary = managed
+        .canary
+        .clone()
+        .and_then(|spec| Resource::new(managed.kind, &managed.name, spec).ok());
+    match managed.review {
         _ if wanted == *stored => ("Applied", "the registry has this spec".into()),
+        _ if canary.as_ref() == Some(&wanted) => (
+            "InCanary",
+            format!("some sidecars have it; see `picket canary show {}`", stored.name()),
+        ),
         Some((id, ReviewState::Open)) => (
             "InReview",
-            format!("what allows more waits, and the rest is in force; see `picket review show {id}`"),
+            format!("some or all of it waits; see `picket review show {id}`"),
         ),
         Some((id, ReviewState::Rejected)) => (
             "Rejected",
-            format!("what allows more was rejected in review {id}; to propose it again, {how_to_retry}"),
+            format!("it was rejected in review {id}; to propose it again, {how_to_retry}"),
         ),
         _ => (
             "Diverged",
@@ -126,7 +134,7 @@ pub fn of(
     });
     let (reason, message) = match (wanted, &stored) {
         (Err(why), _) => ("Invalid", why.to_owned()),
-        (Ok(wanted), Some((managed, stored))) => synced(wanted, stored, managed.review),
+        (Ok(wanted), Some((managed, stored))) => synced(wanted, stored, managed),
         (Ok(_), None) => ("Pending", "it has not been applied yet".into()),
     };
     let conditions = vec![condition("Synced", reason == "Applied", (reason, message))];

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 use picket_domain::model::Intake;
 use picket_proto::time::Seconds;
+use picket_proto::token::Secret;
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -31,9 +32,6 @@ pub struct Options {
     /// The name under which the administrator's changes are recorded
     #[arg(long, default_value = "admin", value_name = "NAME")]
     pub admin_name: String,
-    /// POST to this address when a call or a review waits, and as sunsets come
-    #[arg(long, env = "PICKET_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
-    pub webhook_url: Option<String>,
     /// 32 random bytes or more, the same on every replica, that encrypt the keys in Postgres [default: DIR/wrapping.key]
     #[arg(long, env = "PICKET_WRAPPING_KEY_FILE", value_name = "FILE")]
     pub wrapping_key_file: Option<PathBuf>,
@@ -90,9 +88,20 @@ pub struct Governance {
     pub certificate_lifetime: Seconds,
     #[command(flatten)]
     pub retention: Retention,
-    /// Forward audit records and operators' actions to this OTLP logs receiver, over gRPC
+    /// Forward audit records and operators' actions to this OTLP logs receiver
     #[arg(long, env = "PICKET_SIEM_ENDPOINT", value_name = "URL")]
     pub siem_endpoint: Option<String>,
+    /// How --siem-endpoint is spoken to
+    #[arg(
+        long,
+        env = "PICKET_SIEM_PROTOCOL",
+        default_value = "grpc",
+        value_name = "grpc|http/protobuf",
+        hide_possible_values = true
+    )]
+    pub siem_protocol: picket_telemetry::Protocol,
+    #[command(flatten)]
+    pub webhooks: Webhooks,
     /// Let anyone who can reach the API list approved servers at /v0.1, as IDEs do
     #[arg(long)]
     pub open_catalog: bool,
@@ -116,6 +125,16 @@ pub struct Governance {
     pub fleet_port: u16,
     #[command(flatten)]
     pub sign_in: sign_in::Options,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct Webhooks {
+    /// POST every event to this address, as JSON and unsigned
+    #[arg(long, env = "PICKET_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
+    pub webhook_url: Option<Secret>,
+    /// The folder with the files that Webhook resources name [default: DIR/webhooks]
+    #[arg(long, env = "PICKET_WEBHOOK_SECRETS_DIR", value_name = "DIR")]
+    pub webhook_secrets_dir: Option<PathBuf>,
 }
 
 impl Governance {

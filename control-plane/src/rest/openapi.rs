@@ -80,13 +80,25 @@ fn operation_id(method: &str, path: &str) -> String {
 
 impl Document {
     /// With no permission, the route needs no token.
-    pub fn add<Input: JsonSchema, Output: JsonSchema>(&mut self, route: &Route, permission: Option<Permission>) {
+    pub fn add<Input: JsonSchema, Output: JsonSchema>(
+        &mut self,
+        route: &Route,
+        permission: Option<Permission>,
+        is_for_teams: bool,
+    ) {
         let input = Input::json_schema(&mut self.schemas);
         let output = self.schemas.subschema_for::<Output>();
-        self.describe(route, permission, input.into(), output.into());
+        self.describe(route, permission, is_for_teams, input.into(), output.into());
     }
 
-    fn describe(&mut self, route: &Route, permission: Option<Permission>, mut input: Value, output: Value) {
+    fn describe(
+        &mut self,
+        route: &Route,
+        permission: Option<Permission>,
+        is_for_teams: bool,
+        mut input: Value,
+        output: Value,
+    ) {
         let in_path = route
             .path
             .split('/')
@@ -111,6 +123,7 @@ impl Document {
         let problem = self.schemas.subschema_for::<Problem>();
         if let Some(permission) = permission {
             operation.insert("x-roles".into(), json!(permission.all_roles()));
+            operation.insert("x-for-teams".into(), is_for_teams.into());
         } else {
             operation.insert("security".into(), json!([]));
         }

@@ -95,7 +95,7 @@ impl Table {
     }
 
     pub fn add<P: Requirement, I: Input, O: Output>(&mut self, route: Route, handler: impl Handler<P, I, O>) {
-        self.document.add::<I, O>(&route, P::PERMISSION);
+        self.document.add::<I, O>(&route, P::PERMISSION, P::IS_FOR_TEAMS);
         let path = route.path;
         let filter = if route.method == Method::GET {
             MethodFilter::GET

@@ -1,10 +1,11 @@
-//! Applies resources. Under strict settings, what they loosen waits as a proposal, and the rest applies at once.
+//! Applies resources. A change to another team's waits as a proposal. So, under strict settings, does what is loosened.
 
 use picket_domain::error::{Error, Result};
 use picket_domain::events;
 use picket_domain::model::{Applied, AppliedResource, Apply, Effect};
 use picket_domain::registry::plan::{self, Step, Stored};
-use picket_domain::registry::{self, Checked, Document, Kind, Known, Resource, diff};
+use picket_domain::registry::{self, Audience, Checked, Document, Kind, Known, Pace, Resource, diff, ownership};
+use picket_proto::names::TeamName;
 use picket_proto::token;
 
 use super::change::Change;
@@ -21,6 +22,8 @@ struct Outcome {
     loosened: Vec<String>,
     /// The review that the change waits in.
     review: Option<i64>,
+    /// The team whose reviewers it waits for.
+    team: Option<TeamName>,
     /// The review that the change has made obsolete.
     superseded: Option<i64>,
     /// The tighter spec that was put in force while the rest waits.
@@ -33,6 +36,7 @@ impl Outcome {
             effect,
             loosened: Vec::new(),
             review: None,
+            team: None,
             superseded: None,
             meanwhile: None,
         }
@@ -47,7 +51,7 @@ impl Outcome {
     }
 }
 
-fn nothing_applied(mut problems: Vec<String>) -> String {
+pub(super) fn nothing_applied(mut problems: Vec<String>) -> String {
     if problems.len() > MAX_PROBLEMS_SHOWN {
         let more = problems.len() - MAX_PROBLEMS_SHOWN;
         problems.truncate(MAX_PROBLEMS_SHOWN);
@@ -71,51 +75,111 @@ fn validate(documents: &[Document], known: Known) -> Result<Vec<String>> {
     }
 }
 
+/// What the request says of the pace overrules each profile's annotations.
+fn set_pace(documents: &mut [Document], request: &Apply) -> Result<()> {
+    let pace = match (&request.canary, request.urgent) {
+        (None, false) => return Ok(()),
+        (Some(audience), false) => Pace::Canary(audience.clone()),
+        (None, true) => Pace::Urgent,
+        (Some(_), true) => return Err(Error::Invalid("an urgent change has no canary".into())),
+    };
+    for profile in documents
+        .iter_mut()
+        .filter(|document| document.resource.kind() == Kind::Profile)
+    {
+        profile.pace = pace.clone();
+    }
+    Ok(())
+}
+
+/// Says so if a canary was asked for and this resource's change goes to every sidecar.
+fn untried(resource: &AppliedResource) -> Option<String> {
+    let AppliedResource { kind, name, .. } = resource;
+    let is_in_force = matches!(
+        (kind, resource.effect),
+        (Kind::Server, Effect::Changed) | (Kind::Profile, Effect::Created)
+    );
+    is_in_force.then(|| format!("{kind} {name} goes to every sidecar; only a change to a profile has a canary"))
+}
+
 impl Service {
-    /// Adds and updates. It never approves, removes or reconnects anything.
-    pub async fn apply(&self, Apply { files, dry_run }: Apply, actor: &Authorized<can::Submit>) -> Result<Applied> {
-        let documents = tokio::task::block_in_place(|| registry::read(&files)).map_err(invalid)?;
+    /// Adds and updates, and deletes only if asked to prune. It never approves or reconnects anything.
+    pub async fn apply(&self, request: Apply, actor: &Authorized<can::InTeam<can::Submit>>) -> Result<Applied> {
+        let mut documents = tokio::task::block_in_place(|| registry::read(&request.files)).map_err(invalid)?;
+        set_pace(&mut documents, &request)?;
+        let replay = match request.replay_since {
+            Some(since) if request.dry_run => Some(self.begin_replay(since, actor).await?),
+            Some(_) => return Err(Error::Invalid("a replay needs a dry run".into())),
+            None => None,
+        };
         let mut change = self.change(actor).await?;
         let overruled = change.may_overrule_kubernetes(&documents).await?;
-        let mut applied = change.apply(documents).await?;
+        let mut applied = change.apply(&mut documents).await?;
         applied.warnings.extend(overruled);
-        let end = if dry_run {
-            change.dry_run().await?
+        if request.canary.is_some() {
+            applied.warnings.extend(applied.resources.iter().filter_map(untried));
+        }
+        if let Some(prune) = &request.prune {
+            applied.resources.extend(change.prune(&documents, prune).await?);
+        }
+        if let Some(replay) = replay {
+            let wanted = documents.into_iter().map(|document| document.resource);
+            applied.replay = Some(replay.run(change, wanted.collect()).await?);
+        } else if request.dry_run {
+            change.dry_run().await?;
         } else {
-            change.commit().await?
-        };
-        Ok(Applied {
-            revision: end.revision,
-            ..applied
-        })
+            applied.revision = change.commit().await?.revision;
+        }
+        Ok(applied)
     }
 }
 
 impl Change<'_> {
-    pub(super) async fn apply(&mut self, mut documents: Vec<Document>) -> Result<Applied> {
+    /// What the documents leave unsaid is filled in.
+    pub(super) async fn apply(&mut self, documents: &mut [Document]) -> Result<Applied> {
         documents.sort_by_key(|document| document.resource.kind());
         let mut stored = Vec::new();
-        for Document { resource, .. } in &mut documents {
+        let mut refusals = Vec::new();
+        let mut own_servers = Vec::new();
+        for Document { resource, source, .. } in documents.iter_mut() {
             let old = resources::stored(self.db(), resource.kind(), resource.name()).await?;
-            if let Some(old) = &old {
-                plan::keep_windows(&old.resource, resource);
-                if resource.kind() == Kind::Publisher && old.resource != *resource {
-                    self.may_rewrite_publisher(resource.name()).await?;
-                }
+            if let Err(cause) = self.admit(resource, old.as_ref()).await? {
+                refusals.push(source.problem(&["metadata"], cause));
+            }
+            if let (Resource::Server(name, _), Some(old)) = (&*resource, &old)
+                && ownership::is_own(self.actor, old)
+            {
+                own_servers.push(name.clone());
             }
             stored.push(old);
         }
-        let servers = documents
-            .iter()
-            .filter(|document| document.resource.kind() == Kind::Server);
-        let servers: Vec<_> = servers.map(|document| document.resource.name()).collect();
-        store::servers::clear_deleted(self.db(), &servers).await?;
-        self.submit(&documents, &stored).await
+        if !refusals.is_empty() {
+            return Err(Error::Forbidden(nothing_applied(refusals)));
+        }
+        let own_servers: Vec<_> = own_servers.iter().map(|name| name.as_str()).collect();
+        store::servers::clear_deleted(self.db(), &own_servers).await?;
+        self.submit(documents, &stored).await
+    }
+
+    /// Settles a resource's owner. The inner error says why the actor may not even propose it.
+    async fn admit(&mut self, new: &mut Resource, old: Option<&Stored>) -> Result<Result<(), String>> {
+        let Some(old) = old else {
+            let tombstone = store::deletion::tombstone(self.db(), new.kind(), new.name()).await?;
+            return Ok(ownership::admit_new(self.actor, new, tombstone.as_ref()));
+        };
+        plan::keep_unsaid(&old.resource, new);
+        if old.resource == *new {
+            return Ok(Ok(()));
+        }
+        if new.kind() == Kind::Publisher {
+            self.may_rewrite_publisher(new.name()).await?;
+        }
+        Ok(ownership::check_kind(self.actor, new.kind()))
     }
 
     /// Only an administrator may change a proved publisher. Its proof would otherwise vouch for a contact or a domain
     /// that nobody has checked.
-    async fn may_rewrite_publisher(&mut self, name: &str) -> Result<()> {
+    pub(super) async fn may_rewrite_publisher(&mut self, name: &str) -> Result<()> {
         if self.service.governance.is_strict()
             && !self.actor.is_administrator()
             && publishers::find(self.db(), name).await?.proof.is_some()
@@ -127,7 +191,7 @@ impl Change<'_> {
         Ok(())
     }
 
-    async fn known(&mut self, documents: &[Document]) -> Result<Known> {
+    pub(super) async fn known(&mut self, documents: &[Document]) -> Result<Known> {
         Ok(store::apply::known(self.db(), &Known::tools_wanted(documents)).await?)
     }
 
@@ -153,16 +217,25 @@ impl Change<'_> {
         let known = self.known(documents).await?;
         let mut warnings = validate(documents, known.clone())?;
         let is_strict = self.service.governance.is_strict();
-        let split = tokio::task::block_in_place(|| registry::split(documents, stored, is_strict, &known));
+        let hold = |(new, old): (&Document, &Option<Stored>)| {
+            ownership::hold(self.actor, new.resource.kind(), old.as_ref(), is_strict)
+        };
+        let holds: Vec<_> = documents.iter().zip(stored).map(hold).collect();
+        let split = tokio::task::block_in_place(|| registry::split(documents, stored, &holds, &known));
         let split = split.map_err(invalid)?;
         warnings.extend(split.warnings);
-        let steps = plan::steps(documents, stored, split.meanwhile, &self.actor.name, is_strict);
+        let steps = plan::steps(documents, stored, split.meanwhile, &self.actor.name, &holds);
         let steps = steps.map_err(|conflicts| Error::Conflict(nothing_applied(conflicts)))?;
 
         self.enforce_limits();
         let mut resources = Vec::new();
-        for ((Document { resource, .. }, old), step) in documents.iter().zip(stored).zip(steps) {
-            let outcome = self.run_step(resource, old.as_ref(), step).await?;
+        for ((document, old), step) in documents.iter().zip(stored).zip(steps) {
+            let resource = &document.resource;
+            let outcome = self.run_step(document, old.as_ref(), step).await?;
+            let had_canary = old.as_ref().is_some_and(|old| old.canary.is_some());
+            if had_canary && store::canaries::find(self.db(), resource.name()).await?.is_none() {
+                warnings.push(format!("this ends the canary of profile {}", resource.name()));
+            }
             if let Some(id) = outcome.superseded {
                 warnings.push(format!(
                     "this supersedes review {id}, of {} {}",
@@ -181,12 +254,19 @@ impl Change<'_> {
             resources,
             warnings,
             revision: self.revision,
+            replay: None,
         })
     }
 
-    async fn run_step(&mut self, new: &Resource, old: Option<&Stored>, step: Step) -> Result<Outcome> {
+    async fn run_step(&mut self, document: &Document, old: Option<&Stored>, step: Step) -> Result<Outcome> {
         let operator = &self.actor.name;
+        let new = &document.resource;
         match (step, old) {
+            (Step::Try(audience), _) => {
+                self.start_canary(new, &audience, operator).await?;
+                Ok(Outcome::new(Effect::Canary))
+            }
+            (Step::KeepTrying, _) => Ok(Outcome::new(Effect::Canary)),
             (Step::Replace(loosened), _) => {
                 let approval = if loosened.is_empty() {
                     Approval::Keep
@@ -200,13 +280,19 @@ impl Change<'_> {
                     ..Outcome::new(Effect::Changed)
                 })
             }
-            (Step::Propose { meanwhile }, Some(old)) => self.tighten_and_propose(new, old, meanwhile).await,
+            (Step::Propose { meanwhile }, Some(old)) => self.tighten_and_propose(document, old, meanwhile).await,
             (Step::CreateUnbound(unbound), _) => {
                 self.write(&unbound, None, Approval::Keep).await?;
-                self.propose(new, &unbound).await
+                self.propose(new, &unbound, None).await
             }
             (Step::Wait { review, loosened }, _) => Ok(Outcome::waiting(review, loosened)),
             (Step::Keep, _) => {
+                if old
+                    .and_then(|old| old.canary.as_ref())
+                    .is_some_and(|canary| canary.by == *operator)
+                {
+                    self.end_canary(new.name(), "roll-back-canary").await?;
+                }
                 let superseded = self.withdraw_own_proposal(old).await?;
                 Ok(Outcome {
                     superseded,
@@ -223,7 +309,7 @@ impl Change<'_> {
     /// Puts `meanwhile` in force, and proposes `new` in place of any open proposal.
     async fn tighten_and_propose(
         &mut self,
-        new: &Resource,
+        new: &Document,
         old: &Stored,
         meanwhile: Option<Resource>,
     ) -> Result<Outcome> {
@@ -234,7 +320,13 @@ impl Change<'_> {
         if let Some(meanwhile) = &meanwhile {
             self.write(meanwhile, Some(old), Approval::Keep).await?;
         }
-        let proposed = self.propose(new, meanwhile.as_ref().unwrap_or(&old.resource)).await?;
+        let proposed = self
+            .propose(
+                &new.resource,
+                meanwhile.as_ref().unwrap_or(&old.resource),
+                new.audience(),
+            )
+            .await?;
         Ok(Outcome {
             superseded,
             meanwhile,
@@ -243,8 +335,9 @@ impl Change<'_> {
     }
 
     /// Opens a review of the change from `in_force` to `new`.
-    async fn propose(&mut self, new: &Resource, in_force: &Resource) -> Result<Outcome> {
+    async fn propose(&mut self, new: &Resource, in_force: &Resource, canary: Option<&Audience>) -> Result<Outcome> {
         let actor = self.actor;
+        let team = self.deciding_team(in_force, new).await?;
         let loosened = registry::loosened(in_force, new);
         let before = in_force.spec().to_string();
         let after = new.spec().to_string();
@@ -257,6 +350,8 @@ impl Change<'_> {
             operator: &actor.name,
             loosened: &loosened,
             reason: actor.reason.as_deref(),
+            team: team.as_ref(),
+            canary,
         };
         let review = store::reviews::insert_proposal(self.db(), proposal).await?;
         self.log(
@@ -265,10 +360,22 @@ impl Change<'_> {
                 .after(after),
         )
         .await?;
-        if let Some(event) = events::reviews_opened(new.name(), &[review], Some(&actor.name), clock::now()) {
-            store::announcements::insert(self.db(), event, None).await?;
-        }
-        Ok(Outcome::waiting(review, loosened))
+        let event = events::change_proposed(new.name(), review, &actor.name, team.as_ref(), clock::now());
+        store::announcements::insert(self.db(), event, None).await?;
+        Ok(Outcome {
+            team,
+            ..Outcome::waiting(review, loosened)
+        })
+    }
+
+    pub(super) async fn deciding_team(&mut self, old: &Resource, new: &Resource) -> Result<Option<TeamName>> {
+        let is_owned_profile = new.kind() == Kind::Profile && old.owner().is_some();
+        let known = if is_owned_profile {
+            self.known(&[]).await?
+        } else {
+            Known::default()
+        };
+        Ok(ownership::deciding_team(old, new, &known))
     }
 
     /// An operator who applies what is in force withdraws their own proposal. Returns its review.
@@ -314,12 +421,13 @@ impl Change<'_> {
             review: outcome.review,
             profiles: Vec::new(),
             needs_approval,
+            team: outcome.team,
         })
     }
 
     async fn affected_profiles(&mut self, kind: Kind, name: &str) -> Result<Vec<String>> {
         match kind {
-            Kind::Publisher => Ok(Vec::new()),
+            Kind::Team | Kind::Publisher | Kind::Webhook => Ok(Vec::new()),
             Kind::Server => Ok(store::apply::profiles_using(self.db(), name).await?),
             Kind::Profile => Ok(vec![name.into()]),
         }

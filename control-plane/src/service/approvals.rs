@@ -3,13 +3,15 @@
 
 use std::time::{Duration, Instant};
 
-use picket_domain::actor::{Actor, Permission};
+use picket_domain::actor::Actor;
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{CallApproval, Page, Paging};
+use picket_domain::registry::Kind;
 use picket_domain::text::sanitize;
 use picket_proto::grpc::Approval;
 use picket_proto::policy::{ApprovalState, Approver};
 
+use super::ownership::ArgumentScope;
 use super::{Authorized, Service, can, log};
 use crate::keys::authority::Sidecar;
 use crate::store::approvals::Report;
@@ -33,9 +35,9 @@ fn log_entry<'a>(action: &'a str, approval: &'a CallApproval) -> log::Entry<'a> 
     log::entry(action, "call", &approval.id).after(about)
 }
 
-fn shown_to(actor: &Actor, approval: CallApproval) -> CallApproval {
+fn shown_to(scope: &ArgumentScope, approval: CallApproval) -> CallApproval {
     CallApproval {
-        arguments: approval.arguments.filter(|_| actor.can(Permission::SeeArguments)),
+        arguments: approval.arguments.filter(|_| scope.covers(&approval.profile)),
         ..approval
     }
 }
@@ -53,15 +55,19 @@ impl Service {
         } else {
             store::approvals::list_pending(&self.pool, cursor, paging.rows()).await?
         };
+        let scope = self.argument_scope(actor).await?;
         let shown = approvals
             .into_iter()
-            .map(|approval| shown_to(actor, approval))
+            .map(|approval| shown_to(&scope, approval))
             .collect();
         Ok(paging.page(shown, |approval| approval.id.clone()))
     }
 
     pub async fn approval(&self, id: &str, actor: &Authorized<can::View>) -> Result<CallApproval> {
-        Ok(shown_to(actor, find(&self.pool, id).await?))
+        Ok(shown_to(
+            &self.argument_scope(actor).await?,
+            find(&self.pool, id).await?,
+        ))
     }
 
     /// Denying a call that has been granted withdraws it.
@@ -69,9 +75,12 @@ impl Service {
         &self,
         id: &str,
         granted: bool,
-        actor: &Authorized<can::Decide>,
+        actor: &Authorized<can::InTeam<can::Decide>>,
     ) -> Result<CallApproval> {
         let approval = find(&self.pool, id).await?;
+        actor
+            .require_owner(&self.pool, Kind::Profile, &approval.profile)
+            .await?;
         let operator = &actor.name;
         let needs_another = self.find_profile(&approval.profile).await?.spec.approver == Approver::SecondPerson;
         if granted && needs_another && actor.is_behind(&approval.caller) {
@@ -157,14 +166,5 @@ impl Service {
 
     pub async fn expire_approvals(&self) -> Result<()> {
         Ok(store::approvals::void_expired(&self.pool).await?)
-    }
-
-    /// A waiting call that the webhook has not been told of. No replica is given it again for `seconds`.
-    pub async fn claim_waiting_call(&self, seconds: f64) -> Result<Option<CallApproval>> {
-        Ok(store::approvals::claim_unannounced(&self.pool, seconds).await?)
-    }
-
-    pub async fn announced_call(&self, id: &str) -> Result<()> {
-        Ok(store::approvals::mark_announced(&self.pool, id).await?)
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use picket_domain::actor::{Actor, Permission};
 use picket_domain::error::Result;
+use picket_proto::names::TeamName;
 
 use super::Service;
 
@@ -12,6 +13,8 @@ use super::Service;
 pub trait Requirement: Send + Sync + 'static {
     /// `None` if no token is needed.
     const PERMISSION: Option<Permission>;
+    /// Whether a role that a team limits will do.
+    const IS_FOR_TEAMS: bool = false;
 }
 
 /// A type for each [`Permission`] that an operation needs.
@@ -29,6 +32,7 @@ pub mod can {
     }
 
     requirements!(
+        Ask,
         View,
         ViewCatalog,
         Submit,
@@ -41,6 +45,14 @@ pub mod can {
         ReadServers,
         Administer
     );
+
+    /// `P`, for everything or in some team. An operation that takes this must itself check whose resource it is.
+    pub struct InTeam<P>(std::marker::PhantomData<P>);
+
+    impl<P: Requirement> Requirement for InTeam<P> {
+        const PERMISSION: Option<Permission> = P::PERMISSION;
+        const IS_FOR_TEAMS: bool = true;
+    }
 
     /// The requirement of an operation that needs no token.
     pub enum Anyone {}
@@ -58,7 +70,9 @@ pub struct Authorized<P> {
 
 impl<P: Requirement> Authorized<P> {
     fn check(actor: Actor) -> Result<Self> {
-        if let Some(permission) = P::PERMISSION {
+        if let Some(permission) = P::PERMISSION
+            && !(P::IS_FOR_TEAMS && actor.can_somewhere(permission))
+        {
             actor.require(permission)?;
         }
         Ok(Self::unchecked(actor))
@@ -139,8 +153,14 @@ impl Service {
         Authorized::check(self.authenticate_session(secret).await?)
     }
 
-    /// For whoever may write Picket's objects in the cluster.
-    pub fn authorize_kubernetes(&self) -> Result<Authorized<can::Submit>> {
-        Authorized::check(Actor::kubernetes())
+    /// For whoever may write Picket's objects: in one of a team's namespaces or, with none, for the whole cluster.
+    pub fn authorize_kubernetes(
+        &self,
+        namespace: Option<(&str, &TeamName)>,
+    ) -> Result<Authorized<can::InTeam<can::Submit>>> {
+        Authorized::check(match namespace {
+            Some((namespace, team)) => Actor::of_namespace(namespace, team.clone()),
+            None => Actor::kubernetes(),
+        })
     }
 }

@@ -14,7 +14,7 @@ impl Service {
         &self,
         name: &str,
         Deprecate { tool, window }: Deprecate,
-        actor: &Authorized<can::Prepare>,
+        actor: &Authorized<can::InTeam<can::Prepare>>,
     ) -> Result<Applied> {
         let mut change = self.change(actor).await?;
         let stored = resources::require(change.db(), Kind::Server, name).await?;

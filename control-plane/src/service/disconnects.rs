@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use picket_domain::actor::Act;
+use picket_domain::actor::{Act, Permission};
 use picket_domain::error::{Error, Result};
+use picket_domain::events;
 use picket_domain::model::{Disconnected, Page, Paging, WhichTool};
 use picket_domain::registry::Kind;
 use picket_proto::grpc::Signed;
@@ -16,6 +17,7 @@ use super::{Authorized, Service, can, log, publishers, resources};
 use crate::clock;
 use crate::store::{self, Executor};
 
+const STRAGGLER_SECONDS: f64 = 15.0;
 const MAX_CALLER_BYTES: usize = 1000;
 
 /// Every disconnect that has not been lifted.
@@ -65,9 +67,20 @@ impl Change<'_> {
     /// Repeating it changes nothing, so a responder can run it again to see who lags.
     pub(super) async fn disconnect(&mut self, target: Target) -> Result<Disconnect> {
         let act = self.actor.act(clock::now())?;
+        let is_limited = !self.actor.can(Permission::Respond);
         match store::disconnects::active_for_target(self.db(), &target).await? {
-            Some(existing) => Ok(existing),
-            None => self.add_disconnect(target, act).await,
+            Some(existing) if is_limited => Ok(existing),
+            Some(existing) => {
+                store::disconnects::mark_unlimited(self.db(), &existing.id).await?;
+                Ok(existing)
+            }
+            None => {
+                let disconnect = self.add_disconnect(target, act).await?;
+                let revision = self.revision + 1;
+                store::disconnects::describe(self.db(), &disconnect.id, revision, is_limited).await?;
+                store::announcements::insert(self.db(), events::disconnected(&disconnect), None).await?;
+                Ok(disconnect)
+            }
         }
     }
 
@@ -153,6 +166,10 @@ impl Change<'_> {
                 "{subject} is not disconnected; see `picket incident list`"
             )));
         }
+        let ids: Vec<_> = lifted.iter().map(|disconnect| disconnect.id.as_str()).collect();
+        if !store::disconnects::are_limited(self.db(), &ids).await? {
+            self.actor.require(Permission::Decide)?;
+        }
         let mut warnings = Vec::new();
         for other in store::disconnects::active(self.db()).await? {
             if let Some(server) = other.target.server()
@@ -186,7 +203,7 @@ impl Service {
         &self,
         name: &str,
         WhichTool { tool }: WhichTool,
-        actor: &Authorized<can::Respond>,
+        actor: &Authorized<can::InTeam<can::Respond>>,
     ) -> Result<Disconnected> {
         let mut change = self.change(actor).await?;
         let (server, _) = names(change.db(), name).await?;
@@ -209,8 +226,9 @@ impl Service {
         &self,
         name: &str,
         WhichTool { tool }: WhichTool,
-        actor: &Authorized<can::Decide>,
+        actor: &Authorized<can::InTeam<can::Decide>>,
     ) -> Result<Disconnected> {
+        actor.require_owner(&self.pool, Kind::Server, name).await?;
         let mut change = self.change(actor).await?;
         let (server, publisher) = names(change.db(), name).await?;
         publishers::unrevoked(change.db(), publisher.as_str()).await?;
@@ -233,7 +251,11 @@ impl Service {
         change.reconnect(wanted.to_string(), |target| *target == wanted).await
     }
 
-    pub async fn disconnect_publisher(&self, name: &str, actor: &Authorized<can::Respond>) -> Result<Disconnected> {
+    pub async fn disconnect_publisher(
+        &self,
+        name: &str,
+        actor: &Authorized<can::InTeam<can::Respond>>,
+    ) -> Result<Disconnected> {
         let mut change = self.change(actor).await?;
         let mut disconnects = Vec::new();
         for server in publishers::find(change.db(), name).await?.servers {
@@ -255,7 +277,12 @@ impl Service {
         change.commit_disconnects(disconnects).await
     }
 
-    pub async fn reconnect_publisher(&self, name: &str, actor: &Authorized<can::Decide>) -> Result<Disconnected> {
+    pub async fn reconnect_publisher(
+        &self,
+        name: &str,
+        actor: &Authorized<can::InTeam<can::Decide>>,
+    ) -> Result<Disconnected> {
+        actor.require_owner(&self.pool, Kind::Publisher, name).await?;
         let mut change = self.change(actor).await?;
         publishers::unrevoked(change.db(), name).await?;
         change
@@ -265,7 +292,11 @@ impl Service {
 
     /// It applies in every profile. A caller who signs in may not have been seen yet, so an unknown name only gets a
     /// warning.
-    pub async fn disconnect_caller(&self, name: &str, actor: &Authorized<can::Respond>) -> Result<Disconnected> {
+    pub async fn disconnect_caller(
+        &self,
+        name: &str,
+        actor: &Authorized<can::InTeam<can::Respond>>,
+    ) -> Result<Disconnected> {
         if name.trim() != name || !(1..=MAX_CALLER_BYTES).contains(&name.len()) {
             return Err(Error::Invalid(format!(
                 "a caller's name is 1 to {MAX_CALLER_BYTES} bytes, with no space at either end"
@@ -296,7 +327,11 @@ impl Service {
             .await
     }
 
-    pub async fn disconnect_profile(&self, name: &str, actor: &Authorized<can::Respond>) -> Result<Disconnected> {
+    pub async fn disconnect_profile(
+        &self,
+        name: &str,
+        actor: &Authorized<can::InTeam<can::Respond>>,
+    ) -> Result<Disconnected> {
         let mut change = self.change(actor).await?;
         let found = store::resources::find_profile(change.db(), name).await?;
         let profile = found.ok_or_else(|| resources::missing(Kind::Profile, name))?.name;
@@ -304,13 +339,28 @@ impl Service {
         change.commit_disconnects(vec![disconnect]).await
     }
 
-    pub async fn reconnect_profile(&self, name: &str, actor: &Authorized<can::Decide>) -> Result<Disconnected> {
+    pub async fn reconnect_profile(
+        &self,
+        name: &str,
+        actor: &Authorized<can::InTeam<can::Decide>>,
+    ) -> Result<Disconnected> {
+        actor.require_owner(&self.pool, Kind::Profile, name).await?;
         let is_this_profile =
             |target: &Target| matches!(target, Target::Profile { profile } if profile.as_str() == name);
         self.change(actor)
             .await?
             .reconnect(format!("profile {name}"), is_this_profile)
             .await
+    }
+
+    /// Tells the webhooks of the sidecars that a disconnect has not reached in time.
+    pub async fn announce_stragglers(&self) -> Result<()> {
+        let mut transaction = store::begin(&self.pool).await?;
+        for found in store::disconnects::take_stragglers(&mut *transaction, STRAGGLER_SECONDS).await? {
+            let event = events::stragglers(&found.disconnect, found.sidecars, found.until, clock::now());
+            store::announcements::insert(&mut *transaction, event, None).await?;
+        }
+        Ok(transaction.commit().await?)
     }
 
     /// The active disconnects of a server and of its tools.

@@ -2,6 +2,7 @@
 
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{NewException, NewScan, Revision, ServerDetail};
+use picket_domain::registry::Kind;
 use picket_domain::registry::gate::{Check, Exception};
 use picket_domain::registry::scan::{self, LatestScan, Scan};
 use picket_domain::registry::{ServerSpec, Signature};
@@ -57,8 +58,9 @@ impl Service {
         &self,
         name: &str,
         NewScan { results, made_at }: NewScan,
-        actor: &Authorized<can::Prepare>,
+        actor: &Authorized<can::InTeam<can::Prepare>>,
     ) -> Result<Scan> {
+        actor.require_owner(&self.pool, Kind::Server, name).await?;
         if results.len() > scan::MAX_BYTES {
             return Err(Error::Invalid(format!(
                 "a scan may be at most {} MiB",
@@ -89,8 +91,9 @@ impl Service {
         &self,
         name: &str,
         NewException { checks, until }: NewException,
-        actor: &Authorized<can::Review>,
+        actor: &Authorized<can::InTeam<can::Review>>,
     ) -> Result<Revision> {
+        actor.require_owner(&self.pool, Kind::Server, name).await?;
         let act = actor.act(clock::now())?;
         let now = clock::now();
         let is_out_of_range =

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use picket_domain::actor::Actor;
 use picket_domain::error::{Error, Result};
+use picket_domain::registry::Audience;
 use picket_domain::text::{sanitize, sanitize_id};
 use picket_proto::grpc::{Acknowledgement, Hello, Signed};
 use picket_proto::policy::{Disconnect, Manifest, Millis};
@@ -18,6 +19,7 @@ use crate::{clock, store};
 
 /// The numbers in an acknowledgement are capped at this.
 const MAX_NUMBER: u64 = 1 << 48;
+const MAX_GROUPS: usize = 16;
 
 /// Signs the form of a policy that a sidecar without flow is offered, if that differs from the full one.
 type Reduce = fn(&Manifest, &SigningKey) -> Option<Signed>;
@@ -64,6 +66,20 @@ impl StreamStatus {
     }
 }
 
+/// What a stream must know of its sidecar.
+pub struct Registered {
+    /// The ids of those that it holds.
+    pub disconnects: BTreeSet<String>,
+    pub groups: Vec<String>,
+}
+
+/// The groups that it names, and those of its owner.
+fn groups_of(sidecar: &Sidecar, hello: &Hello) -> Vec<String> {
+    let owners = sidecar.owner.iter().flat_map(|owner| &owner.groups);
+    let groups = hello.groups.iter().take(MAX_GROUPS).chain(owners);
+    groups.map(|group| sanitize(group)).collect()
+}
+
 /// The error for any request of a revoked sidecar.
 pub fn revoked() -> Error {
     Error::Forbidden("this sidecar has been revoked".into())
@@ -84,8 +100,8 @@ impl Service {
         Ok(())
     }
 
-    /// Records a sidecar's new stream, and returns the ids of the disconnects that it holds. It may have restarted, so
-    /// its waiting calls are void until it reports them again.
+    /// Records a sidecar's new stream. It may have restarted, so its
+    /// waiting calls are void until it reports them again.
     pub async fn register_stream(
         &self,
         sidecar: &Sidecar,
@@ -93,7 +109,7 @@ impl Service {
         replica: &str,
         status: &StreamStatus,
         reduce: Reduce,
-    ) -> Result<BTreeSet<String>> {
+    ) -> Result<Registered> {
         let disconnect_ids: BTreeSet<_> = hello
             .disconnects
             .iter()
@@ -110,6 +126,7 @@ impl Service {
             },
             version: &sanitize(&hello.version),
             enforces_flow: hello.enforces_flow,
+            groups: groups_of(sidecar, hello),
             replica,
             stream: &status.stream,
             run: &status.run,
@@ -124,12 +141,22 @@ impl Service {
                     .into(),
             ));
         };
-        let mut policy_ahead = self.policy_ahead(hello, &registry);
+        let audience = registry
+            .canary_audience
+            .as_ref()
+            .and_then(|text| text.parse::<Audience>().ok());
+        let is_in_canary = audience.is_some_and(|audience| audience.includes(&sidecar.id, &registry.groups));
+        let wanted = if is_in_canary {
+            &registry.canary_signature
+        } else {
+            &registry.policy_signature
+        };
+        let mut policy_ahead = self.policy_ahead(hello, wanted.as_ref(), &registry);
         if let Some(number) = policy_ahead
-            && self.holds_reduced_policy(sidecar, hello, reduce).await?
+            && let Some(is_wanted) = self.holds_current_form(sidecar, hello, is_in_canary, reduce).await?
         {
             policy_ahead = None;
-            if hello.enforces_flow {
+            if !is_wanted {
                 self.publish_past(sidecar, number).await?;
             }
         }
@@ -142,13 +169,16 @@ impl Service {
                 sidecar.profile
             )));
         }
-        Ok(disconnect_ids)
+        Ok(Registered {
+            disconnects: disconnect_ids,
+            groups: registry.groups,
+        })
     }
 
-    /// The number of the sidecar's policy, if that is validly signed, differs from the registry's, and is no older.
-    fn policy_ahead(&self, hello: &Hello, registry: &RegistryState) -> Option<i64> {
+    /// The number of the sidecar's policy, if that is validly signed, is not the one that is wanted, and is no older.
+    fn policy_ahead(&self, hello: &Hello, wanted: Option<&Vec<u8>>, registry: &RegistryState) -> Option<i64> {
         let signed = hello.policy.as_ref()?;
-        if registry.policy_signature.as_ref() == Some(&signed.signature) {
+        if wanted == Some(&signed.signature) {
             return None;
         }
         let policy = signing::open::<Manifest>(&self.authority().keys, signed).ok()?;
@@ -159,18 +189,34 @@ impl Service {
         Some(number)
     }
 
-    /// Whether the sidecar holds the registry's own policy, in its reduced form.
-    async fn holds_reduced_policy(&self, sidecar: &Sidecar, hello: &Hello, reduce: Reduce) -> Result<bool> {
+    /// None unless the sidecar holds the registry's policy or its canary's, whole or reduced. Otherwise, whether that is
+    /// the form which it is now to have.
+    async fn holds_current_form(
+        &self,
+        sidecar: &Sidecar,
+        hello: &Hello,
+        is_in_canary: bool,
+        reduce: Reduce,
+    ) -> Result<Option<bool>> {
+        let mut held = None;
         let stored = store::policies::signed(&self.pool, sidecar.profile.as_str()).await?;
-        let full = stored.and_then(|signed| signing::unchecked::<Manifest>(&signed).ok());
-        let reduced = full.and_then(|full| reduce(&full, &self.authority().signer));
-        Ok(reduced.is_some() && reduced == hello.policy)
+        for (whole, is_canary) in stored.into_iter().zip([false, true]) {
+            let reduced = reduce(&signing::unchecked(&whole)?, &self.authority().signer);
+            let readable = reduced.as_ref().filter(|_| !hello.enforces_flow).unwrap_or(&whole);
+            if is_canary == is_in_canary && hello.policy.as_ref() == Some(readable) {
+                return Ok(Some(true));
+            }
+            if hello.policy.as_ref() == Some(&whole) || hello.policy == reduced {
+                held = Some(false);
+            }
+        }
+        Ok(held)
     }
 
-    /// For a sidecar that has been upgraded while it held a reduced policy. It takes the full one only under a higher
-    /// number.
+    /// For a sidecar that has been upgraded, or has changed its groups. It takes another form of its policy only under a
+    /// higher number.
     async fn publish_past(&self, sidecar: &Sidecar, number: i64) -> Result<()> {
-        let actor = Actor::system("a sidecar was upgraded");
+        let actor = Actor::system("a sidecar needs another form of its policy");
         let mut change = self.change(&actor).await?;
         if change.number_past(sidecar.profile.as_str(), number).await? {
             change.affects(Affected::Profile(sidecar.profile.to_string()));

@@ -124,12 +124,16 @@ impl Service {
         })
     }
 
-    pub async fn revoke_grant(&self, id: &str, actor: &Authorized<can::Decide>) -> Result<Revision> {
+    pub async fn revoke_grant(&self, id: &str, actor: &Authorized<can::InTeam<can::Decide>>) -> Result<Revision> {
         let mut change = self.change(actor).await?;
+        let profiles = store::grants::profiles_with(change.db(), id).await?;
+        for profile in &profiles {
+            actor.require_owner(change.db(), Kind::Profile, profile).await?;
+        }
         if revoke(&mut change, Selection::Id(id)).await? {
             return change.commit().await;
         }
-        Err(if store::grants::exists(change.db(), id).await? {
+        Err(if !profiles.is_empty() {
             Error::Conflict(format!("grant {id} is already revoked"))
         } else {
             Error::NotFound(format!("there is no grant {id:?}; see `picket grant list`"))

@@ -63,22 +63,9 @@ impl Options {
         })
     }
 
-    /// Fails if they have none.
-    pub fn roles_of(&self, person: &Person) -> Result<BTreeSet<Role>, String> {
-        let roles: BTreeSet<_> = self
-            .roles
-            .iter()
-            .filter(|group_role| person.groups.contains(&group_role.0))
-            .map(|group_role| group_role.1)
-            .collect();
-        if roles.is_empty() {
-            return Err(format!(
-                "none of the {} groups in the `{}` claim of {} has a role; see --oidc-role",
-                person.groups.len(),
-                self.groups_claim,
-                person.name
-            ));
-        }
-        Ok(roles)
+    /// Those that --oidc-role gives.
+    pub fn roles_of(&self, person: &Person) -> BTreeSet<Role> {
+        let given = self.roles.iter().filter(|given| person.groups.contains(&given.0));
+        given.map(|given| given.1).collect()
     }
 }

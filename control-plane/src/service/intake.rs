@@ -158,8 +158,9 @@ impl Service {
         &self,
         name: &str,
         Examine { reading, remember }: Examine,
-        actor: &Authorized<can::Prepare>,
+        actor: &Authorized<can::InTeam<can::Prepare>>,
     ) -> Result<Examination> {
+        actor.require_owner(&self.pool, Kind::Server, name).await?;
         let mut candidates = pins::screen(reading.definitions)?;
         let mut db = store::acquire(&self.pool).await?;
         let detail = self.detail_if_unchanged(&mut db, name, &reading.spec_digest).await?;
@@ -178,13 +179,14 @@ impl Service {
         &self,
         name: &str,
         reading: Reading,
-        actor: &Authorized<can::Review>,
+        actor: &Authorized<can::InTeam<can::Review>>,
     ) -> Result<Revision> {
         if actor.reason.is_none() && reading.definitions.iter().any(|definition| definition.overturn) {
             return Err(Error::Invalid("give a reason for overturning a rejection".into()));
         }
         let mut candidates = pins::screen(reading.definitions)?;
         let mut change = self.change(actor).await?;
+        actor.require_owner(change.db(), Kind::Server, name).await?;
         let detail = self
             .detail_if_unchanged(change.db(), name, &reading.spec_digest)
             .await?;

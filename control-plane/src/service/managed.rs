@@ -1,16 +1,18 @@
 //! The resources that Kubernetes manages: applying them, withdrawing them, and guarding them from changes by the API.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use picket_domain::actor::Actor;
 use picket_domain::error::{Error, Result};
-use picket_domain::registry::{Document, Kind, Resource, plan};
+use picket_domain::registry::{Document, ProfileSpec, Resource, TeamSpec, plan};
 use picket_proto::account::ServiceAccount;
-use picket_proto::names::ProfileName;
+use picket_proto::names::{ProfileName, TeamName};
 
 use super::change::{Affected, Change};
 use super::resources::{self, Approval};
-use super::{Authorized, Service, can, log};
+use super::{Service, grants, log};
+use crate::store::grants::Selection;
 pub use crate::store::managed::Managed;
 use crate::store::managed::NewManaged;
 use crate::store::{self, Connection};
@@ -27,6 +29,13 @@ impl Leadership {
     }
 }
 
+/// An object that is to be applied.
+pub struct Adoption<'a> {
+    pub document: Document,
+    pub origin: &'a str,
+    pub digest: &'a str,
+}
+
 impl Service {
     /// Waits until no other replica is the leader.
     pub async fn lead(&self) -> Result<Leadership> {
@@ -41,62 +50,66 @@ impl Service {
         Ok(store::managed::list(&self.pool).await?)
     }
 
-    /// Applies objects, each with its origin and digest, as a submitter would.
-    pub async fn adopt(&self, objects: Vec<(Resource, &str, &str)>, actor: &Authorized<can::Submit>) -> Result<()> {
-        let mut change = self.change(actor).await?;
-        let documents = objects
-            .iter()
-            .map(|(resource, ..)| Document::from(resource.clone()))
-            .collect();
-        let applied = change.apply(documents).await?;
-        for (resource, origin, digest) in objects {
-            let kind = resource.kind();
-            let name = resource.name();
-            let outcome = applied
-                .resources
-                .iter()
-                .find(|applied| applied.kind == kind && applied.name == name);
-            let review = outcome.and_then(|applied| applied.review);
-            store::managed::upsert(
-                change.db(),
-                NewManaged {
-                    kind,
-                    name,
-                    origin,
-                    digest,
-                    review,
+    pub async fn teams_by_namespace(&self) -> Result<BTreeMap<String, TeamName>> {
+        Ok(store::teams::by_namespace(&self.pool).await?)
+    }
+
+    /// Notes that the objects from these definitions are this cluster's.
+    pub async fn note_cluster(&self, cluster: &str, origins: &[&str]) -> Result<()> {
+        Ok(store::managed::set_cluster(&self.pool, cluster, origins).await?)
+    }
+
+    /// Applies one namespace's objects as its team's submitter would or, with none, those of the whole cluster.
+    pub async fn adopt(&self, objects: Vec<Adoption<'_>>, namespace: Option<(&str, &TeamName)>) -> Result<()> {
+        let actor = self.authorize_kubernetes(namespace)?;
+        let mut change = self.change(&actor).await?;
+        let (mut documents, marks): (Vec<_>, Vec<_>) = objects
+            .into_iter()
+            .map(
+                |Adoption {
+                     document,
+                     origin,
+                     digest,
+                 }| {
+                    let id = document.resource.id();
+                    (document, (id, origin, digest))
                 },
             )
-            .await?;
+            .unzip();
+        let applied = change.apply(&mut documents).await?;
+        for (id, origin, digest) in marks {
+            let mut outcomes = applied.resources.iter();
+            let outcome = outcomes.find(|applied| applied.kind == id.kind && applied.name == id.name);
+            let managed = NewManaged {
+                kind: id.kind,
+                name: &id.name,
+                namespace: namespace.map_or("", |(namespace, _)| namespace),
+                team: namespace.map(|(_, team)| team),
+                origin,
+                digest,
+                review: outcome.and_then(|applied| applied.review),
+            };
+            store::managed::upsert(change.db(), managed).await?;
         }
         change.commit().await?;
         Ok(())
     }
 
-    /// Withdraws a resource whose object has been deleted. Its record stays, for the audit trail, but grants nothing.
-    pub async fn withdraw(&self, kind: Kind, name: &str, actor: &Authorized<can::Submit>) -> Result<()> {
+    /// Deletes the resource of an object that has been deleted. If something depends on it, it stays, and grants nothing.
+    pub async fn withdraw(&self, object: &Managed) -> Result<()> {
         let actor = Actor {
             reason: Some("its object was deleted".into()),
-            ..Actor::clone(actor)
+            ..Actor::kubernetes()
         };
         let mut change = self.change(&actor).await?;
-        let was_managed = store::managed::delete(change.db(), kind, name).await?;
-        if !was_managed {
-            return Ok(());
-        }
-        let stored = resources::require(change.db(), kind, name).await?;
-        match &stored.resource {
-            Resource::Publisher(..) => {}
-            Resource::Server(..) => {
-                store::servers::mark_deleted(change.db(), name).await?;
-                change.affects(Affected::Server(name.into()));
-            }
-            Resource::Profile(name, _) => {
-                let empty = Resource::Profile(name.clone(), Box::default());
-                change.write(&empty, Some(&stored), Approval::Keep).await?;
+        if store::managed::delete(change.db(), object).await? {
+            let stored = resources::require(change.db(), object.kind, &object.name).await?;
+            if change.obstacles(&[stored.resource.id()].into()).await?.is_empty() {
+                change.remove(&stored.resource).await?;
+            } else {
+                change.empty(&stored).await?;
             }
         }
-        change.log(log::entry("delete", kind.noun(), name)).await?;
         change.commit().await?;
         Ok(())
     }
@@ -107,6 +120,40 @@ impl Service {
 }
 
 impl Change<'_> {
+    async fn empty(&mut self, stored: &plan::Stored) -> Result<()> {
+        let id = stored.resource.id();
+        match &stored.resource {
+            Resource::Publisher(..) | Resource::Webhook(..) => {}
+            Resource::Server(..) => {
+                store::servers::mark_deleted(self.db(), &id.name).await?;
+                grants::revoke(self, Selection::Server(&id.name)).await?;
+                self.affects(Affected::Server(id.name.clone()));
+            }
+            Resource::Profile(name, spec) => {
+                let empty = ProfileSpec {
+                    owner: spec.owner.clone(),
+                    ..ProfileSpec::default()
+                };
+                self.write(
+                    &Resource::Profile(name.clone(), empty.into()),
+                    Some(stored),
+                    Approval::Keep,
+                )
+                .await?;
+            }
+            Resource::Team(name, _) => {
+                self.write(
+                    &Resource::Team(name.clone(), TeamSpec::default()),
+                    Some(stored),
+                    Approval::Keep,
+                )
+                .await?;
+            }
+        }
+        self.log(log::entry("delete", id.kind.noun(), &id.name)).await?;
+        Ok(())
+    }
+
     /// Only an administrator may change a managed resource through the API.
     /// Returns a warning for each that they change.
     pub(super) async fn may_overrule_kubernetes(&mut self, documents: &[Document]) -> Result<Vec<String>> {
@@ -121,7 +168,7 @@ impl Change<'_> {
             }
             let old = resources::require(self.db(), kind, name).await?.resource;
             let mut new = resource.clone();
-            plan::keep_windows(&old, &mut new);
+            plan::keep_unsaid(&old, &mut new);
             if old == new {
                 continue;
             }

@@ -2,15 +2,16 @@
 //!
 //! An operation that an operator asks for takes an [`Authorized`], so its signature says who may ask.
 
-mod announcements;
 mod apply;
 mod approvals;
 mod audit;
 mod authorization;
 mod break_glass;
+mod canaries;
 mod change;
 mod clock;
 mod credentials;
+mod deletion;
 mod deprecations;
 mod disconnects;
 mod drills;
@@ -28,15 +29,19 @@ mod log;
 mod managed;
 mod operators;
 mod own_tokens;
+mod ownership;
 mod parts;
 mod people;
 mod pins;
 mod posture;
 mod proofs;
+mod publish;
 mod publishers;
 mod readings;
+mod replay;
 mod replicas;
 mod reports;
+mod requests;
 mod resources;
 mod review_labels;
 mod reviews;
@@ -49,6 +54,7 @@ mod sign_ins;
 mod startup;
 mod summaries;
 mod tokens;
+mod webhooks;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU16;
@@ -57,9 +63,9 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 pub use audit::{Claim, Outgoing};
 pub use authorization::{Authorized, Requirement, can};
-pub use fleet::{StreamStatus, revoked};
+pub use fleet::{Registered, StreamStatus, revoked};
 pub use keys::Wrapping;
-pub use managed::{Leadership, Managed};
+pub use managed::{Adoption, Leadership, Managed};
 use picket_oauth::Keys;
 use picket_proto::sealing::Sealer;
 pub use pins::Rejections;
@@ -72,8 +78,9 @@ pub use crate::store::audit::forward::OutgoingRecord;
 pub use crate::store::audit::search::Slice;
 use crate::store::database::Database;
 use crate::store::notifications::Listener;
-pub use crate::store::replicas::{FleetUpdates, LeasedPolicy, PolicyRequest};
+pub use crate::store::replicas::{CanaryPolicy, FleetUpdates, LeasedPolicy, PolicyRequest};
 pub use crate::store::tokens::Enrolment;
+use crate::webhooks::Sender;
 
 /// The job name of the connections that store audit records.
 pub const INTAKE: &str = "intake";
@@ -93,6 +100,9 @@ pub struct Service {
     provider_keys: Option<Arc<Keys>>,
     /// Held while a grant is stored, so that a disconnect waits for the registry's lock behind one grant at most.
     grant_turn: Arc<tokio::sync::Mutex<()>>,
+    /// Held during a replay, which takes a whole core.
+    replay_turn: Arc<tokio::sync::Mutex<()>>,
+    webhooks: Arc<Sender>,
 }
 
 impl Service {
@@ -103,6 +113,7 @@ impl Service {
         wrapping: Wrapping,
         governance: Governance,
     ) -> anyhow::Result<Self> {
+        let webhooks = Sender::new(&governance.webhooks)?;
         let (database, mut connection) = Database::open(url, connect_timeout).await?;
         let (authority, sealer) = wrapping.unwrap_keys(&mut connection).await?;
         let service = Self {
@@ -119,6 +130,8 @@ impl Service {
                 .map(|issuer| Keys::new(issuer, None, picket_oauth::Web)),
             governance: governance.into(),
             grant_turn: Arc::default(),
+            replay_turn: Arc::default(),
+            webhooks: webhooks.into(),
         };
         service.agree_on_retention().await?;
         Ok(service)

@@ -1,14 +1,15 @@
 //! Operators' tokens.
 
-use picket_domain::actor::{Actor, Role};
+use picket_domain::actor::{Actor, Role, TeamRoles};
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{GivenToken, NewOperatorToken, OperatorToken, Page, Paging};
+use picket_domain::registry::Kind;
 use picket_proto::to_json;
 use picket_proto::token::{self, Secret};
 use serde_json::json;
 
 use super::tokens::is_name;
-use super::{Authorized, Service, can, log};
+use super::{Authorized, Service, can, log, resources};
 use crate::store;
 use crate::store::operators::{NewToken, STARTUP_TOKEN_ID};
 
@@ -54,6 +55,7 @@ impl Service {
             operator,
             roles,
             lifetime,
+            teams,
         }: NewOperatorToken,
         actor: &Authorized<can::Administer>,
     ) -> Result<GivenToken> {
@@ -64,6 +66,18 @@ impl Service {
             ));
         }
         let mut change = self.change(actor).await?;
+        if let Some(role) = roles.iter().find(|role| !teams.is_empty() && !role.is_for_teams()) {
+            return Err(Error::Invalid(format!("the role {role} cannot be limited to a team")));
+        }
+        for team in &teams {
+            resources::require(change.db(), Kind::Team, team.as_str()).await?;
+        }
+        let team_roles: TeamRoles = teams.into_iter().map(|team| (team, roles.clone())).collect();
+        let roles = if team_roles.is_empty() {
+            roles
+        } else {
+            Default::default()
+        };
         let token = Secret::generate("operator");
         let row = NewToken {
             id: format!("tok-{}", token::random_id::<6>()),
@@ -73,7 +87,7 @@ impl Service {
             created_by: &actor.name,
             lifetime,
         };
-        let Some(about) = store::operators::insert_token(change.db(), row).await? else {
+        let Some(about) = store::operators::insert_token(change.db(), row, &team_roles).await? else {
             return Err(Error::Internal("the token was not stored".into()));
         };
         change

@@ -3,6 +3,7 @@
 use picket_domain::actor::Actor;
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{KeySet, ServerDetail, Token};
+use picket_domain::registry::Kind;
 use picket_proto::names::{Caller, Identity};
 use picket_proto::policy::Flow;
 
@@ -36,7 +37,8 @@ impl Service {
         Ok(KeySet { keys })
     }
 
-    pub async fn review_token(&self, server: &str, actor: &Authorized<can::Review>) -> Result<Token> {
+    pub async fn review_token(&self, server: &str, actor: &Authorized<can::InTeam<can::Review>>) -> Result<Token> {
+        actor.require_owner(&self.pool, Kind::Server, server).await?;
         let detail = self.detail(&mut *store::acquire(&self.pool).await?, server).await?;
         self.token_to_read(&detail, actor).await
     }

@@ -66,8 +66,9 @@ impl Service {
         &self,
         name: &str,
         NewChallenge { servers }: NewChallenge,
-        _: &Authorized<can::Prepare>,
+        actor: &Authorized<can::InTeam<can::Prepare>>,
     ) -> Result<Challenge> {
+        actor.require_owner(&self.pool, Kind::Publisher, name).await?;
         let publisher = publishers::unrevoked(&self.pool, name).await?;
         let servers = self.releases_to_sign(&publisher, &servers).await?;
         let statement = Statement {
@@ -114,8 +115,9 @@ impl Service {
         &self,
         name: &str,
         Prove { signature }: Prove,
-        actor: &Authorized<can::Prepare>,
+        actor: &Authorized<can::InTeam<can::Prepare>>,
     ) -> Result<Proved> {
+        actor.require_owner(&self.pool, Kind::Publisher, name).await?;
         let signature = decode_signature(&signature)?;
         let domain = domain_of(&publishers::unrevoked(&self.pool, name).await?)?.to_owned();
         let published = domains::published(&domain, &self.governance).await;
@@ -176,7 +178,8 @@ impl Service {
         })
     }
 
-    pub async fn refresh_keys(&self, name: &str, actor: &Authorized<can::Prepare>) -> Result<Publisher> {
+    pub async fn refresh_keys(&self, name: &str, actor: &Authorized<can::InTeam<can::Prepare>>) -> Result<Publisher> {
+        actor.require_owner(&self.pool, Kind::Publisher, name).await?;
         let publisher = publishers::find(&self.pool, name).await?;
         let published = domains::published(domain_of(&publisher)?, &self.governance).await;
         let mut change = self.change(actor).await?;

@@ -51,7 +51,13 @@ impl Service {
     }
 
     /// Returns the servers that the key had signed. No publisher can use the key again.
-    pub async fn revoke_key(&self, name: &str, key: &str, actor: &Authorized<can::Decide>) -> Result<Reached> {
+    pub async fn revoke_key(
+        &self,
+        name: &str,
+        key: &str,
+        actor: &Authorized<can::InTeam<can::Decide>>,
+    ) -> Result<Reached> {
+        actor.require_owner(&self.pool, Kind::Publisher, name).await?;
         actor.require_reason()?;
         let mut change = self.change(actor).await?;
         let publisher = find(change.db(), name).await?;
@@ -71,7 +77,8 @@ impl Service {
     }
 
     /// Also disconnects its servers. Repeating it changes nothing.
-    pub async fn revoke_publisher(&self, name: &str, actor: &Authorized<can::Respond>) -> Result<Reached> {
+    pub async fn revoke_publisher(&self, name: &str, actor: &Authorized<can::InTeam<can::Respond>>) -> Result<Reached> {
+        actor.require_owner(&self.pool, Kind::Publisher, name).await?;
         let mut change = self.change(actor).await?;
         let Publisher { servers, revoked, .. } = find(change.db(), name).await?;
         if revoked.is_none() {

@@ -3,6 +3,7 @@
 use picket_domain::actor::{Actor, Permission};
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{AskedReading, Claimed, NewReading, Reading, ReadingAnswer, ReadingJob, ServerDetail};
+use picket_domain::registry::Kind;
 use picket_domain::text::sanitize;
 use picket_proto::policy::{Flow, Standing};
 use picket_proto::to_json;
@@ -49,8 +50,9 @@ impl Service {
         &self,
         name: &str,
         asked: NewReading,
-        actor: &Authorized<can::Prepare>,
+        actor: &Authorized<can::InTeam<can::Prepare>>,
     ) -> Result<AskedReading> {
+        actor.require_owner(&self.pool, Kind::Server, name).await?;
         let detail = self.server_to_read(name, &asked.spec_digest).await?;
         if needs_reviewer(&detail) {
             actor.require(Permission::Review)?;

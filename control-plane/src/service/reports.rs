@@ -118,7 +118,7 @@ impl Service {
                 Outcome::New | Outcome::Approved => {}
             }
         }
-        if let Some(event) = events::reviews_opened(server, &announced, None, clock::now()) {
+        if let Some(event) = events::reviews_opened(server, &announced, clock::now()) {
             store::announcements::insert(&mut *transaction, event, None).await?;
         }
         transaction.commit().await?;

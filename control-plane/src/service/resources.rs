@@ -1,8 +1,8 @@
-//! Reads and writes publishers, servers and profiles as resources.
+//! Reads and writes resources.
 
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{Exported, Page, Paging, Profile, Revision};
-use picket_domain::registry::plan::{Proposal, Stored};
+use picket_domain::registry::plan::{Canary, Proposal, Stored};
 use picket_domain::registry::{Kind, Resource};
 use picket_proto::policy::{Entry, Standing};
 
@@ -25,11 +25,22 @@ pub(super) async fn stored(db: impl Executor<'_>, kind: Kind, name: &str) -> Res
         Some(open) => Some(Proposal {
             review: open.review,
             by: open.by,
+            audience: open.canary,
             resource: Resource::new(kind, name, open.spec)?,
         }),
         None => None,
     };
+    let canary = match row.canary {
+        Some(canary) => Some(Canary {
+            audience: canary.audience,
+            by: canary.started_by,
+            resource: Resource::new(kind, name, canary.spec)?,
+        }),
+        None => None,
+    };
     Ok(Some(Stored {
+        submitted_by: row.submitted_by,
+        canary,
         resource,
         version: row.version,
         is_in_force: row.is_in_force,
@@ -51,7 +62,7 @@ pub(super) enum Approval<'a> {
 }
 
 impl Change<'_> {
-    /// Puts a spec in force. Any proposal made against the old one is superseded, and its id returned.
+    /// Puts a spec in force, and ends any canary. Any proposal made against the old one is superseded, and its id returned.
     pub(super) async fn write(
         &mut self,
         new: &Resource,
@@ -71,8 +82,11 @@ impl Change<'_> {
                 self.update_approval(name, old_entry, spec.entry(), approval).await?;
                 self.affects(Affected::Server(name.into()));
             }
-            Resource::Profile(..) => self.affects(Affected::Profile(name.into())),
-            Resource::Publisher(..) => {}
+            Resource::Profile(..) => {
+                self.end_canary(name, "end-canary").await?;
+                self.affects(Affected::Profile(name.into()));
+            }
+            Resource::Team(..) | Resource::Publisher(..) | Resource::Webhook(..) => {}
         }
         let action = if old.is_some() { "change" } else { "create" };
         let entry = log::entry(action, new.kind().noun(), name)
@@ -119,7 +133,7 @@ impl Change<'_> {
 }
 
 impl Service {
-    /// Publishers, then servers, then profiles, each without the keys that only repeat a default.
+    /// Every resource, each without the keys that only repeat a default.
     pub async fn export(&self, paging: &Paging, _: &Authorized<can::View>) -> Result<Page<Exported>> {
         let rows = store::resources::export(&self.pool, paging.after(), paging.rows()).await?;
         let rows = paging.page(rows, |row| row.cursor.clone());
@@ -159,7 +173,8 @@ impl Service {
     }
 
     /// Lets callers whose remembered values were lost make untrusted calls without approval again.
-    pub async fn reset_egress(&self, profile: &str, actor: &Authorized<can::Decide>) -> Result<Revision> {
+    pub async fn reset_egress(&self, profile: &str, actor: &Authorized<can::InTeam<can::Decide>>) -> Result<Revision> {
+        actor.require_owner(&self.pool, Kind::Profile, profile).await?;
         let mut change = self.change(actor).await?;
         require(change.db(), Kind::Profile, profile).await?;
         store::resources::reset_egress(change.db(), profile, &actor.name).await?;

@@ -1,8 +1,10 @@
-//! Shows, decides and rolls back reviews of held definitions and proposed loosenings.
+//! Shows, decides and rolls back reviews of held definitions and proposed changes.
 
+use picket_domain::actor::{Actor, Permission};
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{
-    Applied, Page, Paging, Review, ReviewDecision, ReviewDetail, ReviewKind, ReviewQuery, ReviewState, Revision,
+    Applied, Page, Paging, Replay, ReplayQuery, Review, ReviewDecision, ReviewDetail, ReviewKind, ReviewQuery,
+    ReviewState, Revision,
 };
 use picket_domain::registry::{Kind, Resource, diff, plan};
 use picket_guard::defences::varying;
@@ -15,9 +17,12 @@ use serde_json::json;
 use super::change::{Affected, Change};
 use super::resources::{self, Approval};
 use super::{Authorized, Service, can, log, pins, review_labels};
+use crate::clock;
 use crate::store::pins::OldPins;
 use crate::store::reviews::ReviewRow;
 use crate::store::{self, Executor, review_queue};
+
+const WEEK_SECONDS: i64 = 7 * 86_400;
 
 /// What a review is of.
 enum Subject<'a> {
@@ -29,6 +34,8 @@ fn subject(review: &Review) -> Result<Subject<'_>> {
     Ok(match review.kind {
         ReviewKind::Server => Subject::Resource(Kind::Server),
         ReviewKind::Profile => Subject::Resource(Kind::Profile),
+        ReviewKind::Publisher => Subject::Resource(Kind::Publisher),
+        ReviewKind::Team => Subject::Resource(Kind::Team),
         kind => Subject::Definition {
             server: review.server.as_deref().unwrap_or_default(),
             kind: serde_json::from_value(json!(kind))?,
@@ -51,7 +58,7 @@ fn log_entry<'a>(action: &'a str, review: &'a Review, varies: &[Varying]) -> log
     } = review;
     let entry = match server {
         Some(server) => log::entry(action, "server", server),
-        None => log::entry(action, "profile", name),
+        None => log::entry(action, kind, name),
     };
     let mut after = json!({"review": id, "kind": kind, "name": name, "fingerprint": fingerprint});
     if let Some(after) = after.as_object_mut().filter(|_| !varies.is_empty()) {
@@ -63,6 +70,17 @@ fn log_entry<'a>(action: &'a str, review: &'a Review, varies: &[Varying]) -> log
 async fn find(db: impl Executor<'_>, id: &str) -> Result<ReviewRow> {
     let row = store::reviews::find(db, id.parse().ok()).await?;
     row.ok_or_else(|| Error::NotFound(format!("there is no review {id:.40}; see `picket review list`")))
+}
+
+fn require_decider(actor: &Actor, review: &Review) -> Result<()> {
+    if review.kind == ReviewKind::Team {
+        return actor.require(Permission::Administer);
+    }
+    actor.require_for(
+        Permission::Review,
+        review.team.as_ref(),
+        &format!("review {}", review.id),
+    )
 }
 
 fn replaced_since(id: &str) -> Error {
@@ -129,13 +147,14 @@ impl Service {
         &self,
         id: &str,
         decision: ReviewDecision,
-        actor: &Authorized<can::Review>,
+        actor: &Authorized<can::InTeam<can::Review>>,
     ) -> Result<Revision> {
         let mut change = self.change(actor).await?;
         if let Some(server) = find(change.db(), id).await?.review.server {
             review_queue::lock(change.db(), &server).await?;
         }
         let mut row = find(change.db(), id).await?;
+        require_decider(actor, &row.review)?;
         if decision.seen.as_ref().is_some_and(|seen| *seen != row.seen) {
             return Err(Error::Conflict(format!(
                 "review {id} has changed since it was shown to you; look at it again"
@@ -191,8 +210,30 @@ impl Service {
         change.commit().await
     }
 
+    /// What the calls on record would have met if an open review had been approved.
+    pub async fn replay_review(&self, id: &str, query: ReplayQuery, actor: &Authorized<can::View>) -> Result<Replay> {
+        let since = query.since.unwrap_or_else(|| clock::now().plus_seconds(-WEEK_SECONDS));
+        let replay = self.begin_replay(since, actor).await?;
+        let mut change = self.change(actor).await?;
+        let row = find(change.db(), id).await?;
+        if row.review.state != ReviewState::Open {
+            return Err(Error::Conflict(format!("review {id} is already {}", row.review.state)));
+        }
+        let mut wanted = Vec::new();
+        match subject(&row.review)? {
+            Subject::Resource(kind) => wanted.push(parse_resource(kind, &row.review.name, &row.definition)?),
+            Subject::Definition { server, kind } => {
+                let candidate = change
+                    .candidate(server, kind, &row.definition, &ReviewDecision::default())
+                    .await?;
+                change.repin(server, &candidate, OldPins::Replace).await?;
+            }
+        }
+        replay.run(change, wanted).await
+    }
+
     /// Puts back what an approved review replaced. The review then stands as rejected.
-    pub async fn roll_back(&self, id: &str, actor: &Authorized<can::Review>) -> Result<Applied> {
+    pub async fn roll_back(&self, id: &str, actor: &Authorized<can::InTeam<can::Review>>) -> Result<Applied> {
         let mut change = self.change(actor).await?;
         let ReviewRow {
             review,
@@ -200,6 +241,7 @@ impl Service {
             previous,
             ..
         } = find(change.db(), id).await?;
+        require_decider(actor, &review)?;
         if review.state != ReviewState::Approved {
             return Err(Error::Conflict(format!(
                 "review {id} is {}, so there is nothing to roll back",
@@ -217,9 +259,8 @@ impl Service {
                 change.affects(Affected::Server(server.into()));
                 change.close_review(review.id, ReviewState::Rejected).await?;
                 Ok(Applied {
-                    resources: Vec::new(),
-                    warnings: Vec::new(),
                     revision: change.commit().await?.revision,
+                    ..Applied::default()
                 })
             }
             Subject::Resource(kind) => {
@@ -297,9 +338,19 @@ impl Change<'_> {
                 "this changes what runs or what it holds, so it goes through intake: {advice}"
             )));
         }
+        if kind == Kind::Publisher {
+            self.may_rewrite_publisher(name).await?;
+        }
+        // A server may have become sensitive since the proposal was made.
+        let team = self.deciding_team(&stored.resource, &new).await?;
+        self.actor
+            .require_for(Permission::Review, team.as_ref(), "this change")?;
         self.check(&new).await?;
         self.close_review(row.review.id, ReviewState::Approved).await?;
         self.enforce_limits();
+        if let (Some(audience), Some(by)) = (&row.review.canary, &row.review.proposed_by) {
+            return self.start_canary(&new, audience, by).await;
+        }
         self.write(&new, Some(&stored), Approval::Keep).await?;
         Ok(())
     }

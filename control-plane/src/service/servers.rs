@@ -80,6 +80,7 @@ async fn open_proposal(db: impl Executor<'_>, name: &str) -> Result<Option<Propo
             review,
             by,
             resource: Resource::Server(_, spec),
+            ..
         }) => Ok(Some(Proposed {
             review,
             by,

@@ -34,6 +34,7 @@ impl Service {
         Ok(Settings {
             operator: actor.name.clone(),
             roles: actor.roles.clone(),
+            team_roles: actor.team_roles.clone(),
             intake: governance.intake,
             allow_private: governance.allow_private.iter().map(ToString::to_string).collect(),
             scan_lifetime: governance.scan_lifetime,

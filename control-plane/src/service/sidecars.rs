@@ -2,6 +2,7 @@
 
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{Page, Paging, Rollout, RolloutQuery, SidecarQuery, SidecarView};
+use picket_domain::registry::Kind;
 
 use super::{Authorized, Service, can, log};
 use crate::store;
@@ -22,9 +23,14 @@ impl Service {
     }
 
     /// Its lease still counts until it runs out, since it cannot be trusted to say that it has stopped.
-    pub async fn revoke_sidecar(&self, id: &str, actor: &Authorized<can::Respond>) -> Result<SidecarView> {
+    pub async fn revoke_sidecar(&self, id: &str, actor: &Authorized<can::InTeam<can::Respond>>) -> Result<SidecarView> {
         actor.require_reason()?;
         let mut change = self.change(actor).await?;
+        if let Some(sidecar) = store::fleet::find(change.db(), id).await? {
+            actor
+                .require_owner(change.db(), Kind::Profile, &sidecar.profile)
+                .await?;
+        }
         if store::fleet::revoke(change.db(), id).await? {
             change.log(log::entry("revoke", "sidecar", id)).await?;
         }

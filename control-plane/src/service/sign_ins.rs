@@ -1,6 +1,8 @@
 //! Operators who sign in with an identity provider.
 
-use picket_domain::actor::Actor;
+use std::collections::BTreeSet;
+
+use picket_domain::actor::{Actor, Role};
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{GivenToken, IdentityProvider, SignIn, SignInCode};
 use picket_mcp::uri;
@@ -100,8 +102,9 @@ impl Service {
     pub async fn sign_in(&self, sign_in: SignIn) -> Result<GivenToken> {
         let options = &self.governance.sign_in;
         let person = self.person_of(&sign_in).await?;
-        let roles = options.roles_of(&person).map_err(Error::Denied)?;
-        let Person { name, aliases, .. } = person;
+        let roles = self.roles_of(&person).await?;
+        let Person { name, aliases, groups } = person;
+        let groups = Vec::from_iter(groups.into_iter().filter(|group| !group.contains('\0')));
         let actor = Actor {
             name,
             ..Actor::default()
@@ -118,7 +121,8 @@ impl Service {
         };
 
         let mut transaction = store::begin(&self.pool).await?;
-        let inserted = store::operators::insert_sign_in_token(&mut *transaction, row, &aliases, TOKEN_RETENTION_DAYS);
+        let inserted =
+            store::operators::insert_sign_in_token(&mut *transaction, row, &aliases, &groups, TOKEN_RETENTION_DAYS);
         let Some(about) = inserted.await? else {
             return Err(Error::Denied("this sign-in has been used; sign in again".into()));
         };
@@ -130,7 +134,35 @@ impl Service {
         Ok(GivenToken { token, about })
     }
 
-    pub async fn sign_out(&self, actor: &Authorized<can::View>) -> Result<()> {
+    /// The roles that no team limits. Whoever may join a laptop may ask for servers. Fails if they would have no role
+    /// at all, since a public provider signs anybody in.
+    async fn roles_of(&self, person: &Person) -> Result<BTreeSet<Role>> {
+        let options = &self.governance.sign_in;
+        let mut roles = options.roles_of(person);
+        if !roles.is_empty() {
+            return Ok(roles);
+        }
+        let profiles = store::laptops::profiles(&self.pool).await?;
+        if profiles
+            .iter()
+            .any(|(_, laptops)| !laptops.groups.is_disjoint(&person.groups))
+        {
+            roles.insert(Role::Requester);
+        } else if store::teams::roles_of(&self.pool, &Vec::from_iter(person.groups.clone()))
+            .await?
+            .is_empty()
+        {
+            return Err(Error::Denied(format!(
+                "none of the {} groups in the `{}` claim of {} has a role; see --oidc-role, and each Team's `groups`",
+                person.groups.len(),
+                options.groups_claim,
+                person.name
+            )));
+        }
+        Ok(roles)
+    }
+
+    pub async fn sign_out(&self, actor: &Authorized<can::Ask>) -> Result<()> {
         self.revoke_tokens(&actor.token, actor).await?;
         Ok(())
     }

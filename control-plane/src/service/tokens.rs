@@ -99,7 +99,13 @@ impl Service {
         })
     }
 
-    pub async fn revoke_caller(&self, profile: &str, name: &str, actor: &Authorized<can::Respond>) -> Result<Revision> {
+    pub async fn revoke_caller(
+        &self,
+        profile: &str,
+        name: &str,
+        actor: &Authorized<can::InTeam<can::Respond>>,
+    ) -> Result<Revision> {
+        actor.require_owner(&self.pool, Kind::Profile, profile).await?;
         let mut change = self.change(actor).await?;
         if !store::tokens::delete_caller(change.db(), profile, name).await? {
             return Err(Error::NotFound(format!(

@@ -1,9 +1,8 @@
-//! The queue of events for the webhook.
+//! The events that have happened or are planned, before any webhook is given them.
 
 use picket_domain::events::Event;
 use picket_proto::time::Time;
-use serde_json::Value;
-use sqlx::{query, query_as};
+use sqlx::query;
 
 use super::{Executor, Result};
 
@@ -32,28 +31,22 @@ pub async fn delete_unsent(db: impl Executor<'_>, server: &str) -> Result<()> {
     Ok(())
 }
 
-/// The key and body of an event that is due, and not a day late at `now`. It is put off for `seconds`.
-pub async fn claim(db: impl Executor<'_>, seconds: f64, now: Time) -> Result<Option<(String, Value)>> {
+/// Gives the webhooks the events that are due, unless they are a day late at `now`.
+pub async fn queue_due(db: impl Executor<'_>, now: Time) -> Result<()> {
     let sql = "
-        UPDATE announcements
-        SET try_at = now() + make_interval(secs => $1)
-        WHERE key = (
-            SELECT key
-            FROM announcements
-            WHERE try_at <= now() AND due_at > $2::timestamptz - interval '1 day'
-            ORDER BY try_at
-            LIMIT 1
-            FOR UPDATE SKIP LOCKED
+        WITH due AS (
+            UPDATE announcements
+            SET try_at = NULL
+            WHERE key IN (
+                SELECT key
+                FROM announcements
+                WHERE try_at <= now() AND due_at > $1::timestamptz - interval '1 day'
+                LIMIT 500
+                FOR UPDATE SKIP LOCKED
+            )
+            RETURNING key, body
         )
-        RETURNING key, body";
-    let claim = query_as(sql);
-    Ok(claim.bind(seconds).bind(now.exact()).fetch_optional(db).await?)
-}
-
-pub async fn mark_sent(db: impl Executor<'_>, key: &str) -> Result<()> {
-    query("UPDATE announcements SET try_at = NULL WHERE key = $1")
-        .bind(key)
-        .execute(db)
-        .await?;
+        SELECT queue_event(key, body, NULL) FROM due";
+    query(sql).bind(now.exact()).execute(db).await?;
     Ok(())
 }

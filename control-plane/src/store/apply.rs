@@ -15,6 +15,8 @@ pub async fn known(db: impl Executor<'_>, tools_of: &[&str]) -> Result<Known> {
             ),
             'servers', (SELECT coalesce(json_object_agg(server, brief), '{}') FROM parts),
             'profiles', (SELECT coalesce(json_object_agg(name, spec), '{}') FROM profiles),
+            'canaries', (SELECT coalesce(json_object_agg(profile, spec), '{}') FROM canaries),
+            'teams', (SELECT coalesce(json_object_agg(name, spec), '{}') FROM teams),
             'tools', (
                 SELECT coalesce(json_object_agg(server, names), '{}')
                 FROM (

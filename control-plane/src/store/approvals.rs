@@ -139,18 +139,17 @@ pub async fn void_expired(db: impl Executor<'_>) -> Result<()> {
     Ok(())
 }
 
-/// A pending approval that is due to be announced. It is put off for `seconds`.
-pub async fn claim_unannounced(db: impl Executor<'_>, seconds: f64) -> Result<Option<CallApproval>> {
+/// The pending approvals that have not been announced. They count as announced from now on.
+pub async fn take_unannounced(db: impl Executor<'_>) -> Result<Vec<CallApproval>> {
     let sql = "
         WITH claimed AS (
             UPDATE approvals
-            SET announce_at = now() + make_interval(secs => $1)
-            WHERE id = (
+            SET announce_at = NULL
+            WHERE id IN (
                 SELECT id
                 FROM approvals
-                WHERE reported = 'pending' AND granted IS NULL AND announce_at <= now()
-                ORDER BY announce_at
-                LIMIT 1
+                WHERE reported = 'pending' AND granted IS NULL AND announce_at IS NOT NULL
+                LIMIT 100
                 FOR UPDATE SKIP LOCKED
             )
             RETURNING id
@@ -158,14 +157,5 @@ pub async fn claim_unannounced(db: impl Executor<'_>, seconds: f64) -> Result<Op
         SELECT to_json(a)
         FROM approval_states a
         JOIN claimed USING (id)";
-    let claim = query(sql);
-    document(db, claim.bind(seconds)).await
-}
-
-pub async fn mark_announced(db: impl Executor<'_>, id: &str) -> Result<()> {
-    query("UPDATE approvals SET announce_at = NULL WHERE id = $1")
-        .bind(id)
-        .execute(db)
-        .await?;
-    Ok(())
+    documents(db, query(sql)).await
 }

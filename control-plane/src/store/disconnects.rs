@@ -2,6 +2,7 @@
 
 use picket_proto::names::{PublisherName, ServerName};
 use picket_proto::policy::{Disconnect, Reconnect, Target};
+use picket_proto::time::Time;
 use sqlx::types::Json;
 use sqlx::{query, query_scalar};
 
@@ -30,6 +31,53 @@ pub async fn insert(db: impl Executor<'_>, disconnect: &Disconnect) -> Result<bo
         .execute(db)
         .await?;
     Ok(inserted.rows_affected() > 0)
+}
+
+/// Notes how a responder's disconnect was made: by which revision, and whether a team limits their role.
+pub async fn describe(db: impl Executor<'_>, id: &str, revision: i64, is_limited: bool) -> Result<()> {
+    let describe = query("UPDATE disconnects SET unchecked_revision = $2, is_limited = $3 WHERE id = $1");
+    describe.bind(id).bind(revision).bind(is_limited).execute(db).await?;
+    Ok(())
+}
+
+/// For when a responder whom no team limits repeats it.
+pub async fn mark_unlimited(db: impl Executor<'_>, id: &str) -> Result<()> {
+    let mark = query("UPDATE disconnects SET is_limited = false WHERE id = $1");
+    mark.bind(id).execute(db).await?;
+    Ok(())
+}
+
+pub async fn are_limited(db: impl Executor<'_>, ids: &[&str]) -> Result<bool> {
+    let all = query_scalar("SELECT coalesce(bool_and(is_limited), true) FROM disconnects WHERE id = ANY ($1)");
+    Ok(all.bind(ids).fetch_one(db).await?)
+}
+
+#[derive(serde::Deserialize)]
+pub struct Stragglers {
+    pub disconnect: Disconnect,
+    pub sidecars: u64,
+    pub until: Time,
+}
+
+/// The sidecars that lack each disconnect that has just become so many seconds old. Each is checked once.
+pub async fn take_stragglers(db: impl Executor<'_>, seconds: f64) -> Result<Vec<Stragglers>> {
+    let sql = "
+        WITH due AS (
+            SELECT id, statement, unchecked_revision
+            FROM disconnects
+            WHERE reconnect IS NULL
+                AND unchecked_revision IS NOT NULL
+                AND (statement ->> 'at')::timestamptz < now() - make_interval(secs => $1)
+            FOR UPDATE SKIP LOCKED
+        ),
+        checked AS (UPDATE disconnects SET unchecked_revision = NULL WHERE id IN (SELECT id FROM due))
+        SELECT json_build_object('disconnect', d.statement, 'sidecars', count(*), 'until', max(lease_until))
+        FROM due d
+        JOIN policies p ON d.id = ANY (p.disconnects)
+        JOIN fleet USING (profile)
+        WHERE leased AND policy_number < least(unchecked_revision, newest_policy)
+        GROUP BY d.statement";
+    documents(db, query(sql).bind(seconds)).await
 }
 
 /// Every disconnect that has not been lifted.

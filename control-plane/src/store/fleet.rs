@@ -31,6 +31,8 @@ pub struct NewStream<'a> {
     pub sidecar: NewSidecar<'a>,
     pub version: &'a str,
     pub enforces_flow: bool,
+    /// A pod's namespace is added to them.
+    pub groups: Vec<String>,
     pub replica: &'a str,
     pub stream: &'a str,
     /// Names this run of the sidecar's process.
@@ -40,12 +42,17 @@ pub struct NewStream<'a> {
 }
 
 /// What the registry has, to compare with what a sidecar holds.
+#[derive(sqlx::FromRow)]
 pub struct RegistryState {
     /// How many of the sidecar's disconnects it knows.
     pub known_disconnects: i64,
     /// Of the profile's policy. `None` if there is no such profile.
     pub policy_number: Option<i64>,
     pub policy_signature: Option<Vec<u8>>,
+    pub canary_audience: Option<String>,
+    pub canary_signature: Option<Vec<u8>>,
+    /// The sidecar's.
+    pub groups: Vec<String>,
 }
 
 pub struct StreamUpdate<'a> {
@@ -90,12 +97,14 @@ pub async fn open_stream(db: impl Executor<'_>, stream: NewStream<'_>) -> Result
         ),
         met AS (
             INSERT INTO sidecars AS s (
-                id, profile, hostname, version, replica, stream, anchors, seen_at, enforces_flow, person, signed_in_at
+                id, profile, hostname, version, replica, stream, anchors, seen_at, enforces_flow, person, signed_in_at,
+                groups
             )
-            VALUES ($1, $2, $3, $4, $5, $6, $7, now(), $10, $11, $12::timestamptz)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, now(), $10, $11, $12::timestamptz, $13)
             ON CONFLICT (id)
             DO UPDATE SET (version, replica, stream, anchors, seen_at, enforces_flow) = ($4, $5, $6, $7, now(), $10),
             has_left = false,
+            groups = CASE WHEN s.hostname LIKE '%/%' THEN $13::text[] || split_part(s.hostname, '/', 1) ELSE $13 END,
             -- A pod keeps the NAMESPACE/NAME that Kubernetes gave it.
             hostname = CASE WHEN s.hostname LIKE '%/%' THEN s.hostname ELSE $3 END,
                 lease_until = greatest(
@@ -107,9 +116,10 @@ pub async fn open_stream(db: impl Executor<'_>, stream: NewStream<'_>) -> Result
                     )
                 )
             WHERE s.revoked_at IS NULL AND s.copy_run IS DISTINCT FROM $9
-            RETURNING id
+            RETURNING groups
         )
-        SELECT (SELECT count(*) FROM disconnects WHERE id = ANY ($8)), number, signature
+        SELECT (SELECT count(*) FROM disconnects WHERE id = ANY ($8)) AS known_disconnects,
+            number AS policy_number, signature AS policy_signature, canary_audience, canary_signature, groups
         FROM met
         LEFT JOIN policies ON profile = $2";
     let row = query_as(sql)
@@ -125,15 +135,10 @@ pub async fn open_stream(db: impl Executor<'_>, stream: NewStream<'_>) -> Result
         .bind(stream.enforces_flow)
         .bind(stream.sidecar.person())
         .bind(stream.sidecar.signed_in_at())
+        .bind(stream.groups)
         .fetch_optional(db)
         .await?;
-    Ok(
-        row.map(|(known_disconnects, policy_number, policy_signature)| RegistryState {
-            known_disconnects,
-            policy_number,
-            policy_signature,
-        }),
-    )
+    Ok(row)
 }
 
 /// One field of every update, as an array to bind.

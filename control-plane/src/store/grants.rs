@@ -11,7 +11,12 @@ use super::{Executor, Result, document, documents};
 #[derive(Clone, Copy)]
 pub enum Selection<'a> {
     Id(&'a str),
-    Caller { profile: &'a str, caller: &'a str },
+    Caller {
+        profile: &'a str,
+        caller: &'a str,
+    },
+    /// Those that name it, as a receiver or as a source.
+    Server(&'a str),
 }
 
 #[derive(sqlx::FromRow)]
@@ -100,9 +105,10 @@ pub async fn list(db: impl Executor<'_>, filter: &GrantQuery, after: &str, limit
     documents(db, rows).await
 }
 
-pub async fn exists(db: impl Executor<'_>, id: &str) -> Result<bool> {
-    let exists = query_scalar("SELECT EXISTS (SELECT FROM grants WHERE id = $1)");
-    Ok(exists.bind(id).fetch_one(db).await?)
+/// The profiles that have a grant with this id.
+pub async fn profiles_with(db: impl Executor<'_>, id: &str) -> Result<Vec<String>> {
+    let profiles = query_scalar("SELECT profile FROM grants WHERE id = $1");
+    Ok(profiles.bind(id).fetch_all(db).await?)
 }
 
 /// Returns those that were not revoked already.
@@ -112,17 +118,18 @@ pub async fn revoke(
     operator: &str,
     reason: Option<&str>,
 ) -> Result<Vec<Revoked>> {
-    let (id, profile, caller) = match selection {
-        Selection::Id(id) => (Some(id), None, None),
-        Selection::Caller { profile, caller } => (None, Some(profile), Some(caller)),
+    let (id, profile, caller, server) = match selection {
+        Selection::Id(id) => (Some(id), None, None, None),
+        Selection::Caller { profile, caller } => (None, Some(profile), Some(caller), None),
+        Selection::Server(server) => (None, None, None, Some(server)),
     };
     let revoke = query_as(
         "UPDATE grants SET body = NULL, revoked_by = $4, revoked_at = now(), reason = $5
-         WHERE body IS NOT NULL AND (id = $1 OR profile = $2 AND caller = $3)
+         WHERE body IS NOT NULL AND (id = $1 OR profile = $2 AND caller = $3 OR strpos(body, to_json($6::text)::text) > 0)
          RETURNING id, profile, caller, allows",
     );
     let revoke = revoke.bind(id).bind(profile).bind(caller).bind(operator).bind(reason);
-    Ok(revoke.fetch_all(db).await?)
+    Ok(revoke.bind(server).fetch_all(db).await?)
 }
 
 pub async fn has_ended(db: impl Executor<'_>) -> Result<bool> {

@@ -21,7 +21,11 @@ pub struct Profile {
 }
 
 pub async fn current_spec(db: impl Executor<'_>, server: &str) -> Result<Option<ServerSpec>> {
-    document(db, query("SELECT spec FROM servers WHERE name = $1").bind(server)).await
+    let sql = "
+        (SELECT spec FROM servers WHERE name = $1)
+        UNION ALL (SELECT spec FROM deleted WHERE kind = 'McpServer' AND name = $1)
+        LIMIT 1";
+    document(db, query(sql).bind(server)).await
 }
 
 /// The server's specs that have been replaced since the period began.

@@ -1,9 +1,9 @@
 //! The resources that Kubernetes manages, and the lock of the replica that reconciles them.
 
 use picket_domain::model::ReviewState;
-use picket_domain::registry::Kind;
+use picket_domain::registry::{Kind, ResourceId};
 use picket_proto::account::ServiceAccount;
-use picket_proto::names::ProfileName;
+use picket_proto::names::{ProfileName, TeamName};
 use picket_proto::policy::Entry;
 use picket_proto::time::Time;
 use serde::Deserialize;
@@ -20,11 +20,16 @@ const LEADER_LOCK: i64 = 0x7069_636b_6574;
 pub struct Managed {
     pub kind: Kind,
     pub name: String,
+    /// Empty for an object of the whole cluster.
+    pub namespace: String,
     pub origin: String,
+    pub cluster: Option<String>,
     pub digest: String,
     /// The review that its last change went to.
     pub review: Option<(i64, ReviewState)>,
     pub spec: Value,
+    /// The spec that a profile is trying.
+    pub canary: Option<Value>,
     pub approved_entry: Option<Entry>,
     pub lapses: Option<Time>,
     pub is_disconnected: bool,
@@ -35,15 +40,11 @@ pub struct Managed {
 pub struct NewManaged<'a> {
     pub kind: Kind,
     pub name: &'a str,
+    pub namespace: &'a str,
+    pub team: Option<&'a TeamName>,
     pub origin: &'a str,
     pub digest: &'a str,
     pub review: Option<i64>,
-}
-
-#[derive(Deserialize)]
-pub struct ResourceId {
-    pub kind: Kind,
-    pub name: String,
 }
 
 /// A connection outside the pool, which Postgres ends once it has been idle for 30 seconds.
@@ -73,7 +74,8 @@ pub async fn list(db: impl Executor<'_>) -> Result<Vec<Managed>> {
     let sql = "
         SELECT to_json(t)
         FROM (
-            SELECT m.kind, m.name, origin, digest, r.spec, approved_entry, lapses(excuses),
+            SELECT m.kind, m.name, namespace, origin, cluster, digest, r.spec, approved_entry, lapses(excuses),
+                (SELECT spec FROM canaries WHERE (m.kind, m.name) = ('Profile', profile)) AS canary,
                 (SELECT json_build_array(id, state) FROM reviews WHERE id = m.review) AS review,
                 EXISTS (SELECT FROM disconnects WHERE server = s.name AND reconnect IS NULL) AS is_disconnected,
                 (
@@ -90,11 +92,11 @@ pub async fn list(db: impl Executor<'_>) -> Result<Vec<Managed>> {
     documents(db, rows).await
 }
 
-/// The managed resources, of any kind, that have one of these names.
+/// The resources, of any kind, that an object holds and that have one of these names.
 pub async fn with_names(db: impl Executor<'_>, names: &[&str]) -> Result<Vec<ResourceId>> {
     let sql = "
         SELECT json_build_object('kind', kind, 'name', name)
-        FROM managed
+        FROM held
         WHERE name = ANY ($1)";
     let rows = query(sql);
     documents(db, rows.bind(names)).await
@@ -103,24 +105,37 @@ pub async fn with_names(db: impl Executor<'_>, names: &[&str]) -> Result<Vec<Res
 pub async fn upsert(db: impl Executor<'_>, managed: NewManaged<'_>) -> Result<()> {
     let sql = "
         INSERT INTO managed
-        VALUES ($1, $2, $3, $4, $5)
-        ON CONFLICT (kind, name)
-        DO UPDATE SET (origin, digest, review) = ($3, $4, $5)";
+        VALUES ($1, $2, $3, $4, $5, $6, $7)
+        ON CONFLICT (kind, name, namespace)
+        DO UPDATE SET (origin, digest, review, team) = ($3, $4, $5, $7)";
     query(sql)
         .bind(managed.kind.as_str())
         .bind(managed.name)
         .bind(managed.origin)
         .bind(managed.digest)
         .bind(managed.review)
+        .bind(managed.namespace)
+        .bind(managed.team.map(TeamName::as_str))
         .execute(db)
         .await?;
     Ok(())
 }
 
-/// Returns whether the resource was managed.
-pub async fn delete(db: impl Executor<'_>, kind: Kind, name: &str) -> Result<bool> {
-    let delete = query("DELETE FROM managed WHERE kind = $1 AND name = $2");
-    Ok(delete.bind(kind.as_str()).bind(name).execute(db).await?.rows_affected() > 0)
+/// Notes the cluster of the objects that came from these definitions.
+pub async fn set_cluster(db: impl Executor<'_>, cluster: &str, origins: &[&str]) -> Result<()> {
+    let set = query("UPDATE managed SET cluster = $1 WHERE origin = ANY ($2) AND cluster IS DISTINCT FROM $1");
+    set.bind(cluster).bind(origins).execute(db).await?;
+    Ok(())
+}
+
+/// Forgets an object, and supersedes its proposal. Returns whether it alone held its resource.
+pub async fn delete(db: impl Executor<'_>, object: &Managed) -> Result<bool> {
+    let sql = "
+        WITH gone AS (DELETE FROM managed WHERE (kind, name, namespace) = ($1, $2, $3) RETURNING review),
+        moot AS (UPDATE reviews SET state = 'superseded' WHERE id IN (TABLE gone) AND state = 'open')
+        SELECT coalesce(bool_and(namespace = $3), false) FROM held WHERE (kind, name) = ($1, $2)";
+    let delete = query_scalar(sql).bind(object.kind.as_str()).bind(&object.name);
+    Ok(delete.bind(&object.namespace).fetch_one(db).await?)
 }
 
 /// The profile that the service account is bound to.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use picket_domain::actor::{Actor, Role};
+use picket_domain::actor::{Actor, Role, TeamRoles};
 use picket_domain::model::OperatorToken;
 use picket_proto::time::Seconds;
+use sqlx::types::Json;
 use sqlx::{query, query_scalar};
 
 use super::{Executor, Result, document, documents};
@@ -48,36 +49,14 @@ pub async fn upsert_startup_token(
     Ok(written.rows_affected() > 0)
 }
 
-pub async fn insert_token(db: impl Executor<'_>, token: NewToken<'_>) -> Result<Option<OperatorToken>> {
-    let sql = "
-        INSERT INTO operator_tokens AS t
-        VALUES ($1, $2, $3, $4, $5, now(), now() + make_interval(secs => $6))
-        RETURNING to_json(t)";
-    let insert = query(sql)
-        .bind(token.id)
-        .bind(token.operator)
-        .bind(role_names(token.roles))
-        .bind(token.digest)
-        .bind(token.created_by)
-        .bind(f64::from(token.lifetime.0));
-    document(db, insert).await
-}
-
-/// `None` if the id is taken. Also deletes the tokens of sign-ins that ended over `retention_days` ago.
-pub async fn insert_sign_in_token(
+pub async fn insert_token(
     db: impl Executor<'_>,
     token: NewToken<'_>,
-    aliases: &[String],
-    retention_days: i32,
+    team_roles: &TeamRoles,
 ) -> Result<Option<OperatorToken>> {
     let sql = "
-        WITH old AS (
-            DELETE FROM operator_tokens
-            WHERE id LIKE 'oidc-%' AND expires_at < surely_past() - make_interval(days => $8)
-        )
         INSERT INTO operator_tokens AS t
-        VALUES ($1, $2, $3, $4, $5, now(), now() + make_interval(secs => $6), NULL, $7)
-        ON CONFLICT DO NOTHING
+        VALUES ($1, $2, $3, $4, $5, now(), now() + make_interval(secs => $6), NULL, '{}', $7)
         RETURNING to_json(t)";
     let insert = query(sql)
         .bind(token.id)
@@ -86,15 +65,46 @@ pub async fn insert_sign_in_token(
         .bind(token.digest)
         .bind(token.created_by)
         .bind(f64::from(token.lifetime.0))
+        .bind(Json(team_roles));
+    document(db, insert).await
+}
+
+/// `None` if the id is taken. Also deletes the tokens of sign-ins that ended over `retention_days` ago.
+pub async fn insert_sign_in_token(
+    db: impl Executor<'_>,
+    token: NewToken<'_>,
+    aliases: &[String],
+    groups: &[String],
+    retention_days: i32,
+) -> Result<Option<OperatorToken>> {
+    let sql = "
+        WITH old AS (
+            DELETE FROM operator_tokens
+            WHERE id LIKE 'oidc-%' AND expires_at < surely_past() - make_interval(days => $8)
+        )
+        INSERT INTO operator_tokens AS t
+        VALUES ($1, $2, $3, $4, $5, now(), now() + make_interval(secs => $6), NULL, $7, '{}', $9)
+        ON CONFLICT DO NOTHING
+        RETURNING to_jsonb(t) || jsonb_build_object('team_roles', team_roles(team_roles, groups))";
+    let insert = query(sql)
+        .bind(token.id)
+        .bind(token.operator)
+        .bind(role_names(token.roles))
+        .bind(token.digest)
+        .bind(token.created_by)
+        .bind(f64::from(token.lifetime.0))
         .bind(aliases)
-        .bind(retention_days);
+        .bind(retention_days)
+        .bind(groups);
     document(db, insert).await
 }
 
 /// The holder of the token with this digest, unless it has expired or been revoked.
 pub async fn token_holder(db: impl Executor<'_>, digest: &str) -> Result<Option<Actor>> {
     let sql = "
-        SELECT json_build_object('name', operator, 'roles', roles, 'token', id, 'aliases', aliases)
+        SELECT json_build_object(
+            'name', operator, 'roles', roles, 'team_roles', team_roles(team_roles, groups), 'token', id, 'aliases', aliases
+        )
         FROM operator_tokens
         WHERE token_digest = $1 AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())";
     let row = query(sql);
@@ -104,7 +114,7 @@ pub async fn token_holder(db: impl Executor<'_>, digest: &str) -> Result<Option<
 /// In order of `OPERATOR/ID`, which is also the form of `after`.
 pub async fn list_tokens(db: impl Executor<'_>, after: &str, limit: i64) -> Result<Vec<OperatorToken>> {
     let sql = "
-        SELECT to_json(t)
+        SELECT to_jsonb(t) || jsonb_build_object('team_roles', team_roles(team_roles, groups))
         FROM operator_tokens t
         WHERE operator || '/' || id > $1
         ORDER BY operator || '/' || id

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use picket_domain::registry::{Footprint, ProfileSpec};
+use picket_domain::registry::{Audience, Footprint, ProfileSpec};
 use picket_proto::grpc::Signed;
 use picket_proto::names::{Identity, ProfileName};
-use picket_proto::policy::Millis;
+use picket_proto::policy::{Manifest, Millis};
 use sqlx::types::Json;
 use sqlx::{query, query_as};
 
@@ -22,6 +22,13 @@ pub struct Source {
     pub callers: Option<BTreeMap<String, Arc<Identity>>>,
     /// The digest of the policy that is published now.
     pub digest: Option<String>,
+    pub canary: Option<CanarySource>,
+}
+
+#[derive(serde::Deserialize)]
+pub struct CanarySource {
+    pub spec: ProfileSpec,
+    pub audience: Audience,
 }
 
 /// Which profiles to read.
@@ -38,8 +45,10 @@ pub struct NewPolicy<'a> {
     pub number: u64,
     pub digest: String,
     pub signed: Signed,
+    pub canary: Option<(Audience, Signed)>,
     pub lease_seconds: u32,
     pub offline_seconds: u32,
+    /// The policy's, in its order, and then those that only the canary has.
     pub servers: Vec<String>,
     pub disconnect_ids: Vec<&'a String>,
     pub footprint: Footprint,
@@ -51,6 +60,7 @@ pub async fn sources(db: impl Executor<'_>, selection: Selection) -> Result<Vec<
             'name', name,
             'spec', spec,
             'digest', digest,
+            'canary', (SELECT to_json(c) FROM canaries c WHERE c.profile = f.name),
             'egress_reset_at', (extract(epoch FROM egress_reset_at) * 1000)::bigint,
             'callers', (
                 SELECT json_object_agg(
@@ -65,7 +75,8 @@ pub async fn sources(db: impl Executor<'_>, selection: Selection) -> Result<Vec<
         WHERE $3
             OR f.name = ANY ($2)
             OR p.servers && $1
-            OR cardinality($1) > 0 AND spec #>> '{defences,allowlist}' <> 'on'";
+            OR cardinality($1) > 0 AND spec #>> '{defences,allowlist}' <> 'on'
+            OR cardinality($1) > 0 AND f.name IN (SELECT profile FROM canaries)";
     let sources = query(sql);
     documents(
         db,
@@ -78,13 +89,15 @@ pub async fn sources(db: impl Executor<'_>, selection: Selection) -> Result<Vec<
 }
 
 pub async fn upsert(db: impl Executor<'_>, policy: NewPolicy<'_>) -> Result<()> {
+    let (audience, canary) = policy.canary.unzip();
     let sql = "
         INSERT INTO policies AS p
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, 0, $11, $12, $13)
         ON CONFLICT (profile)
         DO UPDATE SET (
             number, digest, statement, signature, lease_seconds, servers, disconnects, footprint, offline_seconds
         ) = ($2, $3, $4, $5, $6, $7, $8, $9, $10),
+            (canary_audience, canary_statement, canary_signature) = ($11, $12, $13),
             longest_offline_seconds = greatest(p.longest_offline_seconds, $10),
             offline_shortened_in = CASE WHEN $10 < p.offline_seconds THEN $2 ELSE p.offline_shortened_in END";
     query(sql)
@@ -98,16 +111,35 @@ pub async fn upsert(db: impl Executor<'_>, policy: NewPolicy<'_>) -> Result<()> 
         .bind(policy.disconnect_ids)
         .bind(Json(policy.footprint))
         .bind(policy.offline_seconds.cast_signed())
+        .bind(audience.map(String::from))
+        .bind(canary.as_ref().map(|signed| &signed.statement))
+        .bind(canary.as_ref().map(|signed| &signed.signature))
         .execute(db)
         .await?;
     Ok(())
 }
 
-/// The profile's policy as it is stored. Its signature has not been checked.
-pub async fn signed(db: impl Executor<'_>, profile: &str) -> Result<Option<Signed>> {
-    let row = query_as("SELECT statement, signature FROM policies WHERE profile = $1");
-    let row = row.bind(profile).fetch_optional(db).await?;
-    Ok(row.map(|(statement, signature)| Signed { statement, signature }))
+/// The profile's policy as it is stored, and then its canary's. Their signatures have not been checked.
+pub async fn signed(db: impl Executor<'_>, profile: &str) -> Result<Vec<Signed>> {
+    let sql = "
+        SELECT s, t
+        FROM policies, LATERAL (VALUES (1, statement, signature), (2, canary_statement, canary_signature)) v (n, s, t)
+        WHERE profile = $1 AND s IS NOT NULL
+        ORDER BY n";
+    let rows = query_as(sql).bind(profile).fetch_all(db).await?;
+    Ok(rows
+        .into_iter()
+        .map(|(statement, signature)| Signed { statement, signature })
+        .collect())
+}
+
+/// The manifests of the named profiles.
+pub async fn manifests(db: impl Executor<'_>, profiles: &[String]) -> Result<Vec<Manifest>> {
+    documents(
+        db,
+        query("SELECT statement::json FROM policies WHERE profile = ANY ($1)").bind(profiles),
+    )
+    .await
 }
 
 /// Has every policy published again, even if it has not changed.

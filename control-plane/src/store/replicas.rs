@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use picket_domain::registry::Audience;
 use picket_proto::names::ProfileName;
 use picket_proto::policy::{Millis, Ruling};
 use serde::Deserialize;
@@ -27,9 +28,19 @@ pub struct LeasedPolicy {
     pub signature: Vec<u8>,
     /// Left out when the replica holds it already.
     pub statement: Option<String>,
+    /// It comes with `statement`.
+    pub canary: Option<CanaryPolicy>,
     pub disconnects: BTreeSet<String>,
     pub lease_seconds: i32,
     pub sidecars: u32,
+}
+
+#[derive(Deserialize)]
+pub struct CanaryPolicy {
+    pub audience: Audience,
+    pub statement: String,
+    #[serde(with = "hex")]
+    pub signature: Vec<u8>,
 }
 
 /// What streams must act on, besides policies.
@@ -40,6 +51,8 @@ pub struct FleetUpdates {
     rulings: BTreeMap<String, Vec<Ruling>>,
     /// The sidecars that were revoked in the last hour.
     revoked: BTreeSet<String>,
+    /// The people who have a machine connected, and the answer to a request to be shown on it.
+    pub answered: BTreeSet<String>,
 }
 
 impl FleetUpdates {
@@ -140,6 +153,11 @@ pub async fn round(
                     'signature', encode(signature, 'hex'),
                     'disconnects', disconnects,
                     'statement', CASE WHEN signature <> held THEN statement END,
+                    'canary', CASE WHEN signature <> held AND canary_audience IS NOT NULL THEN json_build_object(
+                        'audience', canary_audience,
+                        'statement', canary_statement,
+                        'signature', encode(canary_signature, 'hex')
+                    ) END,
                     'lease_seconds', lease_seconds,
                     'sidecars', coalesce(sidecars, 1)
                 )
@@ -149,6 +167,11 @@ pub async fn round(
             'updates', json_build_object(
                 'keyring_id', (SELECT keyring_id FROM registry),
                 'rulings', (SELECT coalesce(json_object_agg(sidecar, own), '{}') FROM rulings),
+                'answered', ARRAY(
+                    SELECT DISTINCT requested_by
+                    FROM requests
+                    WHERE is_untold AND EXISTS (SELECT FROM sidecars WHERE person = requested_by AND replica = $1)
+                ),
                 'revoked', ARRAY(SELECT id FROM sidecars WHERE revoked_at > now() - interval '1 hour')
             )
         )
@@ -199,6 +222,7 @@ pub async fn gauges(db: impl Executor<'_>, has_siem: bool) -> Result<BTreeMap<St
             'picket.fleet.behind', count(*) FILTER (WHERE leased AND policy_number < newest_policy),
             'picket.fleet.refusing', count(*) FILTER (WHERE connected AND refusal IS NOT NULL),
             'picket.disconnects', (SELECT count(*) FROM disconnects WHERE reconnect IS NULL),
+            'picket.webhooks.failing', (SELECT count(error) FROM webhook_health),
             'picket.audit.awaited', (
                 SELECT coalesce(sum(records), 0)
                 FROM audit_backlog

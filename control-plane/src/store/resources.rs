@@ -1,7 +1,7 @@
-//! The specs of publishers, servers and profiles.
+//! The specs of resources.
 
 use picket_domain::model::{Exported, Profile};
-use picket_domain::registry::{Kind, Resource};
+use picket_domain::registry::{Audience, Kind, Resource};
 use serde::Deserialize;
 use serde_json::Value;
 use sqlx::query;
@@ -14,13 +14,23 @@ pub struct ResourceRow {
     pub spec: Value,
     pub version: i64,
     pub is_in_force: bool,
+    pub submitted_by: Vec<String>,
     pub proposal: Option<ProposalRow>,
+    pub canary: Option<CanaryRow>,
+}
+
+#[derive(Deserialize)]
+pub struct CanaryRow {
+    pub audience: Audience,
+    pub started_by: String,
+    pub spec: Value,
 }
 
 #[derive(Deserialize)]
 pub struct ProposalRow {
     pub review: i64,
     pub by: String,
+    pub canary: Option<Audience>,
     pub spec: Value,
 }
 
@@ -37,8 +47,10 @@ pub async fn find(db: impl Executor<'_>, kind: Kind, name: &str) -> Result<Optio
             'spec', spec,
             'version', version,
             'is_in_force', is_in_force,
+            'submitted_by', ARRAY(SELECT unnest(submitted_by) FROM servers WHERE $1 = 'McpServer' AND name = $2),
+            'canary', (SELECT to_json(c) FROM canaries c WHERE $1 = 'Profile' AND profile = $2),
             'proposal', (
-                SELECT json_build_object('review', id, 'by', proposed_by, 'spec', definition::json)
+                SELECT json_build_object('review', id, 'by', proposed_by, 'spec', definition::json, 'canary', canary)
                 FROM reviews v
                 WHERE v.kind = $3 AND v.name = $2 AND state = 'open' AND proposed_by IS NOT NULL
             )
@@ -52,6 +64,20 @@ pub async fn find(db: impl Executor<'_>, kind: Kind, name: &str) -> Result<Optio
 /// Each write raises the version. A publisher whose domain changes loses its attestation.
 pub async fn upsert(db: impl Executor<'_>, resource: &Resource) -> Result<()> {
     let upsert = match resource {
+        Resource::Team(_, spec) => query(
+            "INSERT INTO teams AS t (spec, name)
+            VALUES ($1, $2)
+            ON CONFLICT (name)
+            DO UPDATE SET spec = $1, version = t.version + 1",
+        )
+        .bind(Json(spec)),
+        Resource::Webhook(_, spec) => query(
+            "INSERT INTO webhooks AS t (spec, name)
+            VALUES ($1, $2)
+            ON CONFLICT (name)
+            DO UPDATE SET spec = $1, version = t.version + 1",
+        )
+        .bind(Json(spec)),
         Resource::Publisher(_, spec) => query(
             "INSERT INTO publishers AS t (spec, name)
              VALUES ($1, $2)
@@ -80,7 +106,7 @@ pub async fn upsert(db: impl Executor<'_>, resource: &Resource) -> Result<()> {
     Ok(())
 }
 
-/// Publishers, then servers, then profiles.
+/// Each kind comes after those that it can name.
 pub async fn export(db: impl Executor<'_>, after: &str, limit: i64) -> Result<Vec<ExportRow>> {
     let sql = "
         SELECT json_build_object('cursor', place || name, 'resource', to_json(r))

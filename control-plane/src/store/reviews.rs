@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use picket_domain::model::{Review, ReviewQuery, ReviewState};
-use picket_domain::registry::Kind;
 use picket_domain::registry::gate::Rejection;
+use picket_domain::registry::{Audience, Kind};
 use picket_proto::fingerprint::Fingerprint;
+use picket_proto::names::TeamName;
 use sqlx::{query, query_scalar};
 
 use super::{Executor, Result, document, documents};
@@ -35,12 +36,15 @@ pub struct NewProposal<'a> {
     pub operator: &'a str,
     pub loosened: &'a [String],
     pub reason: Option<&'a str>,
+    pub team: Option<&'a TeamName>,
+    pub canary: Option<&'a Audience>,
 }
 
 pub async fn find(db: impl Executor<'_>, id: Option<i64>) -> Result<Option<ReviewRow>> {
     let sql = "
         SELECT to_jsonb(r) - 'replaced' || jsonb_build_object(
             'gave_way', gave_way,
+            'team', CASE WHEN proposed_by IS NULL THEN owner_of('McpServer', server) ELSE team END,
             'seen',
             encode(
                 sha256(
@@ -72,9 +76,11 @@ pub async fn list(db: impl Executor<'_>, filter: &ReviewQuery, before_id: i64, l
         SELECT to_json(r)
         FROM (
             SELECT id, server, kind, name, fingerprint, state, reported_by, proposed_by, loosened, opened_at,
-                decided_by, decided_at, reason
-            FROM reviews
+                decided_by, decided_at, reason, canary, t.team
+            FROM reviews v,
+            LATERAL (SELECT CASE WHEN proposed_by IS NULL THEN owner_of('McpServer', server) ELSE v.team END AS team) t
             WHERE ($1 OR state = 'open') AND id < $2 AND ($4::text IS NULL OR server = $4)
+                AND ($5::text IS NULL OR t.team = $5)
             ORDER BY id DESC
             LIMIT $3
         ) r";
@@ -85,6 +91,7 @@ pub async fn list(db: impl Executor<'_>, filter: &ReviewQuery, before_id: i64, l
             .bind(before_id)
             .bind(limit)
             .bind(&filter.server)
+            .bind(&filter.team)
             .persistent(false),
     )
     .await
@@ -117,9 +124,9 @@ pub async fn rejections(db: impl Executor<'_>, server: &str) -> Result<Rejection
 pub async fn insert_proposal(db: impl Executor<'_>, proposal: NewProposal<'_>) -> Result<i64> {
     let sql = "
         INSERT INTO reviews (
-            server, kind, name, fingerprint, definition, previous, reported_by, proposed_by, loosened, reason
+            server, kind, name, fingerprint, definition, previous, reported_by, proposed_by, loosened, reason, team, canary
         )
-        VALUES (CASE WHEN $1 = 'server' THEN $2 END, $1, $2, $3, $4, $5, '{}', $6, $7, $8)
+        VALUES (CASE WHEN $1 = 'server' THEN $2 END, $1, $2, $3, $4, $5, '{}', $6, $7, $8, $9, $10)
         RETURNING id";
     let insert = query_scalar(sql)
         .bind(proposal.kind.noun())
@@ -129,7 +136,9 @@ pub async fn insert_proposal(db: impl Executor<'_>, proposal: NewProposal<'_>) -
         .bind(proposal.previous)
         .bind(proposal.operator)
         .bind(proposal.loosened)
-        .bind(proposal.reason);
+        .bind(proposal.reason)
+        .bind(proposal.team.map(TeamName::as_str))
+        .bind(proposal.canary.map(Audience::to_string));
     Ok(insert.fetch_one(db).await?)
 }
 

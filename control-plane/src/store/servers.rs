@@ -261,14 +261,15 @@ pub async fn is_deleted(db: impl Executor<'_>, name: &str) -> Result<bool> {
         .await?)
 }
 
-/// Also removes its approval, and supersedes its open reviews.
+/// Also removes its approval and its pins, and supersedes its open reviews.
 pub async fn mark_deleted(db: impl Executor<'_>, name: &str) -> Result<()> {
     let sql = "
         WITH moot AS (
             UPDATE reviews
             SET state = 'superseded', held_by = NULL
             WHERE server = $1 AND state IN ('open', 'superseded')
-        )
+        ),
+        unpinned AS (DELETE FROM pins WHERE server = $1)
         UPDATE servers
         SET approved_entry = NULL, approved_by = NULL, approved_at = NULL, excuses = '{}', is_deleted = true
         WHERE name = $1";

@@ -26,7 +26,9 @@ pub async fn insert(db: impl Executor<'_>, digest: &str, token_id: &str, lifetim
 /// The session's operator, unless it or its token has ended.
 pub async fn holder(db: impl Executor<'_>, digest: &str) -> Result<Option<Actor>> {
     let sql = "
-        SELECT json_build_object('name', operator, 'roles', roles, 'token', id, 'aliases', aliases)
+        SELECT json_build_object(
+            'name', operator, 'roles', roles, 'team_roles', team_roles(team_roles, groups), 'token', id, 'aliases', aliases
+        )
         FROM sessions s
         JOIN operator_tokens t USING (token_digest)
         WHERE digest = $1 AND revoked_at IS NULL AND least(s.expires_at, t.expires_at) > now()";

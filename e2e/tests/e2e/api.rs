@@ -6,9 +6,9 @@ use reqwest::Method;
 
 use crate::*;
 
-/// Who may use each route, besides an administrator: viewer, submitter, reviewer, responder (d), break-glass (g), reader (e), or anyone.
-/// Every other GET is for every role but the last, and any other POST is a route that nobody has thought about.
-const ROLES: &str = "
+/// Who may use each route, besides an administrator: viewer, submitter, reviewer, responder (d), break-glass (g), reader (e), requester (q), or anyone.
+/// Every other GET is for every role but the last two, and any other POST is a route that nobody has thought about.
+pub const ROLES: &str = "
     POST /v1/apply s
     POST /v1/servers/{name}/examine sr
     POST /v1/servers/{name}/approve r
@@ -54,7 +54,21 @@ const ROLES: &str = "
     GET /v1/sign-in *
     POST /v1/sign-in *
     POST /v1/sign-in/code *
-    POST /v1/sign-out vsrdg
+    POST /v1/sign-out vsrdgq
+    GET /v1/catalog vsrdgq
+    GET /v1/requests vsrdgq
+    POST /v1/requests vsrdgq
+    GET /v1/requests/{id} vsrdgq
+    POST /v1/requests/{id}/withdraw vsrdgq
+    POST /v1/requests/{id}/decide r
+    POST /v1/profiles/{name}/canary/promote sr
+    POST /v1/profiles/{name}/canary/rollback sr
+    POST /v1/teams/{name}/delete s
+    POST /v1/publishers/{name}/delete s
+    POST /v1/servers/{name}/delete s
+    POST /v1/profiles/{name}/delete s
+    POST /v1/webhooks/{name}/delete s
+    POST /v1/webhooks/{name}/test -
     POST /v1/settings -
     GET /v1/operator-tokens -
     POST /v1/operator-tokens -
@@ -73,6 +87,7 @@ fn every_route_admits_exactly_its_roles() {
         ('d', "responder"),
         ('g', "break-glass"),
         ('e', "reader"),
+        ('q', "requester"),
         ('a', "administrator"),
     ];
     let operators = roles.map(|(letter, role)| (letter, picket.operator(role, role)));

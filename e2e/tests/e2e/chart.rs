@@ -44,12 +44,14 @@ fn defaults_install_as_restricted_pods_and_wrong_values_are_named() {
 
     let others = "--set ingress.enabled=true,ingress.host=picket.example.com,tls.certManager.enabled=true,tls.certManager.issuerRef.name=ca \
         --set serviceMonitor.enabled=true,secrets.wrappingKey=k,secrets.previousWrappingKey=p,secrets.admin=a,secrets.reader=r,postgres.existingSecret=d \
-        --set reader.secrets={crm},image.pullSecrets={pull},image.registry=registry.example.com/,ipFamily=6,injector.allowNetworks={fd00::/8}";
+        --set secrets.webhooks=hooks,reader.secrets={crm},image.pullSecrets={pull},image.registry=registry.example.com/,ipFamily=6,injector.allowNetworks={fd00::/8}";
     let rendered = cluster.cli(&format!("helm template other charts/picket -n picket {others}"));
     assert_has!(
         rendered,
         "kind: Certificate",
         "kind: ServiceMonitor",
+        "--webhook-secrets-dir=/run/picket/webhooks",
+        "mountPath: /run/picket/webhooks",
         "registry.example.com/picket-sidecar:"
     );
     assert_lacks!(rendered, "resources: [secrets]", "kind: StatefulSet");

@@ -159,3 +159,66 @@ fn objects_are_applied_by_one_replica_and_never_approve_or_reconnect() {
     });
     assert_lacks!(follower.log(), "forbidden");
 }
+
+#[test]
+fn a_namespaces_objects_are_its_teams_and_a_definition_deleted_with_no_replica_is_withdrawn() {
+    let (cluster, server) = (Cluster::start(), Fixture::http(STATELESS));
+    let release = Release::install(&cluster, "");
+    let (replica, mut process) = release.replica();
+    let picket = |words: &str| release.run(&replica, words).success();
+    let spec = |more: Value| teams::server_spec(&server, more);
+    for team in ["red", "blue"] {
+        cluster.namespace(team, "a=b");
+        cluster
+            .send("apply", resource("Team", team, &json!({"namespaces": [team]})))
+            .success();
+    }
+    cluster
+        .send("apply", Registry::default().untrusted("central", &server).text())
+        .success();
+    cluster
+        .send("-n red apply", resource("TeamMcpServer", "s", &spec(json!({}))))
+        .success();
+    assert_has!(
+        condition(&cluster, "-n red teammcpserver/s", "Synced", "Invalid"),
+        "no Team has red"
+    );
+    for team in ["team/red", "team/blue"] {
+        let id = condition(&cluster, team, "Synced", "InReview").replace(|c: char| !c.is_ascii_digit(), "");
+        picket(&format!("review approve {id}"));
+    }
+    condition(&cluster, "-n red teammcpserver/s", "Synced", "Applied");
+    assert_has!(picket("server show s --json"), r#""owner":"red""#);
+
+    cluster
+        .send(
+            "-n blue apply",
+            resource("TeamMcpServer", "s", &spec(json!({"purpose": "taken"}))),
+        )
+        .success();
+    condition(&cluster, "-n blue teammcpserver/s", "Synced", "InReview");
+    assert_has!(picket("review list --team red"), "server");
+    cluster.cli("kubectl -n blue delete teammcpserver/s");
+    until("its proposal is withdrawn", || picket("review list --json").is_empty());
+    assert_has!(picket("server show s"), "a test");
+    assert_has!(
+        release.run(&replica, "delete server s --yes").failure(),
+        "held by Kubernetes"
+    );
+
+    cluster
+        .send("-n red apply", resource("TeamProfile", "own", &json!({})))
+        .success();
+    condition(&cluster, "-n red teamprofile/own", "Synced", "Applied");
+    cluster.cli("kubectl -n red annotate teamprofile/own picket.dev/canary=10%");
+    cluster.cli(r#"kubectl -n red patch teamprofile/own --type merge -p {"spec":{"approvals":"all"}}"#);
+    condition(&cluster, "-n red teamprofile/own", "Synced", "InCanary");
+    picket("canary promote own");
+    condition(&cluster, "-n red teamprofile/own", "Synced", "Applied");
+
+    process.stop(Signal::SIGTERM);
+    cluster.cli("kubectl delete crd teammcpservers.picket.dev");
+    let (replica, _process) = release.replica();
+    until("it is deleted", || !release.run(&replica, "server show s").ok);
+    release.run(&replica, "server show central").success();
+}

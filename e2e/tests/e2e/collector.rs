@@ -95,6 +95,7 @@ pub fn attribute<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a str> {
 
 pub struct Collector {
     pub url: String,
+    pub http_url: String,
     pub kept: Arc<Kept>,
     _process: Running,
     _dir: TempDir,
@@ -104,6 +105,7 @@ impl Collector {
     pub fn start() -> Self {
         let (kept, dir, address) = (Arc::<Kept>::default(), TempDir::new().unwrap(), free_address());
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let http_address = free_address();
         let sink = format!("http://{}", listener.local_addr().unwrap());
         let services = tonic::transport::Server::builder()
             .add_service(LogsServiceServer::from_arc(kept.clone()).accept_compressed(Gzip))
@@ -120,7 +122,7 @@ impl Collector {
             "--otlp-grpc-endpoint",
             &address,
             "--otlp-http-endpoint",
-            &free_address(),
+            &http_address,
             "--exporter",
             "otlp",
         ]);
@@ -131,6 +133,7 @@ impl Collector {
         process.wait_for("the collector listens", |_| std::net::TcpStream::connect(&address).ok());
         Self {
             url: format!("http://{address}"),
+            http_url: format!("http://{http_address}"),
             kept,
             _process: process,
             _dir: dir,

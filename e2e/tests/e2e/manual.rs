@@ -26,7 +26,12 @@ fn the_list_of_routes_is_the_apis_own() {
             let roles = if roles.is_empty() {
                 "needs no token".into()
             } else {
-                roles.join(", ")
+                let teams = if route["x-for-teams"] == true {
+                    "; also in a team"
+                } else {
+                    ""
+                };
+                roles.join(", ") + teams
             };
             page += &format!(
                 "| `{} {path}` | {} | {roles} |\n",

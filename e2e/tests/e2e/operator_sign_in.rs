@@ -13,7 +13,7 @@ pub fn registry(provider: &Provider) -> Registry {
 }
 
 /// On a machine of the person's own, which has no administrator's token.
-fn run_as(picket: &Picket, person: &str, words: &str) -> Ran {
+pub fn run_as(picket: &Picket, person: &str, words: &str) -> Ran {
     let mut command = picket.command();
     command.env("PICKET_DIR", picket.path(person)).args(words.split(' '));
     signing_in(

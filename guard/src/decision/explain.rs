@@ -1,8 +1,7 @@
-//! Puts a call that nobody has made through the stages that decide a real one.
+//! Says what would become of a call that nobody has made.
 
 use std::collections::BTreeSet;
 
-use picket_mcp::definition::DefinitionKind;
 use picket_mcp::json::{Json, Object, Value};
 use picket_proto::finding::Findings;
 use picket_proto::labels::Labels;
@@ -11,19 +10,13 @@ use picket_proto::policy::{Defence, Millis, Policy};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Admission, Lookup, Verdict, admit, inspect, resolve};
-use crate::catalog::{Catalog, Naming};
+use super::{SimulatedCall, Simulator, Verdict};
+use crate::catalog::Naming;
 use crate::defences::disconnects::Disconnects;
-use crate::defences::egress::Memory;
-use crate::defences::flow::{FlowChange, FlowState, FlowView, Mark};
-use crate::defences::redaction::Originals;
-use crate::defences::{CallerSnapshot, CompiledProfile, Context, allowlist, rules};
-use crate::definition::UsableDefinition;
-use crate::keys::Keys;
-use crate::message::Outbound;
+use crate::defences::flow::{FlowChange, FlowState, Mark};
 use crate::refusal::Refusal;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 #[schemars(rename = "Fate")]
@@ -78,8 +71,7 @@ impl Hypothetical<'_> {
     }
 }
 
-/// Only a sidecar knows a caller's past and a server's live definitions. So the caller is taken to have read only
-/// what `call` says, and the server to match its pins.
+/// The caller is taken to have read only what `call` says.
 pub fn explain(policy: &Policy, disconnects: &Disconnects, call: Hypothetical<'_>, now: Millis) -> Explanation {
     let mut explanation = Explanation {
         caller: call.caller.clone(),
@@ -90,7 +82,8 @@ pub fn explain(policy: &Policy, disconnects: &Disconnects, call: Hypothetical<'_
         labels: None,
         findings: Findings::new(),
     };
-    let (decision, why) = match decide(policy, disconnects, call, now, &mut explanation) {
+    let simulator = Simulator::new(policy.clone(), disconnects.clone(), now);
+    let (decision, why) = match decide(&simulator, call, now, &mut explanation) {
         Ok(Verdict::Allow) => return explanation,
         Ok(Verdict::Ask(concern)) => (Prediction::NeedsApproval, concern),
         Ok(Verdict::Refuse(refusal)) | Err(refusal) => (Prediction::Refused, refusal),
@@ -105,74 +98,27 @@ pub fn explain(policy: &Policy, disconnects: &Disconnects, call: Hypothetical<'_
 
 /// Runs the stages, and notes their findings and the permitting rules in `explanation`.
 fn decide(
-    policy: &Policy,
-    disconnects: &Disconnects,
+    simulator: &Simulator,
     call: Hypothetical<'_>,
     now: Millis,
     explanation: &mut Explanation,
 ) -> Result<Verdict, Refusal> {
-    let settings = &*policy.settings;
-    let findings = &mut explanation.findings;
-
-    let server = policy.servers.iter().find(|server| server.name.as_str() == call.server);
-    let admission = server.map(|server| Admission::of(settings, disconnects, server, now));
-    admit(
-        disconnects,
-        &call.caller.name,
-        call.server,
-        admission.as_ref(),
-        findings,
-    )?;
-    let server = server.ok_or_else(|| allowlist::not_in_profile(call.server))?;
-
-    let catalog = Catalog::of_pins(settings, server);
-    let Some(item) = catalog.find(DefinitionKind::Tool, call.tool, Naming::Own) else {
-        let reason = format!("server {} has no approved tool {}", server.name, call.tool);
-        return Err(Refusal::new(Defence::Allowlist, reason));
-    };
-    let lookup = Lookup {
-        server,
-        catalog: &catalog,
-        item: Some(item),
-        naming: Naming::Own,
-    };
-    let resolution = resolve(policy, disconnects, &call.caller.name, lookup, now, findings)?;
-
-    let definition = resolution.definition.as_deref();
-    explanation.labels = definition.map(|definition| definition.labels.clone());
     let params = Json::parse(Object::new().raw("arguments", call.arguments.raw()).end())
         .map_err(|error| Refusal::new(Defence::Protocol, error.to_string()))?;
-    let outbound = Outbound {
-        server,
-        method: Some("tools/call"),
-        definition,
-        access: definition.and_then(UsableDefinition::access),
-        arguments: params.root().get("arguments"),
-        data: params.root(),
-        typed: None,
+    let call = SimulatedCall {
+        caller: call.caller,
+        method: "tools/call",
+        server: call.server,
+        name: call.tool,
+        naming: Naming::Own,
+        access: None,
+        params: params.root(),
+        is_exact: true,
+        past: &call.flow_state(),
+        at: now,
     };
-    let compiled = CompiledProfile::new(settings);
-    let keys = Keys::new(&[0; 16]);
-    let context = Context {
-        settings,
-        compiled: &compiled,
-        keys: &keys,
-        credentials: &[],
-        now,
-    };
-    let caller = CallerSnapshot {
-        identity: call.caller,
-        token: None,
-        memory: &Memory::default(),
-        originals: Originals::NONE,
-        flow: FlowView {
-            state: &call.flow_state(),
-            servers: &policy.servers,
-            grants: &policy.grants,
-            time: now,
-            ..FlowView::empty()
-        },
-    };
-    explanation.rules = rules::check(&context, call.caller, &caller.flow.past(now), &outbound).unwrap_or_default();
-    Ok(inspect(&context, &caller, &outbound, findings).verdict)
+    let routed = simulator.route(&call, &mut explanation.findings)?;
+    explanation.labels = Some(routed.labels(&call).into_owned());
+    explanation.rules = simulator.permitting_rules(&call, &routed);
+    Ok(simulator.inspect(&call, &routed, &mut explanation.findings))
 }

@@ -64,6 +64,7 @@ pub fn inspect(
     let overflow = flow::check_unchecked(settings, caller, &egress.unchecked, call);
     let restorations = redaction_marker::check(context, caller, call);
     let scope = scopes::check_call(settings, caller.identity, call);
+    findings.extend(rules::check_shadow(context, caller.identity, &past, call));
 
     let mut checks = Checks {
         settings,

@@ -13,6 +13,7 @@ mod filter;
 mod inspect;
 mod recheck;
 mod resolve;
+mod simulate;
 #[cfg(test)]
 mod tests;
 
@@ -22,3 +23,4 @@ pub use filter::{Filtered, filter};
 pub use inspect::{Concern, Inspection, Verdict, inspect};
 pub use recheck::recheck;
 pub use resolve::{Lookup, Resolution, resolve};
+pub use simulate::{Routed, SimulatedCall, Simulator};

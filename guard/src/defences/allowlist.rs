@@ -2,6 +2,7 @@
 
 use picket_mcp::definition::DefinitionKind;
 use picket_proto::fingerprint::Definition;
+use picket_proto::names::ServerName;
 use picket_proto::policy::{Defence, Millis, ServerPolicy, Standing};
 
 use crate::refusal::Refusal;
@@ -34,7 +35,16 @@ pub fn check_approved(server: &ServerPolicy, now: Millis) -> Result<(), Refusal>
 }
 
 pub fn not_in_profile(server: &str) -> Refusal {
-    Refusal::new(Defence::Allowlist, format!("server {server} is not in this profile"))
+    let reason = format!("server {server} is not in this profile; {}", how_to_ask(server));
+    Refusal::new(Defence::Allowlist, reason)
+}
+
+/// A sidecar knows only its own profile's servers, so it cannot say whether the registry has this one.
+pub fn how_to_ask(server: &str) -> String {
+    let name = server.parse::<ServerName>().map_or("NAME", |_| server);
+    format!(
+        "a person can look for it with `picket catalog`, and ask for it with `picket request new {name} --reason TEXT`"
+    )
 }
 
 pub fn check_definition(server: &ServerPolicy, definition: &Definition) -> Result<(), Refusal> {

@@ -1,6 +1,7 @@
 //! Asks a person before a call that can change something.
 
 use picket_mcp::json::{self, Object, Value};
+use picket_proto::audit::Unapproved;
 use picket_proto::flow::{Names, Permit};
 use picket_proto::labels::{Effect, Labels, Reach};
 use picket_proto::names::ServerName;
@@ -99,8 +100,9 @@ fn is_ticked(answer: Value<'_>, name: &str) -> bool {
 
 /// The refusal of a call that needed approval and did not get it.
 pub fn denied(concern: &Refusal, what_happened: &str) -> Refusal {
-    Refusal::new(
-        concern.defence,
-        format!("approval is needed because {}, and {what_happened}", concern.reason),
-    )
+    let unapproved = Unapproved {
+        asked_because: &concern.reason,
+        what_happened,
+    };
+    Refusal::new(concern.defence, unapproved.to_string())
 }

@@ -8,7 +8,7 @@ use picket_proto::policy::{Defence, Disconnect, Target};
 
 use crate::refusal::Refusal;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Disconnects {
     servers: BTreeSet<ServerName>,
     tools: BTreeMap<ServerName, BTreeSet<String>>,

@@ -7,6 +7,7 @@ use picket_guard::Refusal;
 use picket_guard::decision::Concern;
 use picket_guard::defences::{approvals, flow};
 use picket_guard::message::Outbound;
+use picket_proto::audit::Unapproved;
 use picket_proto::fingerprint::Fingerprint;
 use picket_proto::flow::{GRANT_METHOD, Permit};
 use picket_proto::policy::{Defence, ServerPolicy, Settings};
@@ -64,7 +65,7 @@ pub fn unanswered(request: &ConsentRequest) -> Refusal {
 }
 
 pub fn declined(request: &ConsentRequest) -> Refusal {
-    approvals::denied(&request.concern, "it was declined")
+    approvals::denied(&request.concern, Unapproved::DECLINED)
 }
 
 impl CallContext<'_> {

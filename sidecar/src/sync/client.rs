@@ -66,6 +66,7 @@ pub struct SyncClient {
     pub control_plane: Arc<ControlPlane>,
     /// Tells this process from earlier ones with the same identity.
     pub run_id: String,
+    pub groups: Vec<String>,
     identity: ArcSwap<Identity>,
     /// `None` for a simulated sidecar.
     files: Option<IdentityFiles>,
@@ -76,6 +77,7 @@ impl SyncClient {
         Self {
             control_plane,
             run_id: token::random_id::<8>(),
+            groups: Vec::new(),
             identity: Arc::new(identity).into(),
             files,
         }

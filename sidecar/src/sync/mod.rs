@@ -54,6 +54,7 @@ pub struct Synchronizer {
     /// Set where the state directory is deleted with the process, as in a pod.
     drain: Option<Duration>,
     laptop: Option<Arc<Laptop>>,
+    groups: Vec<String>,
 }
 
 impl Synchronizer {
@@ -72,6 +73,7 @@ impl Synchronizer {
         let drain = options.drain.map(Duration::from);
         Ok(Self {
             identity: Identity::load(&state_dir)?,
+            groups: options.groups.clone(),
             state_dir,
             settled: CancellationToken::new(),
             control_plane: ControlPlane::new(&options.control_plane)?,
@@ -154,7 +156,8 @@ impl Synchronizer {
         if policy_store.is_leased() {
             self.control_plane.settled.cancel();
         }
-        let client = SyncClient::new(self.control_plane.clone(), identity, Some(self.files.clone()));
+        let mut client = SyncClient::new(self.control_plane.clone(), identity, Some(self.files.clone()));
+        client.groups.clone_from(&self.groups);
         let drained = CancellationToken::new();
         let shut_down = async {
             stop.cancelled().await;

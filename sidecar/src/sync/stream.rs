@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use picket_platform::desktop;
 use picket_platform::user::host_name;
 use picket_proto::grpc::fleet_client::FleetClient;
 use picket_proto::grpc::sidecar_message::Message;
@@ -117,6 +118,9 @@ pub async fn run_stream(
         let mut timeline = None;
         while let Some(update) = timeout(silence, updates.message()).await.map_err(silent)?? {
             let has_new_certificate = client.renew(&update);
+            for notice in &update.notices {
+                desktop::notify("Picket", notice);
+            }
             let brings_policy = update.policy.is_some();
             let timeline = timeline.get_or_insert_with(|| Timeline::new(*hello_sent_at.get().unwrap_or(&started_at)));
             holder
@@ -163,6 +167,7 @@ fn hello(client: &SyncClient, holder: &impl PolicyHolder) -> Hello {
         anchors: client.identity().anchors.serial,
         run: client.run_id.clone(),
         enforces_flow: true,
+        groups: client.groups.clone(),
     }
 }
 

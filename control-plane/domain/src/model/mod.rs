@@ -3,6 +3,7 @@
 mod activity;
 mod audit;
 mod calls;
+mod canaries;
 mod fleet;
 mod flow;
 mod identity;
@@ -11,13 +12,18 @@ mod laptops;
 mod operators;
 mod publishers;
 mod readings;
+mod replay;
+mod requests;
 mod resources;
 mod reviews;
 mod servers;
+mod teams;
+mod webhooks;
 
 pub use activity::*;
 pub use audit::*;
 pub use calls::*;
+pub use canaries::*;
 pub use fleet::*;
 pub use flow::*;
 pub use identity::*;
@@ -26,11 +32,15 @@ pub use laptops::*;
 pub use operators::*;
 pub use publishers::*;
 pub use readings::*;
+pub use replay::*;
+pub use requests::*;
 pub use resources::*;
 pub use reviews::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use servers::*;
+pub use teams::*;
+pub use webhooks::*;
 
 use crate::error::{Error, Result};
 

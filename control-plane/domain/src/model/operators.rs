@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use picket_proto::names::TeamName;
 use picket_proto::time::{Seconds, Time};
 use picket_proto::token::Secret;
 use picket_proto::words::expected_one_of;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::actor::Role;
+use crate::actor::{Role, TeamRoles};
 
 /// How much proof approval demands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +33,9 @@ pub struct NewOperatorToken {
     pub operator: String,
     pub roles: BTreeSet<Role>,
     pub lifetime: Seconds,
+    /// Limits the roles to what these teams own.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub teams: BTreeSet<TeamName>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +43,8 @@ pub struct OperatorToken {
     pub id: String,
     pub operator: String,
     pub roles: BTreeSet<Role>,
+    #[serde(default)]
+    pub team_roles: TeamRoles,
     pub created_by: String,
     pub created_at: Time,
     /// None for the token that the control plane was started with.
@@ -58,6 +64,8 @@ pub struct GivenToken {
 pub struct Settings {
     pub operator: String,
     pub roles: BTreeSet<Role>,
+    #[serde(default)]
+    pub team_roles: TeamRoles,
     pub intake: Intake,
     /// The private networks that proofs and reviews may reach.
     pub allow_private: Vec<String>,

@@ -2,12 +2,14 @@
 
 use picket_guard::screening::Finding;
 use picket_proto::labels::Labels;
+use picket_proto::names::TeamName;
 use picket_proto::policy::Access;
 use picket_proto::time::Time;
 use picket_proto::varying::Varying;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::registry::Audience;
 use crate::registry::diff::Difference;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -27,7 +29,7 @@ impl ReviewState {
     }
 }
 
-/// A kind of definition that a sidecar has held, or of resource whose loosening waits.
+/// A kind of definition that a sidecar has held, or of resource whose change waits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[derive(strum::Display, strum::IntoStaticStr)]
@@ -40,6 +42,8 @@ pub enum ReviewKind {
     Version,
     Server,
     Profile,
+    Publisher,
+    Team,
 }
 
 impl ReviewKind {
@@ -51,7 +55,7 @@ impl ReviewKind {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Review {
     pub id: i64,
-    /// None for a profile.
+    /// None for a profile, a publisher or a team.
     pub server: Option<String>,
     pub kind: ReviewKind,
     pub name: String,
@@ -61,6 +65,12 @@ pub struct Review {
     pub reported_by: Vec<String>,
     pub proposed_by: Option<String>,
     pub loosened: Vec<String>,
+    /// The team whose reviewers can decide it, besides those whom no team limits.
+    #[serde(default)]
+    pub team: Option<TeamName>,
+    /// Its approval starts a canary for these sidecars.
+    #[serde(default)]
+    pub canary: Option<Audience>,
     pub opened_at: Time,
     pub decided_by: Option<String>,
     pub decided_at: Option<Time>,
@@ -126,4 +136,5 @@ pub struct ReviewQuery {
     #[serde(default)]
     pub all: bool,
     pub server: Option<String>,
+    pub team: Option<String>,
 }

@@ -5,15 +5,28 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
 
+use super::Audience;
 use super::resources::{Kind, Resource, VERSION_ANNOTATION};
 use super::tree::{self, Tree};
 
 pub const MAX_FILE_BYTES: usize = 4 << 20;
 const MAX_DOCUMENTS: usize = 10_000;
+const CANARY_ANNOTATION: &str = "picket.dev/canary";
+const URGENT_ANNOTATION: &str = "picket.dev/urgent";
+
+/// How a profile's change reaches its sidecars.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub enum Pace {
+    #[default]
+    Plain,
+    Canary(Audience),
+    /// It goes to all at once, and ends any canary.
+    Urgent,
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct File {
@@ -70,8 +83,29 @@ impl Source {
         })
     }
 
+    fn pace(&self, value: &Value, kind: Kind) -> Result<Pace, String> {
+        let annotation = |key: &str| value.get("metadata")?.get("annotations")?.get(key)?.as_str();
+        let problem = |key: &str, cause: &str| self.problem(&["metadata", "annotations", key], cause);
+        match (annotation(URGENT_ANNOTATION), annotation(CANARY_ANNOTATION)) {
+            (_, Some(_)) if kind != Kind::Profile => Err(problem(CANARY_ANNOTATION, "only a Profile has a canary")),
+            (Some("true"), _) => Ok(Pace::Urgent),
+            (Some("false") | None, None) => Ok(Pace::Plain),
+            (Some("false") | None, Some(audience)) => audience
+                .parse()
+                .map(Pace::Canary)
+                .map_err(|cause: String| problem(CANARY_ANNOTATION, &cause)),
+            (Some(_), _) => Err(problem(URGENT_ANNOTATION, r#"must be "true" or "false""#)),
+        }
+    }
+
     fn document(self, value: &Value) -> Result<Document, String> {
         let resource = match self.typed::<Header>(value)?.kind {
+            Kind::Team => self
+                .typed(value)
+                .map(|whole: Whole<_, _>| Resource::Team(whole.metadata.name, whole.spec))?,
+            Kind::Webhook => self
+                .typed(value)
+                .map(|whole: Whole<_, _>| Resource::Webhook(whole.metadata.name, whole.spec))?,
             Kind::Publisher => self
                 .typed(value)
                 .map(|whole: Whole<_, _>| Resource::Publisher(whole.metadata.name, whole.spec))?,
@@ -91,6 +125,7 @@ impl Source {
             .transpose();
         let version = version.map_err(|_| self.problem(&at, "must be the number that `picket export` wrote"))?;
         Ok(Document {
+            pace: self.pace(value, resource.kind())?,
             resource,
             version,
             source: self,
@@ -105,12 +140,20 @@ pub struct Document {
     pub resource: Resource,
     /// The version that it was edited from, if it says.
     pub version: Option<i64>,
+    pub pace: Pace,
     pub source: Source,
     /// Whether Picket made it from specs that it had checked, so that nobody could correct it.
     pub is_derived: bool,
 }
 
 impl Document {
+    pub fn audience(&self) -> Option<&Audience> {
+        match &self.pace {
+            Pace::Canary(audience) => Some(audience),
+            Pace::Plain | Pace::Urgent => None,
+        }
+    }
+
     pub fn derived(resource: Resource) -> Self {
         Self {
             is_derived: true,
@@ -119,12 +162,20 @@ impl Document {
     }
 
     /// Reads an object that Kubernetes holds. Each problem with it starts with `KIND NAME:`.
-    pub fn of_object(kind: Kind, name: &str, spec: &Value) -> Result<Self, String> {
+    pub fn of_object(
+        kind: Kind,
+        name: &str,
+        annotations: &BTreeMap<String, String>,
+        spec: &Value,
+    ) -> Result<Self, String> {
+        let mut annotations = annotations.clone();
+        annotations.remove(VERSION_ANNOTATION);
+        let metadata = json!({"name": name, "annotations": annotations});
         Source {
             file: format!("{kind} {name}"),
             tree: None,
         }
-        .document(&kind.document(name, spec))
+        .document(&json!({"apiVersion": "picket.dev/v1", "kind": kind, "metadata": metadata, "spec": spec}))
     }
 }
 
@@ -137,6 +188,7 @@ impl From<Resource> for Document {
         Self {
             resource,
             version: None,
+            pace: Pace::Plain,
             source,
             is_derived: false,
         }
@@ -166,7 +218,7 @@ struct Whole<Name, Spec> {
     spec: Spec,
 }
 
-/// What `kubectl` users put beside the name is allowed. Only the version annotation means anything here.
+/// What `kubectl` users put beside the name is allowed. Only Picket's own annotations mean anything here.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Metadata<Name> {

@@ -15,11 +15,20 @@ use super::{Budget, ProfileSpec, Resource, ServerSpec, label_order};
 
 /// The keys that are looser in `new` than in `old`.
 pub fn loosened(old: &Resource, new: &Resource) -> Vec<String> {
-    let keys = match (old, new) {
+    let mut keys = match (old, new) {
+        (Resource::Team(_, old), Resource::Team(_, new)) => {
+            let common = new.common_with(old);
+            vec![
+                ("groups", common.groups != new.groups),
+                ("namespaces", common.namespaces != new.namespaces),
+            ]
+        }
         (Resource::Server(_, old), Resource::Server(_, new)) => server(old, new),
         (Resource::Profile(_, old), Resource::Profile(_, new)) => profile(old, new),
         _ => Vec::new(),
     };
+    // A new owner can see the calls, and change the rest.
+    keys.push(("owner", old.owner().is_some() && old.owner() != new.owner()));
     keys.into_iter()
         .filter(|(_, is_looser)| *is_looser)
         .map(|(key, _)| key.to_owned())
@@ -84,6 +93,7 @@ fn server(old: &ServerSpec, new: &ServerSpec) -> Vec<(&'static str, bool)> {
         tools_may_receive: _,
         requests: _,
         purpose: _,
+        owner: _,
         timeout: _,
     } = new;
     let was = old.entry();
@@ -316,6 +326,7 @@ fn profile(old: &ProfileSpec, new: &ProfileSpec) -> Vec<(&'static str, bool)> {
         recheck: _,
         search: _,
         name_limit: _,
+        owner: _,
     } = new;
     let was = old.settings(0);
     let is = new.settings(0);

@@ -1,7 +1,7 @@
 //! What becomes of one resource that is applied.
 
 use super::loosening::loosened;
-use super::{Document, ProfileSpec, Resource, ServerSpec};
+use super::{Audience, Document, Pace, ProfileSpec, Resource, ServerSpec, TeamSpec};
 
 /// A resource as the registry has it.
 #[derive(Debug)]
@@ -10,22 +10,44 @@ pub struct Stored {
     pub version: i64,
     /// False for a server that has never been approved, which grants nothing yet.
     pub is_in_force: bool,
+    /// Of a server.
+    pub submitted_by: Vec<String>,
     pub proposal: Option<Proposal>,
+    pub canary: Option<Canary>,
 }
 
-/// A loosening that waits for review.
+/// A profile's change that only some of its sidecars have.
+#[derive(Debug)]
+pub struct Canary {
+    pub audience: Audience,
+    pub by: String,
+    pub resource: Resource,
+}
+
+/// How much of a change waits for review.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Hold {
+    Nothing,
+    Loosening,
+    /// It is to somebody else's resource.
+    Everything,
+}
+
+/// A change that waits for review.
 #[derive(Debug)]
 pub struct Proposal {
     pub review: i64,
     pub by: String,
     pub resource: Resource,
+    /// Its approval starts a canary for these.
+    pub audience: Option<Audience>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
     Create,
-    /// A new profile that pods could enrol in with no administrator's token.
-    /// It is made without its bindings, which wait.
+    /// A new profile or team that would let somebody in with no administrator's token.
+    /// It is made without them, and they wait.
     CreateUnbound(Resource),
     Keep,
     /// With the keys that it loosens; if there are none, a server keeps its approval.
@@ -34,6 +56,10 @@ pub enum Step {
     Propose {
         meanwhile: Option<Resource>,
     },
+    /// Starts a canary, in place of any other.
+    Try(Audience),
+    /// This very change is in a canary already.
+    KeepTrying,
     /// This very change already waits.
     Wait {
         review: i64,
@@ -41,12 +67,17 @@ pub enum Step {
     },
 }
 
-pub(super) fn must_wait(stored: &Stored, new: &Resource, is_strict: bool) -> bool {
-    is_strict && stored.is_in_force && !loosened(&stored.resource, new).is_empty()
+pub(super) fn must_wait(stored: &Stored, new: &Resource, hold: Hold) -> bool {
+    match hold {
+        Hold::Nothing => false,
+        Hold::Loosening => !loosened(&stored.resource, new).is_empty(),
+        Hold::Everything => stored.resource != *new,
+    }
 }
 
-/// A file that is silent on a deprecation does not lift it.
-pub fn keep_windows(old: &Resource, new: &mut Resource) {
+/// A file that is silent on the owner, or on a deprecation, leaves it as it is.
+pub fn keep_unsaid(old: &Resource, new: &mut Resource) {
+    new.set_owner(new.owner().or(old.owner()).cloned());
     let (Resource::Server(_, old), Resource::Server(_, new)) = (old, new) else {
         return;
     };
@@ -81,12 +112,12 @@ pub fn steps(
     stored: &[Option<Stored>],
     meanwhile: Vec<Option<Resource>>,
     operator: &str,
-    is_strict: bool,
+    holds: &[Hold],
 ) -> Result<Vec<Step>, Vec<String>> {
     let mut steps = Vec::new();
     let mut conflicts = Vec::new();
-    for ((document, old), meanwhile) in documents.iter().zip(stored).zip(meanwhile) {
-        match step(document, old.as_ref(), meanwhile, operator, is_strict) {
+    for (((document, old), meanwhile), hold) in documents.iter().zip(stored).zip(meanwhile).zip(holds) {
+        match step(document, old.as_ref(), meanwhile, operator, *hold) {
             Ok(step) => steps.push(step),
             Err(conflict) => conflicts.push(conflict),
         }
@@ -98,25 +129,34 @@ pub fn steps(
     }
 }
 
+fn unbound(resource: &Resource) -> Option<Resource> {
+    match resource {
+        Resource::Profile(name, spec) => {
+            let unbound = ProfileSpec {
+                service_accounts: Default::default(),
+                laptops: None,
+                ..(**spec).clone()
+            };
+            Some(Resource::Profile(name.clone(), unbound.into()))
+        }
+        Resource::Team(name, _) => Some(Resource::Team(name.clone(), TeamSpec::default())),
+        _ => None,
+    }
+}
+
 /// Fails with the conflict, if the document would overwrite somebody else's work.
 fn step(
     document: &Document,
     stored: Option<&Stored>,
     meanwhile: Option<Resource>,
     operator: &str,
-    is_strict: bool,
+    hold: Hold,
 ) -> Result<Step, String> {
     let Some(stored) = stored else {
-        return Ok(match &document.resource {
-            Resource::Profile(name, spec) if is_strict && !spec.service_accounts.is_empty() => {
-                let unbound = ProfileSpec {
-                    service_accounts: Default::default(),
-                    ..(**spec).clone()
-                };
-                Step::CreateUnbound(Resource::Profile(name.clone(), unbound.into()))
-            }
-            _ => Step::Create,
-        });
+        let unbound = unbound(&document.resource).filter(|unbound| *unbound != document.resource);
+        return Ok(unbound
+            .filter(|_| hold != Hold::Nothing)
+            .map_or(Step::Create, Step::CreateUnbound));
     };
     let new = &document.resource;
     let conflict = |cause: String| Err(document.source.problem(&["metadata"], cause));
@@ -126,7 +166,11 @@ fn step(
     let kind = new.kind();
     let name = new.name();
     // The tightening of a change that waits has moved the version on, and its file can still be applied again.
-    let is_proposed = stored.proposal.as_ref().is_some_and(|open| open.resource == *new);
+    let audience = document.audience();
+    let is_proposed = stored
+        .proposal
+        .as_ref()
+        .is_some_and(|open| open.resource == *new && open.audience.as_ref() == audience);
     if let Some(version) = document
         .version
         .filter(|version| *version != stored.version && !is_proposed)
@@ -137,9 +181,28 @@ fn step(
             stored.version
         ));
     }
+    match (&stored.canary, &document.pace) {
+        (Some(canary), Pace::Plain | Pace::Canary(_)) if canary.resource == *new => {
+            return match audience.filter(|audience| **audience != canary.audience) {
+                None => Ok(Step::KeepTrying),
+                Some(_) if hold == Hold::Everything => {
+                    conflict("only its owner can send a canary to other sidecars".into())
+                }
+                Some(other) => Ok(Step::Try(other.clone())),
+            };
+        }
+        (Some(canary), Pace::Plain) if !is_proposed => {
+            return conflict(format!(
+                "{} has another change to {kind} {name} in a canary; promote that or roll it back, or mark this one \
+                 as urgent",
+                canary.by
+            ));
+        }
+        _ => {}
+    }
     let keys = loosened(&stored.resource, new);
-    if !must_wait(stored, new, is_strict) {
-        return Ok(Step::Replace(keys));
+    if !must_wait(stored, new, hold) {
+        return Ok(audience.cloned().map_or(Step::Replace(keys), Step::Try));
     }
     // An open proposal never holds up a tightening.
     let tightens = meanwhile

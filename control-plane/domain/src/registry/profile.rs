@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use picket_proto::account::ServiceAccount;
 use picket_proto::flow::{FlowSettings, GRANT_SECONDS, OperatorGrant, WRITE_GRANT_SECONDS};
 use picket_proto::laptop::Laptops;
-use picket_proto::names::ServerName;
+use picket_proto::names::{ServerName, TeamName};
 use picket_proto::policy::{
     Approvals, Approver, Auth, Defence, EgressAction, Millis, Oidc, Quota, Redaction, Settings,
 };
@@ -21,6 +21,9 @@ const DEFAULT_SIGN_IN_SECONDS: u32 = 14 * 86_400;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 pub struct ProfileSpec {
+    /// The team that it belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<TeamName>,
     pub servers: Vec<ServerName>,
     pub tools: BTreeMap<ServerName, BTreeSet<String>>,
     pub methods: BTreeSet<String>,

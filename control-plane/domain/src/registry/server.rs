@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use picket_proto::labels::ServerLabels;
-use picket_proto::names::{PublisherName, ServerName};
+use picket_proto::names::{PublisherName, ServerName, TeamName};
 use picket_proto::policy::{
     Credentials, Destination, Entry, Flow, Package, Pin, Sandbox, ServerAuth, ServerPolicy, ServerRequest, Standing,
     Tls, Trust, VersionChange, WHOLE_SERVER, Window, Windows,
@@ -38,6 +38,9 @@ impl State {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ServerSpec {
+    /// The team that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<TeamName>,
     pub publisher: PublisherName,
     pub purpose: String,
     pub version: Option<String>,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::plan::{self, Stored};
+use super::plan::{self, Hold, Stored};
 use super::tightening::tightened;
 use super::{Document, Known, Resource, check, loosened};
 
@@ -24,7 +24,7 @@ struct Choices {
 pub fn split(
     documents: &[Document],
     stored: &[Option<Stored>],
-    is_strict: bool,
+    holds: &[Hold],
     known: &Known,
 ) -> Result<Split, Vec<String>> {
     let mut split = Split {
@@ -33,12 +33,18 @@ pub fn split(
     };
     let mut whole = Vec::new();
     let mut waiting = Vec::new();
-    for (index, (document, old)) in documents.iter().zip(stored).enumerate() {
+    for (index, ((document, old), hold)) in documents.iter().zip(stored).zip(holds).enumerate() {
         match old {
-            Some(old) if plan::must_wait(old, &document.resource, is_strict) => {
+            Some(old) if plan::must_wait(old, &document.resource, *hold) => {
+                // No part of a proposal to another team, or of a change for a canary, goes to the whole fleet.
+                let waits_whole = *hold == Hold::Everything || document.audience().is_some();
                 waiting.push(Choices {
                     index,
-                    specs: choices(&old.resource, &document.resource),
+                    specs: if waits_whole {
+                        VecDeque::new()
+                    } else {
+                        choices(&old.resource, &document.resource)
+                    },
                     obstacle: None,
                 });
             }

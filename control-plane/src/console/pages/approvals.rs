@@ -45,7 +45,7 @@ fn decision_form(request: &PageRequest, approval: &CallApproval, buttons: Markup
         .submitted(&["approve", "deny"])
         .filter(|form| form.get("id") == Some(&approval.id));
     html! {
-        @if request.actor.can(Permission::Decide) {
+        @if request.actor.can_somewhere(Permission::Decide) {
             (post_form(request, "stack", html! {
                 input type="hidden" name="id" value=(approval.id);
                 (disable_enter_key())
@@ -128,7 +128,7 @@ async fn view_one(request: &PageRequest, id: &str) -> Result<Reply> {
 
 fn row(request: &PageRequest, approval: &CallApproval) -> [Markup; 6] {
     let link = url(PATH, &[("id", &approval.id)]);
-    let can_withdraw = approval.state == ApprovalState::Granted && request.actor.can(Permission::Decide);
+    let can_withdraw = approval.state == ApprovalState::Granted && request.actor.can_somewhere(Permission::Decide);
     [
         html! { a href=(link) { (time(approval.opened_at)) } },
         html! {
@@ -190,7 +190,7 @@ pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
     let is_granted = request.action() == "approve";
     let approval = request
         .service()
-        .decide_approval(id, is_granted, &request.authorize_action::<can::Decide>()?)
+        .decide_approval(id, is_granted, &request.authorize_action::<can::InTeam<can::Decide>>()?)
         .await?;
     let notice = if is_granted {
         "granted"

@@ -86,7 +86,7 @@ fn filters(request: &PageRequest) -> Markup {
                 (dropdown("decision", "Decision", &["allowed", "refused"]))
                 (dropdown("defence", "Defence", &defences))
                 (dropdown("access", "Access", &["read", "write"]))
-                @if request.actor.can(Permission::SeeArguments) {
+                @if request.actor.can_somewhere(Permission::SeeArguments) {
                     (optional_input(query, "argument", "Words in an argument", ""))
                 }
                 (optional_input(query, "since", "Since", "2h, or a time"))

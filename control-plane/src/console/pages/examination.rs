@@ -95,7 +95,7 @@ fn definition_details(request: &PageRequest, seen: &Seen) -> Markup {
                 @for mend in &seen.mends {
                     p.muted { "Mended for clients: " (text(mend)) }
                 }
-                @if request.actor.can(Permission::Review) {
+                @if request.actor.can_somewhere(Permission::Review) {
                     div.row {
                         @if seen.kind == DefinitionKind::Tool {
                             label.tick {
@@ -137,7 +137,7 @@ pub fn show(request: &PageRequest, detail: &ServerDetail, examination: &Examinat
         @for obstacle in &examination.obstacles {
             p.notice.warn { (message(obstacle)) }
         }
-        @if request.actor.can(Permission::Review) {
+        @if request.actor.can_somewhere(Permission::Review) {
             div.line {
                 (optional_input(submitted, "reason", "Reason", ""))
                 button.primary name="action" value="approve" {
@@ -153,7 +153,7 @@ pub fn show(request: &PageRequest, detail: &ServerDetail, examination: &Examinat
         input type="hidden" name="seen" value=(state_digest(detail, rejected));
         (disable_enter_key())
         (card("The checks", report(&examination.report)))
-        @if !open.is_empty() && request.actor.can(Permission::Review) {
+        @if !open.is_empty() && request.actor.can_somewhere(Permission::Review) {
             (card("Grant an exception", exception_fields))
         }
         (card("What it offers", html! {

@@ -134,7 +134,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
                         "Calls in flight end, and their results are withheld. It is in these profiles: "
                         (text_list(&server.profiles)) "."
                     }
-                    @if request.actor.can(Permission::Respond) {
+                    @if request.actor.can_somewhere(Permission::Respond) {
                         (post_form(&request, "line", disconnect_fields))
                     } @else {
                         (role_needed(Permission::Respond, "disconnect it"))
@@ -149,7 +149,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
                     }
                 }
             }))
-            @if !disconnects.is_empty() && request.actor.can(Permission::Decide) {
+            @if !disconnects.is_empty() && request.actor.can_somewhere(Permission::Decide) {
                 (card("When it is over", html! {
                     @for disconnect in &disconnects {
                         (reconnect_form(&request, disconnect, &disconnects))
@@ -179,13 +179,13 @@ async fn disconnect(request: &PageRequest) -> Result<Reply> {
         .form
         .get("tool")
         .map(|tool| tool.trim().trim_start_matches(&prefix).into());
-    let actor = request.authorize_action::<can::Respond>()?;
+    let actor = request.authorize_action::<can::InTeam<can::Respond>>()?;
     request.service().disconnect(name, WhichTool { tool }, &actor).await?;
     Ok(Reply::Redirect(format!("/console/incident/{name}")))
 }
 
 async fn reconnect(request: &PageRequest) -> Result<Reply> {
-    let actor = request.authorize_action::<can::Decide>()?;
+    let actor = request.authorize_action::<can::InTeam<can::Decide>>()?;
     let disconnects = request.service().disconnects_of(&request.name, &request.actor).await?;
     let seen = request.form.get("seen");
     let Some(chosen) = disconnects

@@ -51,7 +51,7 @@ fn read_form(request: &PageRequest, detail: &ServerDetail, examination: Option<&
 }
 
 pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
-    let actor = request.actor.authorize::<can::Prepare>()?;
+    let actor = request.actor.authorize::<can::InTeam<can::Prepare>>()?;
     let detail = request.service().server(&request.name, &request.actor).await?;
     let mut asked = asked_reading(&request).await?;
     let is_under_way = asked
@@ -134,7 +134,7 @@ pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
     if request.action() == "read" {
         return ask_for_reading(&request).await;
     }
-    let actor = request.authorize_action::<can::Review>()?;
+    let actor = request.authorize_action::<can::InTeam<can::Review>>()?;
     check_unchanged(&request).await?;
     if request.action() == "approve" {
         return approve(&request, &actor).await;
@@ -145,7 +145,7 @@ pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
 }
 
 async fn ask_for_reading(request: &PageRequest) -> Result<Reply> {
-    let actor = request.authorize_action::<can::Prepare>()?;
+    let actor = request.authorize_action::<can::InTeam<can::Prepare>>()?;
     let spec_digest = request.form.get("seen").unwrap_or_default().into();
     let asked = request
         .service()
@@ -163,7 +163,7 @@ async fn check_unchanged(request: &PageRequest) -> Result<()> {
     Ok(())
 }
 
-async fn approve(request: &PageRequest, actor: &Authorized<can::Review>) -> Result<Reply> {
+async fn approve(request: &PageRequest, actor: &Authorized<can::InTeam<can::Review>>) -> Result<Reply> {
     let name = &request.name;
     let asked = asked_reading(request).await?;
     let reading = asked.and_then(|asked| asked.reading).ok_or_else(|| stale(name))?;
@@ -172,7 +172,7 @@ async fn approve(request: &PageRequest, actor: &Authorized<can::Review>) -> Resu
     Ok(Reply::Redirect(format!("/console/servers/{name}?done=pinned")))
 }
 
-async fn grant_exception(request: &PageRequest, actor: Authorized<can::Review>) -> Result<()> {
+async fn grant_exception(request: &PageRequest, actor: Authorized<can::InTeam<can::Review>>) -> Result<()> {
     let form = &request.form;
     let until = form.parsed("until")?;
     let checks = form

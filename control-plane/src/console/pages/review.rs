@@ -57,7 +57,7 @@ fn review_card(request: &PageRequest, detail: &ReviewDetail) -> Markup {
             @for mend in &detail.mends {
                 p.muted { "Mended for clients: " (text(mend)) }
             }
-            @if review.state == ReviewState::Open && request.actor.can(Permission::Review) {
+            @if review.state == ReviewState::Open && request.actor.can_somewhere(Permission::Review) {
                 input type="hidden" name="seen" value={ (id) " " (detail.seen) };
                 div.row {
                     @if review.kind == ReviewKind::Tool {
@@ -91,7 +91,7 @@ fn decision_card(request: &PageRequest, open: usize) -> Markup {
     };
     html! {
         section.card {
-            @if request.actor.can(Permission::Review) {
+            @if request.actor.can_somewhere(Permission::Review) {
                 div.line {
                     (disable_enter_key())
                     (required_input(request.submitted(ACTIONS), "reason", "Reason", ""))
@@ -150,7 +150,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
 
 /// Decides each review separately, so that one that fails holds up no other.
 pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
-    let actor = request.authorize_action::<can::Review>()?;
+    let actor = request.authorize_action::<can::InTeam<can::Review>>()?;
     let form = &request.form;
     let approve = request.action() == "approve";
     actor.require_reason()?;

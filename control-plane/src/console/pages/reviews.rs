@@ -55,6 +55,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     let query = ReviewQuery {
         all: request.query.get("all").is_some(),
         server: request.query.parsed("server")?,
+        team: request.query.parsed("team")?,
     };
     let page = request
         .service()

@@ -238,7 +238,7 @@ fn tools_tab(request: &PageRequest, detail: &ServerDetail) -> Markup {
 
 fn disconnect_form(request: &PageRequest, server: &Server) -> Markup {
     html! {
-        @if server.disconnect.is_none() && request.actor.can(Permission::Respond) {
+        @if server.disconnect.is_none() && request.actor.can_somewhere(Permission::Respond) {
             (post_form(request, "row", html! {
                 input
                     name="reason"
@@ -275,7 +275,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
         @if is_waiting {
             p.notice.warn {
                 "No agent can use it until a reviewer approves it. "
-                @if request.actor.can(Permission::Prepare) {
+                @if request.actor.can_somewhere(Permission::Prepare) {
                     a href=(intake) { "Take it through intake" }
                 }
             }
@@ -291,10 +291,10 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
             div.row {
                 a.button href=(url("/console/audit", &[("server", name)])) { "Calls" }
                 a.button href={ "/console/incident/" (name) "/radius" } { "Blast radius" }
-                @if request.actor.can(Permission::Prepare) {
+                @if request.actor.can_somewhere(Permission::Prepare) {
                     a.button href=(intake) { "Intake" }
                 }
-                @if request.actor.can(Permission::Submit) {
+                @if request.actor.can_somewhere(Permission::Submit) {
                     a.button href=(url("/console/submit", &[("edit", name)])) { "Edit" }
                 }
             }

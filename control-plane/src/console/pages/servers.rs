@@ -79,7 +79,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
         }
     };
     let submit = html! {
-        @if request.actor.can(Permission::Submit) {
+        @if request.actor.can_somewhere(Permission::Submit) {
             a.button.primary href="/console/submit" { "Submit a server" }
         }
     };

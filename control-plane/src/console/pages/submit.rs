@@ -85,7 +85,7 @@ async fn edit_page(request: &PageRequest, name: &str) -> Result<Page> {
 }
 
 pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
-    request.actor.authorize::<can::Submit>()?;
+    request.actor.authorize::<can::InTeam<can::Submit>>()?;
     if let Some(name) = request.query.get("edit") {
         return Ok(edit_page(&request, name).await?.into());
     }
@@ -177,7 +177,7 @@ fn with_form_labels(error: Error) -> Error {
 }
 
 pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
-    let actor = request.authorize_action::<can::Submit>()?;
+    let actor = request.authorize_action::<can::InTeam<can::Submit>>()?;
     let is_short_form = request.action() == "add";
     if let Some(name) = request.query.get("edit")
         && request.form.get("seen") != Some(&request.service().server(name, &request.actor).await?.spec_digest)
@@ -194,7 +194,17 @@ pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
             text: request.form.get("text").unwrap_or_default().into(),
         }]
     };
-    match request.service().apply(Apply { files, dry_run: false }, &actor).await {
+    match request
+        .service()
+        .apply(
+            Apply {
+                files,
+                ..Apply::default()
+            },
+            &actor,
+        )
+        .await
+    {
         Ok(applied) => Ok(Reply::Redirect(next_page(&applied.resources))),
         Err(error) if is_short_form => Err(with_form_labels(error)),
         Err(error) => Err(error),

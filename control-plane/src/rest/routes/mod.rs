@@ -6,6 +6,7 @@
 
 mod audit;
 mod calls;
+mod canaries;
 mod fleet;
 mod flow;
 mod identity;
@@ -15,9 +16,11 @@ mod mcp_registry;
 mod operators;
 mod publishers;
 mod readings;
+mod requests;
 mod resources;
 mod reviews;
 mod servers;
+mod webhooks;
 
 use super::table::Table;
 
@@ -28,6 +31,9 @@ pub fn table() -> Table {
     readings::add(&mut table);
     publishers::add(&mut table);
     reviews::add(&mut table);
+    requests::add(&mut table);
+    canaries::add(&mut table);
+    webhooks::add(&mut table);
     calls::add(&mut table);
     flow::add(&mut table);
     audit::add(&mut table);

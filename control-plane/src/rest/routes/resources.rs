@@ -1,6 +1,7 @@
-//! The routes for applying, exporting and scoring the registry.
+//! The routes for applying, deleting, exporting and scoring the registry.
 
-use picket_domain::model::{Apply, LogQuery};
+use picket_domain::model::{Apply, Delete, LogQuery};
+use picket_domain::registry::Kind;
 
 use crate::rest::request::ApiRequest;
 use crate::rest::table::Table;
@@ -9,10 +10,33 @@ use crate::rest::types::Nothing;
 pub fn add(table: &mut Table) {
     table.post(
         "/v1/apply",
-        "Add or update resources",
+        "Add or update resources, and prune others if asked",
         async |request: ApiRequest<_, Apply>| request.service.apply(request.input, &request.actor).await,
     );
 
+    for (path, kind) in [
+        ("/v1/teams/{name}/delete", Kind::Team),
+        ("/v1/publishers/{name}/delete", Kind::Publisher),
+        ("/v1/servers/{name}/delete", Kind::Server),
+        ("/v1/profiles/{name}/delete", Kind::Profile),
+        ("/v1/webhooks/{name}/delete", Kind::Webhook),
+    ] {
+        table.post(
+            path,
+            "Delete it, unless something depends on it",
+            move |request: ApiRequest<_, Delete>| async move {
+                request
+                    .service
+                    .delete(kind, request.params.get("name"), request.input, &request.actor)
+                    .await
+            },
+        );
+    }
+    table.list(
+        "/v1/teams",
+        "List teams, and what each owns",
+        async |request: ApiRequest<_, Nothing>| request.service.teams(&request.paging, &request.actor).await,
+    );
     table.list(
         "/v1/resources",
         "Export every resource",

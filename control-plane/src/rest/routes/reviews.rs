@@ -1,6 +1,6 @@
 //! The routes for reviews of changes.
 
-use picket_domain::model::{ReviewDecision, ReviewQuery};
+use picket_domain::model::{ReplayQuery, ReviewDecision, ReviewQuery};
 
 use crate::rest::request::ApiRequest;
 use crate::rest::table::Table;
@@ -24,6 +24,16 @@ pub fn add(table: &mut Table) {
         async |request: ApiRequest<_, Nothing>| request.service.review(request.params.get("id"), &request.actor).await,
     );
 
+    table.get(
+        "/v1/reviews/{id}/replay",
+        "Say what its approval would have done to the calls on record",
+        async |request: ApiRequest<_, ReplayQuery>| {
+            request
+                .service
+                .replay_review(request.params.get("id"), request.input, &request.actor)
+                .await
+        },
+    );
     table.post(
         "/v1/reviews/{id}/decide",
         "Approve or reject",

@@ -1,15 +1,16 @@
 //! Stores each audit record once.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use picket_domain::error::{Error, Result};
+use picket_domain::events::{self, Event};
 use picket_domain::text::sanitize_id;
 use picket_domain::trail::{Columns, Owner, Seal, stored_form, week_of};
-use picket_proto::audit::{BadBatch, Batch, NewRecords};
+use picket_proto::audit::{BadBatch, Batch, NewRecords, Record};
 use picket_proto::grpc::Signed;
 use picket_proto::policy::Millis;
-use picket_proto::signing;
 use picket_proto::time::Time;
+use picket_proto::{signing, verbatim};
 
 use crate::keys::authority::Sidecar;
 use crate::service::Service;
@@ -20,6 +21,7 @@ use crate::{clock, store};
 
 /// Few enough that writing them does not delay a disconnect.
 const RECORDS_PER_CHUNK: usize = 200;
+const MAX_EVENTS_PER_BATCH: usize = 8;
 
 /// What came of storing a batch.
 pub struct Stored {
@@ -41,6 +43,8 @@ struct Prepared {
     closed: Vec<Seal>,
     first_at: Option<Millis>,
     unreadable: usize,
+    /// Of the leaks that were stopped, by their keys.
+    events: BTreeMap<String, Event>,
 }
 
 /// Checks the batch against the chain, and adds its new records to the seal. None is filed under a time before
@@ -75,6 +79,10 @@ fn seal_and_encode(chain: i64, seal: &mut Seal, fresh: NewRecords<'_>, earliest:
             prepared.closed.extend(seal.add(previous, head, stamp, at));
             prepared.weeks.insert(week_of(at));
             previous = head;
+            if columns.defence.is_some() && prepared.events.len() < MAX_EVENTS_PER_BATCH {
+                let event = stopped_leak(&seal.owner.profile, body);
+                prepared.events.extend(event.map(|event| (event.key.clone(), event)));
+            }
             encoder.push(NewRecord {
                 chain,
                 head,
@@ -87,6 +95,13 @@ fn seal_and_encode(chain: i64, seal: &mut Seal, fresh: NewRecords<'_>, earliest:
         prepared.chunks.push(encoder.finish()?);
     }
     Ok(prepared)
+}
+
+fn stopped_leak(profile: &str, body: &str) -> Option<Event> {
+    match serde_json::from_str(&verbatim::mask(body)).ok()? {
+        Record::Decision(decision) => events::leak_stopped(profile, &decision, clock::now()),
+        Record::Outcome(_) => None,
+    }
 }
 
 /// While the registry's time is a guess, the time on a sidecar's newest record helps to settle it.
@@ -159,6 +174,9 @@ impl Service {
         for chunk in prepared.chunks {
             wait_for_turn().await;
             store::audit::intake::copy(&mut transaction, chunk).await?;
+        }
+        for event in prepared.events.into_values() {
+            store::announcements::insert(&mut *transaction, event, None).await?;
         }
         transaction.commit().await?;
 

@@ -12,6 +12,7 @@ use picket_proto::finding::Finding;
 use picket_proto::time::Time;
 use picket_proto::verbatim::{self, Verbatim};
 
+use crate::service::ownership::ArgumentScope;
 use crate::service::{Authorized, INTAKE, Service, can};
 use crate::store::audit::search::{Match, Position, Slice};
 use crate::{clock, store};
@@ -45,11 +46,21 @@ fn searches_arguments(search: &AuditQuery) -> bool {
     search.argument.is_some() || search.containing.is_some()
 }
 
-fn check_search(search: &AuditQuery, actor: &Actor) -> Result<()> {
-    // A search would give the arguments away a letter at a time.
-    if searches_arguments(search) {
-        actor.require(Permission::SeeArguments)?;
+/// A search would give the arguments away a letter at a time.
+fn check_scope(search: &AuditQuery, actor: &Actor, scope: &ArgumentScope) -> Result<()> {
+    let is_covered = search.profile.as_ref().is_some_and(|profile| scope.covers(profile));
+    if is_covered || !searches_arguments(search) {
+        return Ok(());
     }
+    if matches!(scope, ArgumentScope::Only(profiles) if !profiles.is_empty()) {
+        return Err(Error::Forbidden(
+            "to search arguments, give --profile, with a profile of your team's".into(),
+        ));
+    }
+    actor.require(Permission::SeeArguments)
+}
+
+fn check_period(search: &AuditQuery) -> Result<()> {
     if let (Some(since), Some(until)) = (search.since, search.until)
         && since >= until
     {
@@ -82,7 +93,9 @@ impl Service {
         paging: &Paging,
         actor: &Authorized<can::View>,
     ) -> Result<Page<AuditRow>> {
-        check_search(search, actor)?;
+        let scope = self.argument_scope(actor).await?;
+        check_scope(search, actor, &scope)?;
+        check_period(search)?;
         let mut transaction = store::begin(&self.reading).await?;
         let mut position = cursor_position(paging)?;
         store::audit::search::disable_sequential_scans(&mut *transaction).await?;
@@ -100,7 +113,7 @@ impl Service {
                     });
                 }
                 position = Some(found.position);
-                if let Some(call) = to_call(found, search, actor) {
+                if let Some(call) = to_call(found, search, &scope) {
                     items.push(call);
                 }
             }
@@ -125,7 +138,9 @@ impl Service {
         paging: &Paging,
         actor: &Authorized<can::View>,
     ) -> Result<Page<AuditRow>> {
-        check_search(search, actor)?;
+        let scope = self.argument_scope(actor).await?;
+        check_scope(search, actor, &scope)?;
+        check_period(search)?;
         let settled = self.settled_micros().await?;
         let Some(after) = cursor_position(paging)? else {
             return Ok(Page {
@@ -142,7 +157,7 @@ impl Service {
         };
         let items = matches
             .into_iter()
-            .filter_map(|found| to_call(found, search, actor))
+            .filter_map(|found| to_call(found, search, &scope))
             .collect();
         Ok(Page {
             items,
@@ -159,7 +174,7 @@ impl Service {
     }
 
     /// Counts calls by server and by the defence that refused, largest first. Without `since`, it covers one day.
-    pub async fn count_audit(&self, mut search: AuditQuery, actor: &Authorized<can::View>) -> Result<Vec<AuditCount>> {
+    pub async fn count_audit(&self, mut search: AuditQuery, _: &Authorized<can::View>) -> Result<Vec<AuditCount>> {
         if searches_arguments(&search) || search.shadowed {
             return Err(Error::Invalid(
                 "calls cannot be counted by their arguments, or by defences in shadow; search for them".into(),
@@ -172,7 +187,7 @@ impl Service {
         }
         let until = search.until.unwrap_or_else(clock::now);
         search.since.get_or_insert(until.plus_seconds(-DAY_SECONDS));
-        check_search(&search, actor)?;
+        check_period(&search)?;
         Ok(store::audit::search::count(&self.reading, &search, MAX_COUNTS).await?)
     }
 
@@ -208,7 +223,7 @@ fn to_call(
         at, owner, body, later, ..
     }: Match,
     search: &AuditQuery,
-    actor: &Actor,
+    scope: &ArgumentScope,
 ) -> Option<AuditRow> {
     let [sidecar, profile] = owner?;
     let body = verbatim::mask(&body);
@@ -231,7 +246,7 @@ fn to_call(
     }
 
     let ending = outcome.as_ref().map_or("unknown", |outcome| outcome.outcome.as_str());
-    let can_see_arguments = actor.can(Permission::SeeArguments);
+    let can_see_arguments = scope.covers(&profile);
     // A clock that jumped during the call says nothing of how long it took.
     let max_duration = clock::now().millis() - at + SLACK;
     let is_misstamped = decision.time.abs_diff(at) > SLACK.unsigned_abs();

@@ -2,6 +2,7 @@
 
 use futures_util::TryStreamExt;
 use picket_domain::error::{Error, Result};
+use picket_domain::events;
 use picket_domain::model::{CheckpointFile, Flaw, FlawKind, Paging, Verified, VerifyQuery};
 use picket_domain::trail::{Check, Checkpoint, Mark, Owner, Seal};
 use picket_proto::grpc::Signed;
@@ -144,17 +145,25 @@ impl Service {
                         .result
                         .flaws
                         .extend(losses::abandoned(&mut *verifier.db, horizon).await?);
-                    return Ok(verifier.result);
+                    return self.announce_flaws(verifier.result).await;
                 };
                 chain = next;
             }
             resume_after = verifier.check_chain(chain, resume_after).await?;
         }
         let cursor = format!("{chain}.{}", resume_after.unwrap_or(WHOLE_CHAIN));
-        Ok(Verified {
+        self.announce_flaws(Verified {
             next_cursor: Some(cursor),
             ..verifier.result
         })
+        .await
+    }
+
+    async fn announce_flaws(&self, verified: Verified) -> Result<Verified> {
+        if let Some(event) = events::verification_failed(&verified.flaws, clock::now()) {
+            store::announcements::insert(&self.pool, event, None).await?;
+        }
+        Ok(verified)
     }
 
     /// A signed list of each chain's last record. It vouches only for seals that the registry has signed.
@@ -203,10 +212,11 @@ impl Service {
             .zip(stored)
             .filter_map(|(mark, stored)| flaw_at(mark, stored))
             .collect();
-        Ok(Verified {
+        self.announce_flaws(Verified {
             flaws,
             chains: marks.len() as u64,
             ..Verified::default()
         })
+        .await
     }
 }

@@ -1,11 +1,12 @@
 //! The audit trail's tables.
 
 pub mod activity;
-mod filter;
+pub(super) mod filter;
 pub mod forward;
 pub mod intake;
 pub mod losses;
 pub mod refile;
+pub mod replay;
 pub mod retention;
 pub mod search;
 pub mod verify;

@@ -36,6 +36,23 @@ pub fn server() -> Fixture {
     server
 }
 
+/// Approves servers that have one spec and the same tools, and reads only the first.
+pub fn approve_alike(picket: &Picket, names: impl Iterator<Item = String>) {
+    let names: Vec<_> = names.collect();
+    let read = picket.rows(&format!("server review {}", names[0]));
+    let seen: Vec<_> = read
+        .iter()
+        .filter(|it| it["kind"].is_string())
+        .map(|it| json!({"kind": it["kind"], "text": it["definition"]}))
+        .collect();
+    let digest = &picket.rows(&format!("server show {}", names[0]))[0]["spec_digest"];
+    let http = Client::builder().build().unwrap();
+    for name in names {
+        let body = json!({"spec_digest": digest, "definitions": seen});
+        post(picket, &http, &format!("servers/{name}/approve"), body);
+    }
+}
+
 /// So many approved servers, of which the profile has the first `listed`.
 pub fn registry(servers: usize, listed: usize, server: &Fixture) -> Picket {
     let names: Vec<_> = (0..servers).map(|number| format!("s-{number}")).collect();
@@ -45,24 +62,7 @@ pub fn registry(servers: usize, listed: usize, server: &Fixture) -> Picket {
     let picket = registry
         .profile(json!({"servers": names[..listed], "recheck": "1h"}))
         .up();
-    let read = picket.rows("server review s-0");
-    let seen: Vec<_> = read
-        .iter()
-        .filter(|it| it["kind"].is_string())
-        .map(|it| json!({"kind": it["kind"], "text": it["definition"]}))
-        .collect();
-    let (digest, http) = (
-        &picket.rows("server show s-0")[0]["spec_digest"],
-        Client::builder().build().unwrap(),
-    );
-    for name in names {
-        post(
-            &picket,
-            &http,
-            &format!("servers/{name}/approve"),
-            json!({"spec_digest": digest, "definitions": seen}),
-        );
-    }
+    approve_alike(&picket, names.into_iter());
     let agent = picket.client(STATELESS);
     until("the sidecar has read every server", || {
         agent.names().len() == listed * TOOLS

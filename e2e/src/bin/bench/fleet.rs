@@ -66,8 +66,14 @@ impl Fleet {
     }
 
     pub fn add_simulated_sidecars(&mut self, count: usize) {
+        self.enrol("default", count);
+        self.settle(count);
+    }
+
+    pub fn enrol(&mut self, profile: &str, count: usize) {
         let (urls, leave) = (self.urls(), CancellationToken::new());
-        let token = self.picket.cli("fleet token --profile default").parse().unwrap();
+        let token = self.picket.cli(&format!("fleet token --profile {profile}"));
+        let token = token.parse().unwrap();
         let join = async |_| {
             let (sidecar, leave) = (
                 Arc::new(SimulatedSidecar::enrol(&urls, &token).await.unwrap()),
@@ -77,7 +83,6 @@ impl Fleet {
         };
         RUNTIME.block_on(stream::iter(0..count).for_each_concurrent(16, join));
         self._simulated.push(leave.drop_guard());
-        self.settle(count);
     }
 
     /// The median and the worst, for 99% and for all, as cells of a table.

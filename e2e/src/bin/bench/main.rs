@@ -8,6 +8,7 @@
 mod baseline;
 mod calls;
 mod changes;
+mod company;
 mod console;
 mod defences;
 mod fleet;
@@ -16,6 +17,7 @@ mod growth;
 mod load;
 mod many;
 mod proxies;
+mod replay;
 mod rig;
 mod scanners;
 mod tokens;
@@ -58,6 +60,10 @@ enum Command {
     Scanners,
     /// How long a change takes to reach a sidecar
     Changes,
+    /// How long a team's change takes, with 200 teams, 1,000 servers and 10,000 sidecars
+    Company,
+    /// A replay of a million records
+    Replay,
     /// Lists and calls with 200 servers, of which a tenth hang, crash or babble
     Many,
     /// What a caller's JWT adds to a call
@@ -90,6 +96,8 @@ fn main() {
         Some(Command::Soak { minutes }) => footprint::soak(minutes),
         Some(Command::Scanners) => scanners::run(),
         Some(Command::Changes) => changes::run(),
+        Some(Command::Company) => company::run(),
+        Some(Command::Replay) => replay::run(),
         Some(Command::Many) => many::run(),
         Some(Command::Tokens) => tokens::run(turns),
         Some(Command::Fleet { sidecars, processes }) => fleet::run(&sidecars, processes),

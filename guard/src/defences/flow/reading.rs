@@ -2,7 +2,7 @@
 
 use picket_mcp::json::{Kind, Value};
 use picket_mcp::revision::meta;
-use picket_proto::labels::{Data, Reach, Text};
+use picket_proto::labels::{Data, Labels, Reach, Text};
 use picket_proto::policy::Defence;
 
 use super::copied_links::{self, LinkHash};
@@ -37,16 +37,24 @@ impl Reading {
         let is_untrusted = labels.text == Text::Untrusted || claims("text", "untrusted");
         let is_open = labels.reach == Reach::Open || claims("reach", "open");
         Self {
-            marks: [
-                is_private.then_some(Mark::Holds),
-                is_untrusted.then_some(Mark::Exposed),
-                (is_untrusted && is_open).then_some(Mark::ExposedByOpenTool),
-            ],
+            marks: marks(is_private, is_untrusted, is_open),
             links: if context.settings.runs(Defence::Flow) {
                 copied_links::hashes_in(context.keys, message.body.raw())
             } else {
                 Vec::new()
             },
+        }
+    }
+
+    /// What a result leaves if nothing is known of it but its labels.
+    pub fn of_labels(labels: &Labels) -> Self {
+        Self {
+            marks: marks(
+                labels.data == Data::Private,
+                labels.text == Text::Untrusted,
+                labels.reach == Reach::Open,
+            ),
+            links: Vec::new(),
         }
     }
 
@@ -58,6 +66,14 @@ impl Reading {
     pub fn is_empty(&self) -> bool {
         self.marks.iter().all(Option::is_none) && self.links.is_empty()
     }
+}
+
+fn marks(is_private: bool, is_untrusted: bool, is_open: bool) -> [Option<Mark>; 3] {
+    [
+        is_private.then_some(Mark::Holds),
+        is_untrusted.then_some(Mark::Exposed),
+        (is_untrusted && is_open).then_some(Mark::ExposedByOpenTool),
+    ]
 }
 
 /// Whether it is like an empty list of resources, or a request for roots. A `_meta` alone can hold text.

@@ -5,6 +5,7 @@ mod spellings;
 
 use cedar_policy::{AuthorizationError, Authorizer, Decision, ParseErrors, PolicyId, PolicySet};
 use picket_mcp::json::{self, Json, Value};
+use picket_proto::finding::Finding;
 use picket_proto::names::Identity;
 use picket_proto::policy::{Defence, ServerPolicy};
 
@@ -20,12 +21,22 @@ pub const MAX_BYTES: usize = 256 << 10;
 /// Arguments with more keys and values than this are refused, since Cedar copies them.
 pub const MAX_VALUES: usize = 50_000;
 
+/// The annotation of a rule that only records what it would do.
+const SHADOW: &str = "shadow";
+
 pub struct Rules {
+    /// Those that are enforced.
     pub policies: PolicySet,
+    /// The same rules with those in shadow enforced too, if there are any.
+    trial: Option<Box<Self>>,
     reads_arguments: bool,
     reads_past: bool,
     reads_labels: bool,
     spellings: Spellings,
+}
+
+fn text_of(policies: &PolicySet) -> String {
+    policies.policies().map(|rule| format!("{rule}\n")).collect()
 }
 
 fn refusal(reason: impl Into<String>) -> Refusal {
@@ -46,6 +57,18 @@ pub fn check(
     }
 }
 
+/// What the rules in shadow would change about this call, if they were enforced.
+pub fn check_shadow(context: &Context<'_>, caller: &Identity, past: &Past, call: &Outbound<'_>) -> Option<Finding> {
+    let rules = context.compiled.rules.as_ref().ok()?.as_ref()?;
+    let trial = rules.trial.as_ref().filter(|_| context.settings.runs(Defence::Rules))?;
+    let note = match (rules.check(caller, past, call), trial.check(caller, past, call)) {
+        (Ok(_), Err(refusal)) => refusal.reason,
+        (Err(_), Ok(permits)) => format!("rule {} would permit it", permits.join(", ")),
+        _ => return None,
+    };
+    Some(Finding::shadow(Defence::Rules, note))
+}
+
 /// Whether these rules may read what a caller holds or is exposed to.
 pub(crate) fn reads_past(rules: &str) -> bool {
     rules.contains("holds") || rules.contains("exposed")
@@ -53,15 +76,46 @@ pub(crate) fn reads_past(rules: &str) -> bool {
 
 impl Rules {
     pub fn parse(text: &str) -> Result<Self, Box<ParseErrors>> {
+        let all = Self::new(text.parse()?, text);
+        let mut enforced = all.policies.clone();
+        for rule in all.policies.policies().filter(|rule| rule.annotation(SHADOW).is_some()) {
+            _ = enforced.remove_static(rule.id().clone());
+        }
+        if enforced.num_of_policies() == all.policies.num_of_policies() {
+            return Ok(all);
+        }
+        let text = text_of(&enforced);
         Ok(Self {
-            policies: text.parse()?,
+            trial: Some(all.into()),
+            ..Self::new(enforced, &text)
+        })
+    }
+
+    fn new(policies: PolicySet, text: &str) -> Self {
+        Self {
+            policies,
+            trial: None,
             reads_arguments: text.contains("context"),
             reads_past: reads_past(text),
             reads_labels: ["effect", "reach", "data", "text"]
                 .iter()
                 .any(|label| text.contains(label)),
             spellings: Spellings::in_rules(text),
-        })
+        }
+    }
+
+    /// These rules as they would be with none in shadow.
+    pub fn all(&self) -> &Self {
+        self.trial.as_deref().unwrap_or(self)
+    }
+
+    /// The text of the enforced rules, if there are others.
+    pub fn without_shadow(&self) -> Option<String> {
+        self.trial.is_some().then(|| text_of(&self.policies))
+    }
+
+    pub fn reads_arguments(&self) -> bool {
+        self.reads_arguments
     }
 
     /// A rule's `@id`, or its place among the rules.

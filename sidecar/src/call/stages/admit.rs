@@ -1,6 +1,6 @@
 //! The `admit` stage: the sidecar has a lease and can keep records, and this caller may contact this server.
 
-use picket_guard::defences::namespacing;
+use picket_guard::defences::{allowlist, namespacing};
 use picket_mcp::definition::DefinitionKind;
 use picket_mcp::message::{RpcError, code};
 use picket_proto::policy::Defence;
@@ -60,7 +60,12 @@ pub fn unknown(call: &Call<'_>) -> Stop {
         _ if call.peer.client.revision.is_stateless() => (code::INVALID_PARAMS, "resource"),
         _ => (code::RESOURCE_NOT_FOUND, "resource"),
     };
-    let why = app_clash(call).unwrap_or_else(|| "no approved server of this profile has it".into());
+    let mut why = app_clash(call).unwrap_or_else(|| "no approved server of this profile has it".into());
+    if let (Subject::Definition { name, .. }, None) = (&call.target.subject, &call.target.server)
+        && let Some((server, _)) = name.split_once("__")
+    {
+        why = format!("{why}; {}", allowlist::how_to_ask(server));
+    }
     Stop::Invalid(
         Defence::Allowlist,
         RpcError::new(code, format!("unknown {what}: {why}")),

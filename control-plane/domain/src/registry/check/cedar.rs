@@ -79,6 +79,14 @@ pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
     })
 }
 
+/// The text of checked rules without those in shadow. None if there are none.
+pub fn without_shadow_rules(text: &str) -> Option<String> {
+    if !text.contains("shadow") {
+        return None;
+    }
+    with_deep_stack(|| Rules::parse(text).ok()?.without_shadow())?
+}
+
 /// Finds a test of `holds` or `exposed` for something that is not the name of one of the profile's servers.
 fn never_read(node: &Value, spec: &ProfileSpec) -> Option<String> {
     let sides = ["contains", "containsAny", "containsAll"]
@@ -159,8 +167,12 @@ impl Checker<'_> {
             cause,
         );
         let earlier = self.checked.problems.len();
-        for policy in rules.policies.policies() {
-            self.terms(&policy.to_json().unwrap_or_default(), &rules.name(policy.id()), spec);
+        for policy in rules.all().policies.policies() {
+            self.terms(
+                &policy.to_json().unwrap_or_default(),
+                &rules.all().name(policy.id()),
+                spec,
+            );
         }
         if is_settled {
             self.checked.warnings.extend(self.checked.problems.drain(earlier..));

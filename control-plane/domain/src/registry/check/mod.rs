@@ -9,15 +9,16 @@ mod profile;
 mod record;
 mod server;
 mod server_auth;
+mod teams;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use picket_proto::names::{ProfileName, ServerName};
+use picket_proto::names::{ProfileName, ServerName, TeamName};
 use picket_proto::policy::{Flow, Trust};
 
 use super::file::{Document, Source};
 use super::likeness::shape;
-use super::{ProfileSpec, Resource, ServerSpec};
+use super::{ProfileSpec, Resource, ServerSpec, TeamSpec};
 
 /// What is already in the registry.
 #[derive(Debug, Clone, Default, serde::Deserialize)]
@@ -26,6 +27,11 @@ pub struct Known {
     publishers: BTreeMap<String, bool>,
     servers: BTreeMap<ServerName, ServerSummary>,
     profiles: BTreeMap<ProfileName, ProfileSpec>,
+    /// The specs that profiles are trying on some of their sidecars.
+    #[serde(default)]
+    canaries: BTreeMap<ProfileName, ProfileSpec>,
+    #[serde(default)]
+    teams: BTreeMap<TeamName, TeamSpec>,
     /// The pinned tools of each server in [`Known::tools_wanted`] that has any.
     tools: BTreeMap<ServerName, BTreeSet<String>>,
 }
@@ -33,6 +39,8 @@ pub struct Known {
 /// What other resources' checks need of a server.
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct ServerSummary {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    owner: Option<TeamName>,
     publisher: String,
     sensitive: bool,
     trust: Trust,
@@ -48,6 +56,7 @@ pub struct ServerSummary {
 impl From<&ServerSpec> for ServerSummary {
     fn from(spec: &ServerSpec) -> Self {
         Self {
+            owner: spec.owner.clone(),
             publisher: spec.publisher.to_string(),
             sensitive: spec.sensitive,
             trust: spec.trust,
@@ -138,6 +147,7 @@ pub fn check(documents: &[&Document], mut known: Known) -> Checked {
     let mixes: Vec<_> = known
         .profiles
         .iter()
+        .chain(&known.canaries)
         .filter_map(|(name, spec)| Some((name, known.mix(spec)?)))
         .collect();
     let bound_profiles = pods::bound_profiles(&known, documents);
@@ -152,7 +162,12 @@ pub fn check(documents: &[&Document], mut known: Known) -> Checked {
         let is_first = seen.insert((resource.kind(), resource.name()));
         let twice = format!("{} {} is defined twice", resource.kind(), resource.name());
         checker.require(is_first, &["metadata", "name"], twice);
+        if let Some(owner) = resource.owner() {
+            checker.team_exists(owner, &["spec", "owner"]);
+        }
         match resource {
+            Resource::Team(name, spec) => checker.team(name, spec),
+            Resource::Webhook(name, spec) => checker.webhook(name, spec),
             Resource::Publisher(name, spec) => {
                 checker.distinct_name(name.as_str(), "publisher", &changes.publisher_lookalikes);
                 checker.publisher(spec);
@@ -199,10 +214,20 @@ impl std::fmt::Display for Mix<'_> {
 }
 
 impl Known {
+    pub(super) fn is_sensitive_to_others(&self, server: &ServerName, team: &TeamName) -> bool {
+        let server = self.servers.get(server);
+        server.is_some_and(|server| server.sensitive && server.owner.as_ref() != Some(team))
+    }
+
+    pub(super) fn team_of_namespace(&self, namespace: &str) -> Option<&TeamName> {
+        let mut teams = self.teams.iter();
+        teams.find_map(|(name, spec)| spec.namespaces.contains(namespace).then_some(name))
+    }
+
     /// The servers whose tools these documents could name.
     pub fn tools_wanted(documents: &[Document]) -> Vec<&str> {
         let wanted = documents.iter().flat_map(|document| match &document.resource {
-            Resource::Publisher(..) => Vec::new(),
+            Resource::Team(..) | Resource::Publisher(..) | Resource::Webhook(..) => Vec::new(),
             Resource::Server(name, _) => vec![name],
             Resource::Profile(_, spec) if spec.rules.is_some() || spec.oidc.is_some() => spec.servers.iter().collect(),
             Resource::Profile(_, spec) => spec.tools.keys().collect(),
@@ -221,9 +246,17 @@ impl Known {
                 Resource::Server(name, spec) => {
                     self.servers.insert(name.clone(), ServerSummary::from(&**spec));
                 }
+                // The old spec stays in force beside a canary.
+                Resource::Profile(name, _) if document.audience().is_some() => {
+                    self.canaries.extend(self.profiles.remove_entry(name));
+                }
                 Resource::Profile(name, _) => {
                     self.profiles.remove(name);
                 }
+                Resource::Team(name, spec) => {
+                    self.teams.insert(name.clone(), spec.clone());
+                }
+                Resource::Webhook(..) => {}
             }
         }
     }

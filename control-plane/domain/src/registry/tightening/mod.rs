@@ -19,7 +19,12 @@ pub fn tightened(old: &Resource, new: &Resource) -> Resource {
         (Resource::Profile(name, old), Resource::Profile(_, new)) => {
             Resource::Profile(name.clone(), profile::tightened(old, new).into())
         }
-        _ => new.clone(),
+        (Resource::Team(name, old), Resource::Team(_, new)) => Resource::Team(name.clone(), new.common_with(old)),
+        _ => {
+            let mut kept = new.clone();
+            kept.set_owner(old.owner().cloned());
+            kept
+        }
     }
 }
 

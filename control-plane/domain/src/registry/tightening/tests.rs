@@ -5,7 +5,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::registry::plan::Stored;
+use crate::registry::plan::{Hold, Stored};
 use crate::registry::{Document, Kind, Known, check, loosened, split};
 
 const ALL: &str = "permit (principal, action, resource);";
@@ -269,9 +269,11 @@ fn a_tightening_that_cannot_stand_with_the_old_settings_holds_up_no_other() {
         resource: old,
         version: 1,
         is_in_force: true,
+        submitted_by: Vec::new(),
         proposal: None,
+        canary: None,
     };
-    let split = split(&[new.into()], &[Some(stored)], true, &known()).unwrap();
+    let split = split(&[new.into()], &[Some(stored)], &[Hold::Loosening], &known()).unwrap();
     assert_eq!(
         split.meanwhile,
         [Some(profile(
