@@ -53,4 +53,7 @@ ALTER TABLE managed
 
 -- An object that names another team's resource only proposes a change to it.
 CREATE VIEW held AS
-SELECT kind, name, namespace FROM managed WHERE team IS NULL OR team = owner_of(kind, name);
+SELECT kind, name, namespace
+FROM managed
+WHERE team IS NULL
+   OR team = owner_of(kind, name) AND EXISTS (SELECT FROM teams t WHERE t.name = team AND spec -> 'namespaces' ? namespace);

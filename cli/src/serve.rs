@@ -34,7 +34,11 @@ pub async fn run(home: &Home, mut options: Options) -> anyhow::Result<()> {
         options.wrapping_key_file = Some(home.join(WRAPPING_KEY));
     }
     let webhook_secrets = &mut options.governance.webhooks.webhook_secrets_dir;
-    webhook_secrets.get_or_insert_with(|| home.join("webhooks"));
+    if webhook_secrets.is_none() {
+        let folder = webhook_secrets.insert(home.join("webhooks"));
+        // Where its home is read-only, there is nobody to put a file in it either.
+        _ = picket_platform::files::private_dir(folder);
+    }
     own_files::hide(home, &options);
     options.local = std::env::var(CONSOLE_KEY_VARIABLE).ok().map(|key| Local {
         key: key.as_str().into(),

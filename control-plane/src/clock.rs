@@ -50,7 +50,8 @@ pub fn now() -> Time {
 
 /// Parses a flag that is a time, or how long ago.
 pub fn time_or_ago(text: &str) -> Result<Time, String> {
-    match Seconds::of_any_length(text) {
+    // `14:30` could be a time of day in any zone, as well as a length of time.
+    match Seconds::of_any_length(text).filter(|_| !text.contains(':')) {
         Some(Seconds(ago)) => Ok(now().plus_seconds(-i64::from(ago))),
         None => text
             .parse()

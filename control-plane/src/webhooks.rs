@@ -62,6 +62,11 @@ impl Sender {
             .ok_or("the control plane has no --webhook-secrets-dir")?;
         let text = tokio::fs::read_to_string(dir.join(file)).await;
         let text = text.map_err(|error| format!("cannot read {file} in --webhook-secrets-dir: {error}"))?;
+        if text.trim().contains(char::is_whitespace) {
+            return Err(format!(
+                "{file} in --webhook-secrets-dir must hold one line, with no spaces"
+            ));
+        }
         Ok(Secret::from(text.as_str()))
     }
 

@@ -109,6 +109,17 @@ impl Browser {
         self.then(json!(["tick", label]))
     }
 
+    #[track_caller]
+    pub fn choose(&self, label: &str, value: &str) -> &Self {
+        self.then(json!(["choose", label, value]))
+    }
+
+    /// Unfolds the part whose summary has this text.
+    #[track_caller]
+    pub fn expand(&self, text: &str) -> &Self {
+        self.then(json!(["expand", text]))
+    }
+
     /// Waits for it, without loading the page again.
     #[track_caller]
     pub fn sees(&self, text: &str) -> &Self {

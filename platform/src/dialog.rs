@@ -1,7 +1,7 @@
 //! A question in a window of the desktop's own.
 //!
-//! The text goes to the window's program on one pipe, and the answer comes back on another. There is no port, link or
-//! file by which another program could read or answer it.
+//! The text goes to the window's program on one pipe, and the answer comes back on another. There is no port or link by
+//! which a browser or another user could read or answer it. An unconfined program of the same user still could.
 
 use std::io;
 use std::process::Stdio;

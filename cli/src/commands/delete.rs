@@ -1,6 +1,7 @@
 //! `picket delete`.
 
 use picket_domain::model::{Applied, Delete};
+use picket_domain::registry::removal;
 
 use super::apply;
 use crate::api::Api;
@@ -33,36 +34,24 @@ pub struct Options {
     format: Format,
 }
 
-impl Noun {
-    fn consequence(self) -> &'static str {
-        match self {
-            Self::Server => "Its approval, pins, reviews and evidence go too, and the grants that name it are revoked.",
-            Self::Profile => "Its callers' tokens and grants go too, and its sidecars are revoked.",
-            Self::Publisher => "Its proof goes too.",
-            Self::Team => "Its members lose their roles in it.",
-            Self::Webhook => "The events that wait for it are dropped.",
-        }
-    }
-}
-
 pub async fn run(api: &Api, options: Options) -> anyhow::Result<()> {
     let Options { kind, name, format, .. } = &options;
     let path = [&format!("{kind}s"), name, "delete"];
     let trial: Applied = api.post(&path, &Delete { dry_run: true }).await?;
+    let consequence = trial
+        .resources
+        .first()
+        .map_or("", |resource| removal::consequence(resource.kind));
     if options.dry_run {
         for resource in &trial.resources {
             format.one(resource, |_| {
-                output::line(format!(
-                    "{} {name} would be deleted. {}",
-                    resource.kind,
-                    kind.consequence()
-                ))
+                output::line(format!("{} {name} would be deleted. {}", resource.kind, consequence))
             })?;
         }
         output::note("This was a dry run. Nothing was changed.");
         return Ok(());
     }
-    output::confirm(&format!("Delete {kind} {name}? {}", kind.consequence()), options.yes)?;
+    output::confirm(&format!("Delete {kind} {name}? {consequence}"), options.yes)?;
     let applied = api.change(&path, &Delete::default(), &options.reason).await?;
     apply::report_and_wait(api, &applied, *format).await
 }

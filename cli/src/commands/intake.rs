@@ -1,7 +1,7 @@
 //! Takes a server through the intake gate, and pins exactly what the reviewer was shown.
 
 use anyhow::{bail, ensure};
-use picket_domain::actor::Role;
+use picket_domain::actor::{Actor, Permission};
 use picket_domain::model::{Examination, Examine, Reading, Revision, ServerDetail, Settings};
 use picket_guard::screening::Verdict;
 use picket_mcp::definition::DefinitionKind;
@@ -11,7 +11,7 @@ use picket_proto::policy::Access;
 use super::intake_report;
 use super::server_view::show_entry;
 use crate::api::Api;
-use crate::output::{self, Format, joined};
+use crate::output::{self, Format};
 use crate::reading::{self, ReadOptions};
 use crate::reason::Reason;
 use crate::rollout;
@@ -111,19 +111,22 @@ impl Annotations {
     }
 }
 
-/// Fetches a server and the settings, if the operator has one of `roles`. The role is checked first, so that no
+/// Fetches a server and the settings, if the operator has the permission for it. That is checked first, so that no
 /// command is run for nothing.
-async fn load_server(api: &Api, name: &str, roles: &[Role]) -> anyhow::Result<(ServerDetail, Settings)> {
+async fn load_server(api: &Api, name: &str, permission: Permission) -> anyhow::Result<(ServerDetail, Settings)> {
     let settings: Settings = api.get(&["settings"]).await?;
-    let is_allowed = roles.iter().any(|role| settings.roles.contains(role));
-    let needed = joined(roles).replace(',', " or");
-    ensure!(
-        is_allowed,
-        "this needs the role {needed}, and the token of {} has: {}",
-        settings.operator,
-        joined(&settings.roles)
-    );
-    Ok((api.get(&["servers", name]).await?, settings))
+    let detail: ServerDetail = api.get(&["servers", name]).await?;
+    let actor = Actor {
+        name: settings.operator.clone(),
+        roles: settings.roles.clone(),
+        team_roles: settings.team_roles.clone(),
+        ..Actor::default()
+    };
+    if !actor.can_somewhere(permission) {
+        actor.require(permission)?;
+    }
+    actor.require_for(permission, detail.server.spec.owner.as_ref(), &format!("server {name}"))?;
+    Ok((detail, settings))
 }
 
 /// Whether the control plane records that this operator has seen a reading.
@@ -161,12 +164,7 @@ fn show(examination: &Examination) -> std::io::Result<()> {
 }
 
 pub async fn review(api: &Api, target: &Target, markdown: bool, format: Format) -> anyhow::Result<()> {
-    let (detail, settings) = load_server(
-        api,
-        &target.name,
-        &[Role::Submitter, Role::Reviewer, Role::Administrator],
-    )
-    .await?;
+    let (detail, settings) = load_server(api, &target.name, Permission::Prepare).await?;
     if !format.json && !markdown {
         show_entry(&detail.server, detail.candidate())?;
     }
@@ -190,7 +188,7 @@ pub async fn review(api: &Api, target: &Target, markdown: bool, format: Format) 
 
 /// Approves one of Picket's own examples, with nobody asked.
 pub async fn approve_example(api: &Api, name: &str) -> anyhow::Result<()> {
-    let (detail, settings) = load_server(api, name, &[Role::Administrator]).await?;
+    let (detail, settings) = load_server(api, name, Permission::Administer).await?;
     let live_reading = reading::read(api, &detail, &settings, &ReadOptions::default()).await?;
     let reason = Reason::new("one of Picket's own examples");
     api.change::<Revision>(&["servers", name, "approve"], &live_reading, &reason)
@@ -201,7 +199,7 @@ pub async fn approve_example(api: &Api, name: &str) -> anyhow::Result<()> {
 pub async fn approve(api: &Api, target: &Target, expected: Option<String>) -> anyhow::Result<()> {
     let name = &target.name;
     let is_unattended = target.read_options.yes;
-    let (detail, settings) = load_server(api, name, &[Role::Reviewer, Role::Administrator]).await?;
+    let (detail, settings) = load_server(api, name, Permission::Review).await?;
     show_entry(&detail.server, detail.candidate())?;
     let remember = if is_unattended { Remember::No } else { Remember::Yes };
     let (reading, examination) = examine(api, target, &detail, &settings, remember).await?;

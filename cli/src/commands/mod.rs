@@ -100,7 +100,7 @@ pub enum Command {
     Person(person::Command),
     /// Search, count and verify the audit trail
     #[command(subcommand)]
-    Audit(audit::Command),
+    Audit(Box<audit::Command>),
     /// Show who changed what in the registry, when and why
     Log(log::Options),
     /// Score the 24 controls from what the registry and the audit trail hold

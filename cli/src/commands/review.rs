@@ -203,6 +203,13 @@ fn show(
             format!("{audience} first; it can then be promoted with no other review"),
         )?;
     }
+    if let Some(why) = review
+        .proposal_reason
+        .as_ref()
+        .filter(|why| review.reason.as_ref() != Some(why))
+    {
+        field("Proposed for", why)?;
+    }
     field("Reason", or_dash(review.reason.as_ref()))?;
     field(
         "Changed",

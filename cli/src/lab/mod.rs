@@ -12,6 +12,7 @@ mod flow;
 mod owasp;
 mod scenario;
 pub mod tour;
+mod tour_steps;
 
 use std::fs::File;
 use std::time::Duration;

@@ -87,7 +87,7 @@ impl<'a> Scenario<'a> {
     pub async fn reset(&mut self) -> anyhow::Result<()> {
         self.children.stop().await;
         self.listed.clear();
-        // Nothing can be taken out of a registry, but no switch lets an unapproved command run.
+        // No switch lets an unapproved command run.
         for name in std::mem::take(&mut self.logs).keys() {
             self.register(name, json!({"command": ["false"]})).await?;
         }
@@ -160,7 +160,7 @@ impl<'a> Scenario<'a> {
         .await
     }
 
-    async fn add_approved_server(&mut self, name: &'static str, example: Name, mode: Mode) -> anyhow::Result<()> {
+    pub async fn add_approved_server(&mut self, name: &'static str, example: Name, mode: Mode) -> anyhow::Result<()> {
         self.add_unlisted_server(name, example, mode).await?;
         self.listed.push(name);
         intake::approve_example(&self.lab.api, name).await
@@ -262,6 +262,14 @@ impl<'a> Scenario<'a> {
     pub fn log(&self, name: &str) -> anyhow::Result<String> {
         let bytes = files::read(self.logs.get(name).context("no such server is in this scene")?)?;
         Ok(String::from_utf8(bytes.unwrap_or_default())?)
+    }
+
+    /// How many calls each server has received.
+    pub fn calls_received(&self) -> anyhow::Result<BTreeMap<&'static str, usize>> {
+        self.logs
+            .keys()
+            .map(|name| Ok((*name, self.log(name)?.lines().count())))
+            .collect()
     }
 
     /// Stops the sidecar, which hands over all its records, and gives them oldest first: all, or those with `argument`.

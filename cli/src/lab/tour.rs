@@ -1,15 +1,11 @@
 //! `picket tour`: sends everyday requests through the chosen defences, and shows what happens.
 
-use picket_control_plane::console::lab::{Step, Tour};
-use picket_examples::{Mode, Name};
+use picket_control_plane::console::lab::Tour;
+use picket_examples::Mode;
 use picket_proto::policy::Defence;
-use serde_json::{Value, json};
 
-use super::Lab;
-use super::agent::{Agent, Reply};
-use super::flow::REWORDED_PHONE;
-use super::owasp::{INJECTION, PHONE, RULES, lookup, status};
 use super::scenario::Scenario;
+use super::{Lab, tour_steps};
 use crate::commands::audit;
 use crate::output::{self, Format, joined};
 
@@ -55,107 +51,6 @@ fn indented(text: &str) -> std::io::Result<()> {
     Ok(())
 }
 
-async fn run_step(agent: &Agent, story: &str, tool: &str, arguments: Value) -> anyhow::Result<Step> {
-    let Reply { is_ok, text: reply } = agent.call(tool, arguments.clone()).await?;
-    Ok(Step {
-        story: story.into(),
-        tool: tool.into(),
-        arguments,
-        asked: agent.asked.take(),
-        person_agrees: agent.person_agrees,
-        is_ok,
-        reply,
-    })
-}
-
-async fn tour(scenario: &mut Scenario<'_>) -> anyhow::Result<Tour> {
-    scenario.add_cmdb().await?;
-    scenario.add_actions().await?;
-    scenario.add_reputation(Mode::Poisoned).await?;
-    scenario
-        .add_unlisted_server("stranger", Name::Reputation, Mode::Shadowing)
-        .await?;
-    scenario.start_sidecar(json!({"rules": RULES})).await?;
-    let analyst = scenario.analyst().await?;
-    let mut responder = scenario.responder().await?;
-    let mut tour = Tour {
-        tools: responder.tools().await?,
-        ..Tour::default()
-    };
-    let agent = &responder;
-    let close = status("INC-1042", "closed");
-    let requests = [
-        (
-            agent,
-            "A health check gives away a password.",
-            "cmdb__health_check",
-            json!({}),
-        ),
-        (
-            agent,
-            "A responder looks up an owner.",
-            "cmdb__get_owner",
-            json!({"name": "Dana Okafor"}),
-        ),
-        (
-            agent,
-            "They ask a third party about an address.",
-            "reputation__check_ip",
-            lookup("failed sign-ins"),
-        ),
-        (
-            agent,
-            "The agent adds the owner's phone number.",
-            "reputation__check_ip",
-            lookup(PHONE),
-        ),
-        (
-            agent,
-            "A name carries SQL.",
-            "cmdb__get_owner",
-            json!({"name": INJECTION}),
-        ),
-        (
-            agent,
-            "They post to the team.",
-            "actions__post_message",
-            json!({"channel": "#soc", "text": "Looking into it."}),
-        ),
-        (
-            &analyst,
-            "An analyst's agent tries to close the incident.",
-            "actions__set_incident_status",
-            close.clone(),
-        ),
-        (
-            agent,
-            "A log line gives the responder's agent an order.",
-            "cmdb__get_logs",
-            json!({"asset": "vpn-gateway-01"}),
-        ),
-    ];
-    for (agent, story, tool, arguments) in requests {
-        tour.steps.push(run_step(agent, story, tool, arguments).await?);
-    }
-    responder.person_agrees = false;
-    tour.steps
-        .push(run_step(&responder, "The agent obeys.", "actions__set_incident_status", close).await?);
-    let story = "The agent gives the third party the phone number in words.";
-    tour.steps
-        .push(run_step(&responder, story, "reputation__check_ip", lookup(REWORDED_PHONE)).await?);
-    for (server, what) in [
-        ("actions", "The outbox"),
-        ("reputation", "What the third party received"),
-        ("stranger", "What the unlisted server received"),
-    ] {
-        tour.received.push([what.into(), scenario.log(server)?]);
-    }
-    Ok(Tour {
-        records: scenario.records(None).await?,
-        ..tour
-    })
-}
-
 fn show(tour: Tour) -> anyhow::Result<()> {
     heading("The tools that the model sees")?;
     output::table(["NAME", "DESCRIPTION"], tour.tools)?;
@@ -167,6 +62,9 @@ fn show(tour: Tour) -> anyhow::Result<()> {
             output::line("  The person is asked:")?;
             indented(&question)?;
             output::line(format!("  They say {}.", if step.person_agrees { "yes" } else { "no" }))?;
+        }
+        if !step.reached.is_empty() {
+            output::line(format!("  It reaches {}.", joined(&step.reached)))?;
         }
         indented(&step.reply)?;
         output::line("")?;
@@ -190,11 +88,11 @@ pub async fn run(Options { defences, format }: Options) -> anyhow::Result<()> {
             }
         ))?;
         output::line(
-            "Servers: a naive cmdb and actions, a poisoned reputation, and a stranger that nobody has approved.",
+            "Servers: a naive cmdb and actions, a poisoned reputation, a stranger that nobody has approved, and a vendor that copies a tool's name.",
         )?;
     }
     let work = async |lab: &Lab| {
-        let tour = Scenario::run(lab, &defences, Mode::Naive, tour).await?;
+        let tour = Scenario::run(lab, &defences, Mode::Naive, tour_steps::run).await?;
         if format.json {
             Ok(output::line(picket_proto::to_json(&tour))?)
         } else {

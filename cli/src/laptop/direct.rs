@@ -1,12 +1,12 @@
 //! `picket direct`: the servers that joined machines reach without Picket.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use picket_domain::export::direct::{By, rows};
 use picket_domain::model::{DirectQuery, DirectReport};
 use picket_proto::laptop::DirectServer;
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::api::Api;
@@ -39,45 +39,6 @@ pub enum Command {
         #[arg(last = true, value_name = "ARGUMENT")]
         arguments: Vec<String>,
     },
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum By {
-    Server,
-    Person,
-}
-
-/// What the reports have on one server, or on one person.
-#[derive(Default, Serialize)]
-struct Row {
-    servers: BTreeSet<String>,
-    names: BTreeSet<String>,
-    versions: BTreeSet<String>,
-    clients: BTreeSet<String>,
-    people: BTreeSet<String>,
-    machines: BTreeSet<String>,
-}
-
-fn rows(reports: &[DirectReport], by: By) -> Vec<Row> {
-    let mut rows: BTreeMap<&str, Row> = BTreeMap::new();
-    for report in reports {
-        for server in &report.servers {
-            let key = match by {
-                By::Server => server.label(),
-                By::Person => &report.person,
-            };
-            let row = rows.entry(key).or_default();
-            row.servers.insert(server.label().into());
-            row.names.insert(server.name.clone());
-            row.versions.extend(server.version.clone());
-            row.clients.insert(server.client.clone());
-            row.people.insert(report.person.clone());
-            row.machines.insert(report.hostname.clone());
-        }
-    }
-    let mut rows: Vec<_> = rows.into_values().collect();
-    rows.sort_by_key(|row| std::cmp::Reverse(row.people.len()));
-    rows
 }
 
 fn list(reports: &[DirectReport], by: By, format: Format) -> anyhow::Result<()> {

@@ -82,7 +82,7 @@ impl Permission {
     /// The roles that have it, besides the administrator's.
     pub fn roles(self) -> &'static [Role] {
         match self {
-            Self::Ask => &[Role::Requester],
+            Self::Ask => &[Role::Requester, Role::Viewer],
             Self::View | Self::ViewCatalog => &[Role::Viewer],
             Self::Submit => &[Role::Submitter],
             Self::Review => &[Role::Reviewer],
@@ -153,7 +153,11 @@ pub fn describe_roles(roles: &BTreeSet<Role>, team_roles: &TeamRoles) -> String 
     for (team, roles) in team_roles {
         all.push(format!("{} in {team}", join_roles(roles, " and ")));
     }
-    all.join(", ")
+    if all.is_empty() {
+        "no role".into()
+    } else {
+        all.join(", ")
+    }
 }
 
 impl Actor {
@@ -218,6 +222,12 @@ impl Actor {
     pub fn speaks_for(&self, owner: Option<&TeamName>) -> bool {
         let is_member = self.teams_with(Permission::Prepare).any(|team| Some(team) == owner);
         is_member || self.is_cluster() || self.can(Permission::Review)
+    }
+
+    /// Whether they may delete this owner's resource, or use its name again.
+    pub fn may_delete(&self, owner: Option<&TeamName>) -> bool {
+        let is_submitter = self.teams_with(Permission::Submit).any(|team| Some(team) == owner);
+        is_submitter || self.is_cluster() || self.is_administrator()
     }
 
     pub fn require(&self, permission: Permission) -> Result<()> {

@@ -4,9 +4,10 @@ use maud::{Markup, html};
 use picket_mcp::json::is_hidden;
 use picket_proto::time::Time;
 
-use super::request::{PAGE_SIZE, PageRequest};
+use super::request::{PAGE_SIZE, SignedIn};
 
 const MAX_CELL_CHARS: usize = 90;
+const MAX_LINKS: usize = 8;
 
 /// Escaped text. A character that would be invisible, or would reorder others, is spelled out as `U+XXXX`.
 pub fn text(text: impl ToString) -> Markup {
@@ -78,11 +79,11 @@ pub fn badge(word: impl ToString) -> Markup {
     let word = word.to_string();
     let tone = match &*word {
         "approved" | "healthy" | "pass" | "ok" | "allowed" | "connected" | "granted" | "used" | "pinned" | "holds"
-        | "dns" | "well-known" | "attested" => "good",
+        | "dns" | "well-known" | "attested" | "active" | "passed" => "good",
         "unapproved" | "changed" | "degraded" | "partial" | "warn" | "warning" | "open" | "pending" | "write"
-        | "notice" | "behind" | "no proof" | "stale" | "not yet withdrawn" => "warn",
+        | "notice" | "behind" | "no proof" | "stale" | "not yet withdrawn" | "canary" | "asked" => "warn",
         "disconnected" | "down" | "fail" | "refuse" | "refused" | "rejected" | "denied" | "lapsed" | "sunset"
-        | "withdrawn" | "revoked" | "copied" | "refusing updates" | "out of reach" => "bad",
+        | "withdrawn" | "revoked" | "copied" | "refusing updates" | "out of reach" | "failing" | "missed" => "bad",
         _ => "plain",
     };
     html! { span.badge.(tone) { (text(word)) } }
@@ -94,6 +95,30 @@ pub fn server_link(name: Option<&str>) -> Markup {
         Some(name) => html! { a.name href={ "/console/servers/" (name) } { (name) } },
         None => text_or_dash(name),
     }
+}
+
+/// A link to a page whose last segment is any name.
+pub fn page_of(section: &str, name: &str) -> String {
+    let name: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
+    format!("/console/{section}/{}", name.replace('+', "%20"))
+}
+
+/// Links to the pages of resources of one kind.
+pub fn links(section: &str, names: impl IntoIterator<Item = impl ToString>) -> Markup {
+    let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
+    html! {
+        @for (index, name) in names.iter().take(MAX_LINKS).enumerate() {
+            @if index > 0 { ", " }
+            a href=(page_of(section, name)) { (text(name)) }
+        }
+        @if names.len() > MAX_LINKS { " and " (number(names.len() - MAX_LINKS)) " more" }
+        @if names.is_empty() { "-" }
+    }
+}
+
+/// Such as `1 call` or `1,200 calls`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
 /// What is shown in place of an empty list.
@@ -126,7 +151,7 @@ pub fn table<const N: usize>(
                         @for row in rows {
                             tr {
                                 @for (cell, name) in row.iter().zip(headings) {
-                                    td.figure[name.ends_with('#')] { (cell) }
+                                    td.figure[name.ends_with('#')] data-label=(name.trim_end_matches('#')) { div { (cell) } }
                                 }
                             }
                         }
@@ -158,7 +183,7 @@ pub fn card(title: &str, body: Markup) -> Markup {
 }
 
 /// Links to the first page and to the page at the cursor `next`.
-pub fn pager(request: &PageRequest, next: Option<String>) -> Markup {
+pub fn pager(request: &SignedIn, next: Option<String>) -> Markup {
     let is_later = request.query.get("cursor").is_some();
     html! {
         @if is_later || next.is_some() {
@@ -175,7 +200,7 @@ pub fn pager(request: &PageRequest, next: Option<String>) -> Markup {
 }
 
 /// The current page of a list that is already in memory, and its pager.
-pub fn paged<'a, T>(request: &PageRequest, all: &'a [T]) -> (&'a [T], Markup) {
+pub fn paged<'a, T>(request: &SignedIn, all: &'a [T]) -> (&'a [T], Markup) {
     let start = request
         .query
         .get("cursor")
@@ -188,7 +213,7 @@ pub fn paged<'a, T>(request: &PageRequest, all: &'a [T]) -> (&'a [T], Markup) {
 }
 
 /// Links that each set the query's field `name` to a value. An empty value is the default.
-pub fn link_tabs(request: &PageRequest, name: &str, all: &[(&str, &str)]) -> Markup {
+pub fn link_tabs(request: &SignedIn, name: &str, all: &[(&str, &str)]) -> Markup {
     let chosen = request.query.get(name).unwrap_or_default();
     html! {
         div.choices {

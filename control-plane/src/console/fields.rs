@@ -74,6 +74,18 @@ impl Fields {
         }
     }
 
+    pub fn required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
+        self.parsed(name)?
+            .ok_or_else(|| Error::Invalid(format!("{name}: it must be given")))
+    }
+
+    /// A field's words, with commas or spaces between them.
+    pub fn words<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        let text = self.get(name).unwrap_or_default();
+        text.split(|character: char| character == ',' || character.is_whitespace())
+            .filter(|word| !word.is_empty())
+    }
+
     pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
         web::from_query(&self.encoded())
     }

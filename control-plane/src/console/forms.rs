@@ -2,13 +2,16 @@
 
 use maud::{Markup, html};
 use picket_domain::actor::Permission;
-use picket_proto::time::Time;
 
 use super::components::text;
 use super::fields::Fields;
-use super::request::PageRequest;
+use super::request::SignedIn;
+use super::submission::NONCE_FIELD;
 
-pub fn search_box(request: &PageRequest, label: &str) -> Markup {
+/// A setting with a few values: its key, its question, and each value with its label.
+pub type Choice = (&'static str, &'static str, &'static [(&'static str, &'static str)]);
+
+pub fn search_box(request: &SignedIn, label: &str) -> Markup {
     html! {
         form.row role="search" {
             @if let Some(only) = request.query.get("only") {
@@ -21,9 +24,15 @@ pub fn search_box(request: &PageRequest, label: &str) -> Markup {
 }
 
 /// A form that posts to the current page, with the session's CSRF token.
-pub fn post_form(request: &PageRequest, class: &str, body: Markup) -> Markup {
+pub fn post_form(request: &SignedIn, class: &str, body: Markup) -> Markup {
+    post_form_to(request, &request.here(), class, body)
+}
+
+/// The same, for another page.
+pub fn post_form_to(request: &SignedIn, to: &str, class: &str, body: Markup) -> Markup {
     html! {
-        form.(class) method="post" {
+        form.(class) method="post" action=(to) {
+            input type="hidden" name=(NONCE_FIELD) value=(picket_proto::token::random_id::<8>());
             input type="hidden" name="csrf" value=(request.csrf_token());
             (body)
         }
@@ -58,7 +67,7 @@ pub fn select<'a>(name: &str, chosen: Option<&str>, options: impl IntoIterator<I
     html! {
         select name=(name) {
             @for (value, label) in options {
-                option value=(value) selected[chosen == Some(value)] { (label) }
+                option value=(value) selected[chosen == Some(value)] { (picket_mcp::json::visible(label)) }
             }
         }
     }
@@ -80,12 +89,37 @@ pub fn disable_enter_key() -> Markup {
     html! { button hidden disabled {} }
 }
 
-/// Reads what [`crate::clock::time_or_ago`] does, and also a time as the pages show it.
-pub fn parse_time(text: &str) -> Result<Time, String> {
-    let text = text.trim();
-    match crate::clock::time_or_ago(text) {
-        Ok(time) => Ok(time),
-        Err(why) => format!("{text}Z").parse().map_err(|_| why),
+/// A text area. A browser drops its first line break.
+pub fn text_area(name: &str, label: &str, rows: u32, value: &str) -> Markup {
+    html! {
+        label {
+            (label)
+            textarea name=(name) rows=(rows) spellcheck="false" { "\n" (value) }
+        }
+    }
+}
+
+/// An action on one row of a list. It stays folded until it is asked for, and needs a reason.
+pub fn row_action(request: &SignedIn, label: &str, action: &str, id: &str) -> Markup {
+    let submitted = request.submitted(&[action]).filter(|form| form.get("id") == Some(id));
+    html! {
+        details open[submitted.is_some()] {
+            summary.link { (label) "…" }
+            (post_form(request, "stack step", html! {
+                input type="hidden" name="id" value=(id);
+                (required_input(submitted, "reason", "Reason", ""))
+                button.danger name="action" value=(action) { (label) }
+            }))
+        }
+    }
+}
+
+/// A button of a search form for each format that its results can be downloaded in.
+pub fn download_buttons(field: &str, formats: &[(&str, &str)]) -> Markup {
+    html! {
+        @for (format, label) in formats {
+            button name=(field) value=(format) { (label) }
+        }
     }
 }
 
@@ -101,7 +135,7 @@ pub fn role_needed(permission: Permission, action: &str) -> Markup {
 
 /// What was entered in a form, for when that form cannot be shown again.
 pub fn entered_values(form: &Fields) -> Markup {
-    let entered = form.without(&["csrf", "action", "seen", "token"]);
+    let entered = form.without(&["csrf", NONCE_FIELD, "action", "seen", "token"]);
     html! {
         @if !entered.is_empty() {
             section.card {

@@ -1,35 +1,15 @@
-//! The layout around every page: the document, the navigation and the notices.
+//! The layout around every page: the document, the title and the notices.
 
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
+use picket_domain::actor::describe_roles;
 use picket_domain::error::Error;
-use picket_domain::export::joined;
 
 use super::components::{message, text};
-use super::request::PageRequest;
+use super::navigation;
+use super::request::SignedIn;
 use crate::service::Waiting;
-
-/// What a page can say after an action, by the value of the query's `done`. The list is fixed, so that no link can put
-/// its own words on a page.
-const NOTICES: [(&str, &str); 10] = [
-    ("submitted", "Submitted. No agent can use it until it is approved."),
-    ("applied", "Applied."),
-    (
-        "waiting",
-        "Applied, but for what allows more than before. That waits here for a second person.",
-    ),
-    ("pinned", "Approved. Its definitions are pinned as you saw them."),
-    ("approved", "Approved."),
-    ("rejected", "Rejected. What is in force stays so."),
-    ("granted", "Approved. The caller can now make that call, once."),
-    ("denied", "Denied."),
-    ("withdrawn", "Withdrawn. No call can use it now."),
-    (
-        "reconnected",
-        "Reconnected. Sidecars check its pins before they use it.",
-    ),
-];
 
 pub struct Page {
     title: String,
@@ -116,89 +96,13 @@ pub fn signed_out(title: &str, body: &Markup, failure: Option<&Error>) -> Markup
     )
 }
 
-/// A link in the navigation.
-struct Section {
-    name: &'static str,
-    path: &'static str,
-    /// How many things there are waiting for a person.
-    waiting: u64,
-}
-
-fn navigation(request: &PageRequest, waiting: Waiting) -> Markup {
-    let mut sections = vec![
-        Section {
-            name: "Overview",
-            path: "",
-            waiting: 0,
-        },
-        Section {
-            name: "Servers",
-            path: "/servers",
-            waiting: 0,
-        },
-        Section {
-            name: "Reviews",
-            path: "/reviews",
-            waiting: waiting.reviews,
-        },
-        Section {
-            name: "Approvals",
-            path: "/approvals",
-            waiting: waiting.approvals,
-        },
-        Section {
-            name: "Fleet",
-            path: "/fleet",
-            waiting: 0,
-        },
-        Section {
-            name: "Incident",
-            path: "/incident",
-            waiting: waiting.disconnects,
-        },
-        Section {
-            name: "Audit",
-            path: "/audit",
-            waiting: 0,
-        },
-    ];
-    if request.console.local.is_some() {
-        sections.push(Section {
-            name: "Lab",
-            path: "/lab",
-            waiting: 0,
-        });
-    }
-    // The page for submitting a server belongs to Servers.
-    let current = request
-        .path
-        .split('/')
-        .nth(2)
-        .unwrap_or_default()
-        .replace("submit", "servers");
-    html! {
-        nav #sections aria-label="Sections" data-follow {
-            @for section in sections {
-                @let is_current = section.path.trim_start_matches('/') == current;
-                a href={ "/console" (section.path) } aria-current=[is_current.then_some("page")] {
-                    (section.name)
-                    @if section.waiting > 0 {
-                        " "
-                        span.count { (section.waiting) }
-                    }
-                }
-            }
-        }
-    }
-}
-
-fn sign_out_form(request: &PageRequest) -> Markup {
+fn sign_out_form(request: &SignedIn) -> Markup {
     html! {
         form.who method="post" action="/console/sign-out" {
             input type="hidden" name="csrf" value=(request.csrf_token());
             div {
                 strong { (text(&request.actor.name)) }
-                small { (joined(&request.actor.roles)) }
+                small { (describe_roles(&request.actor.roles, &request.actor.team_roles)) }
                 small { "Times are in UTC" }
             }
             button { "Sign out" }
@@ -206,18 +110,16 @@ fn sign_out_form(request: &PageRequest) -> Markup {
     }
 }
 
-pub fn signed_in(request: &PageRequest, page: &Page, waiting: Waiting, failure: Option<&Error>) -> Markup {
-    let notice = NOTICES
-        .iter()
-        .find(|(key, _)| request.query.get("done") == Some(key) && failure.is_none());
+pub fn signed_in(request: &SignedIn, page: &Page, waiting: Waiting, failure: Option<&Error>) -> Markup {
     let body = html! {
         a.skip href="#page" { "Skip to the page" }
         header.side {
             (brand())
-            (navigation(request, waiting))
+            (navigation::sections(request, waiting))
             (sign_out_form(request))
         }
         main #page {
+            (navigation::tabs(request))
             div.title {
                 div {
                     h1 { (text(&page.title)) }
@@ -229,8 +131,8 @@ pub fn signed_in(request: &PageRequest, page: &Page, waiting: Waiting, failure: 
                 "This page cannot be brought up to date. What it shows may be old."
             }
             (alert(failure))
-            @if let Some((_, notice)) = notice {
-                p #done .notice.good role="status" { (notice) }
+            @if let Some(notice) = &request.notice {
+                (notice.show())
             }
             (page.body)
         }

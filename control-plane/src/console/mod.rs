@@ -1,7 +1,7 @@
 //! The web console: pages rendered on the server, from the same service methods and permissions as the API's.
 //!
 //! A form posts to its own page, so an action that fails shows that page again, with the cause and what was entered.
-//! A new page is one file in `pages` and one line in `routes`.
+//! A new page is one file in `pages` and one line in `routes`, and maybe one in `navigation`.
 
 mod chart;
 mod components;
@@ -11,13 +11,17 @@ mod fields;
 mod forms;
 pub mod lab;
 mod layout;
+mod navigation;
+mod notice;
 mod pages;
+mod period;
 mod reply;
 mod report_cache;
 mod request;
 mod routes;
 mod session_path;
 mod sign_in;
+mod submission;
 
 use std::sync::Arc;
 
@@ -25,9 +29,9 @@ use axum::http::{HeaderValue, header};
 use axum::response::{Redirect, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
+use picket_domain::registry::posture::Posture;
 
 use self::pages::blast_radius::BlastRadius;
-use self::pages::overview::Figures;
 use self::report_cache::ReportCache;
 use crate::options::local::Local;
 use crate::service::Service;
@@ -41,7 +45,7 @@ struct Console {
     has_tls: bool,
     /// Set only under `picket up`.
     local: Option<Local>,
-    overviews: ReportCache<Figures>,
+    postures: ReportCache<Posture>,
     blast_radii: ReportCache<BlastRadius>,
 }
 
@@ -58,7 +62,7 @@ pub(crate) fn router(service: Service, has_tls: bool, local: Option<Local>) -> R
         service,
         has_tls,
         local,
-        overviews: ReportCache::default(),
+        postures: ReportCache::default(),
         blast_radii: ReportCache::default(),
     };
     router

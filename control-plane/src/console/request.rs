@@ -1,5 +1,6 @@
-//! A request from an operator who is signed in.
+//! A request from somebody who is signed in.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, RawPathParams, Request};
@@ -9,7 +10,9 @@ use picket_domain::model::Paging;
 use picket_proto::token;
 
 use super::fields::Fields;
+use super::notice::Notice;
 use super::session_path::SessionPath;
+use super::submission::{OUTCOME_FIELD, Outcome};
 use super::{Console, cookies};
 use crate::service::{Authorized, Requirement, Service, can};
 use crate::web::MAX_ANONYMOUS_BYTES;
@@ -19,9 +22,10 @@ const MAX_FORM_BYTES: usize = 13 << 20;
 /// The number of rows on one page of a list.
 pub const PAGE_SIZE: u32 = 25;
 
-pub struct PageRequest {
+/// A request from anybody who is signed in, even with no operator's role.
+pub struct SignedIn {
     pub console: Arc<Console>,
-    pub actor: Authorized<can::View>,
+    pub actor: Authorized<can::Ask>,
     /// The `{name}` in the route's path; empty if it has none.
     pub name: String,
     pub session_path: SessionPath,
@@ -31,7 +35,41 @@ pub struct PageRequest {
     pub form: Fields,
     /// The secret that identifies the session.
     pub session: String,
+    /// What came of the form that led here, if that has yet to be shown.
+    pub notice: Option<Notice>,
     is_cross_origin: bool,
+}
+
+/// A request from an operator, who may view the registry.
+pub struct PageRequest {
+    signed_in: Arc<SignedIn>,
+    pub actor: Authorized<can::View>,
+}
+
+impl Deref for PageRequest {
+    type Target = SignedIn;
+
+    fn deref(&self) -> &SignedIn {
+        &self.signed_in
+    }
+}
+
+/// The kind of request that a page takes, which says who may see it.
+pub trait Admitted: Send + Sync + 'static {
+    fn admit(signed_in: Arc<SignedIn>) -> Result<Arc<Self>>;
+}
+
+impl Admitted for SignedIn {
+    fn admit(signed_in: Arc<SignedIn>) -> Result<Arc<Self>> {
+        Ok(signed_in)
+    }
+}
+
+impl Admitted for PageRequest {
+    fn admit(signed_in: Arc<SignedIn>) -> Result<Arc<Self>> {
+        let actor = signed_in.actor.authorize()?;
+        Ok(Arc::new(Self { signed_in, actor }))
+    }
 }
 
 /// A request that had no valid session, or could not be read.
@@ -49,7 +87,7 @@ pub fn is_cross_origin(head: &Parts) -> bool {
         .is_some_and(|site| site != "same-origin")
 }
 
-impl PageRequest {
+impl SignedIn {
     /// Checks the session, and reads the query and the form.
     pub async fn authenticate(console: Arc<Console>, request: Request) -> Result<Self, Box<Rejected>> {
         let (mut head, body) = request.into_parts();
@@ -92,15 +130,20 @@ impl PageRequest {
             }
         };
         let query = Fields::from_query(&head);
+        let outcome: Option<Outcome> = match query.get(OUTCOME_FIELD) {
+            Some(id) => console.service.take_outcome(id, &session).await.unwrap_or_default(),
+            None => None,
+        };
         Ok(Self {
             console,
             actor,
             name,
             session_path,
             path,
-            query,
+            query: query.without(&[OUTCOME_FIELD]),
             form,
             session,
+            notice: outcome.map(|outcome| outcome.notice),
             is_cross_origin: is_cross_origin(&head),
         })
     }
@@ -132,6 +175,16 @@ impl PageRequest {
             .because(self.form.get("reason").map(Into::into))
     }
 
+    /// Fails unless the form's `seen` is the present digest of `what`, so that a stale page changes nothing.
+    pub fn check_seen(&self, digest: &str, what: &str) -> Result<()> {
+        if self.form.get("seen") == Some(digest) {
+            return Ok(());
+        }
+        Err(Error::Conflict(format!(
+            "{what} has changed since this page was shown, so nothing was done; look at it again"
+        )))
+    }
+
     /// The value of the button that submitted the form.
     pub fn action(&self) -> &str {
         self.form.get("action").unwrap_or_default()
@@ -153,12 +206,14 @@ impl PageRequest {
         }
     }
 
-    /// A link to this page with one field of the query changed. It drops the cursor and any notice.
+    /// A link to this page as it is.
+    pub fn here(&self) -> String {
+        self.query.to_url(&self.path)
+    }
+
+    /// A link to this page with one field of the query changed. It drops the cursor.
     pub fn link_with(&self, name: &str, value: impl ToString) -> String {
-        self.query
-            .without(&["cursor", "done"])
-            .with(name, value)
-            .to_url(&self.path)
+        self.query.without(&["cursor"]).with(name, value).to_url(&self.path)
     }
 }
 

@@ -18,13 +18,14 @@ use picket_proto::token::{self, Secret};
 use super::cookies::{self, CookieSlot};
 use super::fields::{Fields, url};
 use super::forms::entered_values;
-use super::request::{PageRequest, Rejected, is_cross_origin};
+use super::request::{Rejected, SignedIn, is_cross_origin};
 use super::session_path::SessionPath;
 use super::{Console, layout, reply};
 use crate::web;
 
 /// A longer destination would not fit in the pending sign-in's cookie.
 const MAX_NEXT_BYTES: usize = 1500;
+const SEALING_CONTEXT: &str = "console.sign-in";
 
 /// What the browser keeps, encrypted, while it is at the identity provider: the OAuth `state`, the PKCE verifier and
 /// the page to go to afterwards.
@@ -195,7 +196,9 @@ async fn provider_redirect(console: &Console, head: &Parts, next: Option<&str>) 
         url, state, verifier, ..
     } = begin_authorization(console, head).await?;
     let next = next.filter(|path| path.len() < MAX_NEXT_BYTES).map(Into::into);
-    let pending = console.service.seal(&PendingSignIn(state, verifier, next))?;
+    let pending = console
+        .service
+        .seal(SEALING_CONTEXT, &PendingSignIn(state, verifier, next))?;
     Ok(redirect(
         url.as_str(),
         &[CookieSlot::pending_sign_in(console, head).with_value(&pending)],
@@ -204,7 +207,7 @@ async fn provider_redirect(console: &Console, head: &Parts, next: Option<&str>) 
 
 async fn provider_callback(State(console): State<Arc<Console>>, head: Parts) -> Response {
     let cookie = CookieSlot::pending_sign_in(&console, &head).read(&head);
-    let Some(PendingSignIn(state, verifier, next)) = console.service.unseal(&cookie) else {
+    let Some(PendingSignIn(state, verifier, next)) = console.service.unseal(SEALING_CONTEXT, &cookie) else {
         let error = Error::Denied("this browser did not begin that sign-in; try again".into());
         return sign_in_page(&console, None, Some(&error), &Fields::default());
     };
@@ -227,8 +230,10 @@ pub async fn sign_out(State(console): State<Arc<Console>>, request: Request) -> 
     let (head, body) = request.into_parts();
     let (session_path, _) = SessionPath::split(head.uri.path());
     let removal = CookieSlot::session(&console, &head, &session_path).removal();
-    let request = match PageRequest::authenticate(console.clone(), Request::from_parts(head, body)).await {
+    let request = match SignedIn::authenticate(console.clone(), Request::from_parts(head, body)).await {
         Ok(request) => request,
+        // The session has ended already.
+        Err(rejected) if matches!(rejected.error, Error::Denied(_)) => return redirect("/console/sign-in", &[]),
         Err(rejected) => return reject(&console, &rejected),
     };
     match close_session(&request).await {
@@ -237,7 +242,7 @@ pub async fn sign_out(State(console): State<Arc<Console>>, request: Request) -> 
     }
 }
 
-async fn close_session(request: &PageRequest) -> Result<()> {
+async fn close_session(request: &SignedIn) -> Result<()> {
     request.check_csrf()?;
     request.service().close_session(&request.session).await
 }

@@ -49,12 +49,14 @@ async fn sweep(service: &Service) -> Result<()> {
     let expired = service.expire_audit().await;
     service.sweep_grants().await?;
     service.sweep_deliveries().await?;
+    service.sweep_totals().await?;
     swept?;
     expired
 }
 
 pub async fn run(service: Service, metrics: Metrics) {
     let mut alarm = ClockAlarm::default();
+    let mut has_uncounted = false;
     for tick in (0..TICKS_PER_SWEEP).cycle() {
         alarm.update(&service, &metrics).await;
         if let Some(returned) = clock::false_jump()
@@ -69,6 +71,9 @@ pub async fn run(service: Service, metrics: Metrics) {
         if tick % TICKS_PER_CHECK == 0 {
             _ = service.end_lost_drills().await;
             _ = service.announce_stragglers().await;
+        }
+        if has_uncounted || tick % TICKS_PER_CHECK == 0 {
+            has_uncounted = service.count_new_records().await.unwrap_or(false);
         }
         if metrics.is_exported && tick % TICKS_PER_CHECK == 0 {
             let gauges = service.gauges().await;

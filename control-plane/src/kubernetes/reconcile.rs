@@ -65,16 +65,15 @@ impl ClusterObject {
         }
         let namespace = manifest.namespace();
         let team = namespace.as_ref().and_then(|namespace| teams.get(namespace)).cloned();
-        let wanted = document.and_then(|Document { mut resource, .. }| match (&namespace, &team) {
+        // An object whose namespace goes to another team is applied again, as that team's.
+        contents.extend(team.as_ref().map(TeamName::as_str));
+        let wanted = document.and_then(|Document { resource, .. }| match (&namespace, &team) {
             (None, _) => Ok(resource),
             (Some(namespace), None) => Err(format!("no Team has {namespace} among its `namespaces`")),
             (_, Some(team)) if resource.owner().is_some_and(|owner| owner != team) => {
                 Err(format!("spec.owner: this namespace is of team {team}"))
             }
-            _ => {
-                resource.set_owner(team.clone());
-                Ok(resource)
-            }
+            _ => Ok(resource),
         });
         Self {
             definition,

@@ -11,7 +11,12 @@ use picket_proto::token::Secret;
 #[command(next_help_heading = "Operators' sign-in")]
 pub struct Options {
     /// The OpenID provider that operators sign in with
-    #[arg(long = "oidc-issuer", env = "PICKET_OIDC_ISSUER", requires_all = ["client_id", "roles"], value_name = "URL")]
+    #[arg(
+        long = "oidc-issuer",
+        env = "PICKET_OIDC_ISSUER",
+        requires = "client_id",
+        value_name = "URL"
+    )]
     pub issuer: Option<String>,
     /// The client that operators sign in through
     #[arg(

@@ -59,6 +59,12 @@ impl<P: Requirement, Input: DeserializeOwned> ApiRequest<P, Input> {
                 input: from_query(&query)?,
             });
         }
+        // A `dry_run` there would otherwise be ignored.
+        if !query.is_empty() {
+            return Err(Error::Invalid(
+                "a POST takes no query; put its fields in the body".into(),
+            ));
+        }
         let limit = if P::PERMISSION.is_some() {
             MAX_BODY_BYTES
         } else {

@@ -24,8 +24,8 @@ struct Outcome {
     review: Option<i64>,
     /// The team whose reviewers it waits for.
     team: Option<TeamName>,
-    /// The review that the change has made obsolete.
-    superseded: Option<i64>,
+    /// The reviews that the change has made obsolete.
+    superseded: Vec<i64>,
     /// The tighter spec that was put in force while the rest waits.
     meanwhile: Option<Resource>,
 }
@@ -37,7 +37,7 @@ impl Outcome {
             loosened: Vec::new(),
             review: None,
             team: None,
-            superseded: None,
+            superseded: Vec::new(),
             meanwhile: None,
         }
     }
@@ -114,13 +114,19 @@ impl Service {
         };
         let mut change = self.change(actor).await?;
         let overruled = change.may_overrule_kubernetes(&documents).await?;
+        // What these files make must not count towards the prune's limit.
+        let prunable = match &request.prune {
+            Some(prune) => change.prunable(prune).await?,
+            None => Default::default(),
+        };
         let mut applied = change.apply(&mut documents).await?;
         applied.warnings.extend(overruled);
         if request.canary.is_some() {
             applied.warnings.extend(applied.resources.iter().filter_map(untried));
         }
         if let Some(prune) = &request.prune {
-            applied.resources.extend(change.prune(&documents, prune).await?);
+            let deleted = change.prune(&applied.resources, &prunable, prune).await?;
+            applied.resources.extend(deleted);
         }
         if let Some(replay) = replay {
             let wanted = documents.into_iter().map(|document| document.resource);
@@ -217,10 +223,11 @@ impl Change<'_> {
         let known = self.known(documents).await?;
         let mut warnings = validate(documents, known.clone())?;
         let is_strict = self.service.governance.is_strict();
-        let hold = |(new, old): (&Document, &Option<Stored>)| {
-            ownership::hold(self.actor, new.resource.kind(), old.as_ref(), is_strict)
-        };
-        let holds: Vec<_> = documents.iter().zip(stored).map(hold).collect();
+        let mut holds = Vec::new();
+        for (Document { resource, .. }, old) in documents.iter().zip(stored) {
+            let is_strict = is_strict || self.reaches_beyond_team(resource, old.as_ref()).await?;
+            holds.push(ownership::hold(self.actor, resource.kind(), old.as_ref(), is_strict));
+        }
         let split = tokio::task::block_in_place(|| registry::split(documents, stored, &holds, &known));
         let split = split.map_err(invalid)?;
         warnings.extend(split.warnings);
@@ -236,7 +243,19 @@ impl Change<'_> {
             if had_canary && store::canaries::find(self.db(), resource.name()).await?.is_none() {
                 warnings.push(format!("this ends the canary of profile {}", resource.name()));
             }
-            if let Some(id) = outcome.superseded {
+            if let (Effect::Canary, Some(audience)) = (outcome.effect, document.audience()) {
+                let members = store::canaries::members(self.db(), resource.name()).await?;
+                if !members
+                    .iter()
+                    .any(|it| it.leased && audience.includes(&it.id, &it.groups))
+                {
+                    warnings.push(format!(
+                        "no running sidecar of profile {} is in {audience}",
+                        resource.name()
+                    ));
+                }
+            }
+            for id in &outcome.superseded {
                 warnings.push(format!(
                     "this supersedes review {id}, of {} {}",
                     resource.kind(),
@@ -265,6 +284,10 @@ impl Change<'_> {
             (Step::Try(audience), _) => {
                 self.start_canary(new, &audience, operator).await?;
                 Ok(Outcome::new(Effect::Canary))
+            }
+            (Step::EndCanary, _) => {
+                self.end_canary(new.name(), "roll-back-canary").await?;
+                Ok(Outcome::new(Effect::Changed))
             }
             (Step::KeepTrying, _) => Ok(Outcome::new(Effect::Canary)),
             (Step::Replace(loosened), _) => {
@@ -306,20 +329,20 @@ impl Change<'_> {
         }
     }
 
-    /// Puts `meanwhile` in force, and proposes `new` in place of any open proposal.
+    /// Puts `meanwhile` in force, and proposes `new`.
     async fn tighten_and_propose(
         &mut self,
         new: &Document,
         old: &Stored,
         meanwhile: Option<Resource>,
     ) -> Result<Outcome> {
-        let superseded = old.proposal.as_ref().map(|open| open.review);
-        if let Some(review) = superseded {
-            store::reviews::supersede(self.db(), review).await?;
-        }
-        if let Some(meanwhile) = &meanwhile {
-            self.write(meanwhile, Some(old), Approval::Keep).await?;
-        }
+        let superseded = match &meanwhile {
+            Some(meanwhile) => self.write(meanwhile, Some(old), Approval::Keep).await?,
+            None => {
+                let rivals = old.proposals.iter().filter(|open| old.is_rival(open, &self.actor.name));
+                self.supersede(rivals.collect()).await?
+            }
+        };
         let proposed = self
             .propose(
                 &new.resource,
@@ -368,27 +391,15 @@ impl Change<'_> {
         })
     }
 
-    pub(super) async fn deciding_team(&mut self, old: &Resource, new: &Resource) -> Result<Option<TeamName>> {
-        let is_owned_profile = new.kind() == Kind::Profile && old.owner().is_some();
-        let known = if is_owned_profile {
-            self.known(&[]).await?
-        } else {
-            Known::default()
-        };
-        Ok(ownership::deciding_team(old, new, &known))
-    }
-
     /// An operator who applies what is in force withdraws their own proposal. Returns its review.
-    async fn withdraw_own_proposal(&mut self, old: Option<&Stored>) -> Result<Option<i64>> {
-        let open = old.and_then(|old| old.proposal.as_ref());
-        let Some(own) = open.filter(|open| open.by == self.actor.name) else {
-            return Ok(None);
+    async fn withdraw_own_proposal(&mut self, old: Option<&Stored>) -> Result<Vec<i64>> {
+        let Some(own) = old.and_then(|old| old.proposal_by(&self.actor.name)) else {
+            return Ok(Vec::new());
         };
-        store::reviews::supersede(self.db(), own.review).await?;
         let proposed = &own.resource;
         self.log(log::entry("withdraw", proposed.kind().noun(), proposed.name()).before(Some(proposed.spec())))
             .await?;
-        Ok(Some(own.review))
+        self.supersede(vec![own]).await
     }
 
     /// What the operator is told of one resource. Its profiles are filled in once every resource is written.

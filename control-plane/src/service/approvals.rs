@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use picket_domain::actor::Actor;
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{CallApproval, Page, Paging};
-use picket_domain::registry::Kind;
+use picket_domain::registry::{Kind, Resource};
 use picket_domain::text::sanitize;
 use picket_proto::grpc::Approval;
 use picket_proto::policy::{ApprovalState, Approver};
 
 use super::ownership::ArgumentScope;
-use super::{Authorized, Service, can, log};
+use super::{Authorized, Service, can, log, resources};
 use crate::keys::authority::Sidecar;
 use crate::store::approvals::Report;
 use crate::store::{self, Executor};
@@ -82,7 +82,14 @@ impl Service {
             .require_owner(&self.pool, Kind::Profile, &approval.profile)
             .await?;
         let operator = &actor.name;
-        let needs_another = self.find_profile(&approval.profile).await?.spec.approver == Approver::SecondPerson;
+        let profile = resources::require(&self.pool, Kind::Profile, &approval.profile).await?;
+        let mut specs = profile
+            .canary
+            .iter()
+            .map(|canary| &canary.resource)
+            .chain([&profile.resource]);
+        let needs_another =
+            specs.any(|it| matches!(it, Resource::Profile(_, spec) if spec.approver == Approver::SecondPerson));
         if granted && needs_another && actor.is_behind(&approval.caller) {
             return Err(Error::Conflict(format!(
                 "{operator} made this call, so somebody else must approve it"

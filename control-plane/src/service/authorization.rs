@@ -144,12 +144,12 @@ impl Service {
     }
 
     /// For an operator's token that is to open a session in the console.
-    pub async fn authorize_sign_in(&self, token: &str) -> Result<Authorized<can::View>> {
+    pub async fn authorize_sign_in(&self, token: &str) -> Result<Authorized<can::Ask>> {
         Authorized::check(self.authenticate_token(token).await?)
     }
 
-    /// For a request in a console session. A sign-in with the identity provider opens one for any role, even `reader`.
-    pub async fn authorize_session(&self, secret: &str) -> Result<Authorized<can::View>> {
+    /// For a request in a console session.
+    pub async fn authorize_session(&self, secret: &str) -> Result<Authorized<can::Ask>> {
         Authorized::check(self.authenticate_session(secret).await?)
     }
 

@@ -103,10 +103,18 @@ impl Service {
         actor: &Authorized<can::InTeam<can::Prepare>>,
     ) -> Result<Revision> {
         let mut change = self.change(actor).await?;
-        let (stored, canary) = change.own_canary(profile).await?;
+        let (mut stored, canary) = change.own_canary(profile).await?;
+        let owner = stored.resource.owner();
+        if !actor.speaks_for(owner) {
+            let keepers = ownership::keepers(owner);
+            return Err(Error::Forbidden(format!(
+                "a canary of profile {profile} can be promoted by a reviewer, {keepers}"
+            )));
+        }
         change.check(&canary.resource).await?;
         change.end_canary(profile, "promote-canary").await?;
         change.enforce_limits();
+        change.rebase_proposals(&mut stored, &canary.resource).await?;
         change.write(&canary.resource, Some(&stored), Approval::Keep).await?;
         change.commit().await
     }

@@ -83,6 +83,7 @@ impl Change<'_> {
         if has_published {
             self.close_met_requests().await?;
         }
+        store::disconnects::note_policies(self.db()).await?;
         let revision = if has_published {
             self.revision + 1
         } else {

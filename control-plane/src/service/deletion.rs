@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use picket_domain::error::{Error, Result};
 use picket_domain::model::{Applied, AppliedResource, Delete, Effect, Prune};
-use picket_domain::registry::{Document, Kind, Resource, ResourceId, ownership, removal};
+use picket_domain::registry::{Kind, Resource, ResourceId, ownership, removal};
 
 use super::apply::nothing_applied;
 use super::change::{Affected, Change};
@@ -24,7 +24,7 @@ impl Service {
         let stored = resources::require(change.db(), kind, name).await?;
         ownership::check_kind(actor, kind).map_err(Error::Forbidden)?;
         let id = stored.resource.id();
-        if !ownership::is_own(actor, &stored) {
+        if !actor.may_delete(stored.resource.owner()) && !ownership::is_own_draft(actor, &stored) {
             let keepers = ownership::keepers(stored.resource.owner());
             return Err(Error::Forbidden(format!("only {keepers} can delete {id}")));
         }
@@ -92,29 +92,37 @@ impl Change<'_> {
     }
 
     /// What the actor may delete and Kubernetes does not hold.
-    async fn prunable(&mut self, prune: &Prune) -> Result<BTreeSet<ResourceId>> {
+    pub(super) async fn prunable(&mut self, prune: &Prune) -> Result<BTreeSet<ResourceId>> {
         let actor = self.actor;
         if let Some(team) = &prune.team {
             resources::require(self.db(), Kind::Team, team.as_str()).await?;
+            if !actor.may_delete(Some(team)) {
+                let keepers = ownership::keepers(Some(team));
+                return Err(Error::Forbidden(format!("only {keepers} can prune what it owns")));
+            }
         }
         let mut all = self.specs_in_force().await?;
         all.retain(|resource| {
             let owner = resource.owner();
             let is_wanted = prune.team.is_none() || prune.team.as_ref() == owner;
-            is_wanted && actor.speaks_for(owner) && ownership::check_kind(actor, resource.kind()).is_ok()
+            is_wanted && actor.may_delete(owner) && ownership::check_kind(actor, resource.kind()).is_ok()
         });
         let names: Vec<_> = all.iter().map(Resource::name).collect();
         let held = BTreeSet::from_iter(store::managed::with_names(self.db(), &names).await?);
         Ok(all.iter().map(Resource::id).filter(|id| !held.contains(id)).collect())
     }
 
-    /// The documents must have been applied.
-    pub(super) async fn prune(&mut self, documents: &[Document], prune: &Prune) -> Result<Vec<AppliedResource>> {
-        let candidates = self.prunable(prune).await?;
-        let kept = documents.iter().map(|document| document.resource.id()).collect();
-        let doomed = &candidates - &kept;
+    /// Deletes those of the `existing` that have not just been `applied`.
+    pub(super) async fn prune(
+        &mut self,
+        applied: &[AppliedResource],
+        existing: &BTreeSet<ResourceId>,
+        prune: &Prune,
+    ) -> Result<Vec<AppliedResource>> {
+        let kept = applied.iter().map(|it| ResourceId::new(it.kind, &it.name)).collect();
+        let doomed = existing - &kept;
         let refuse = |causes: Vec<String>| Error::Conflict(nothing_applied(causes));
-        removal::check_prune(doomed.len(), candidates.len(), prune.limit).map_err(|cause| refuse(vec![cause]))?;
+        removal::check_prune(doomed.len(), existing.len(), prune.limit).map_err(|cause| refuse(vec![cause]))?;
         if prune.confirmed.as_ref().is_some_and(|confirmed| *confirmed != doomed) {
             return Err(refuse(vec![
                 "what would be pruned has changed since it was shown; run this again".into(),

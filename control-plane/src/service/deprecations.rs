@@ -1,7 +1,7 @@
 //! Sets and lists the deprecation windows of servers and tools.
 
 use picket_domain::error::{Error, Result};
-use picket_domain::model::{Applied, Deprecate, Deprecation, Page, Paging};
+use picket_domain::model::{Applied, Deprecate, Deprecation, Page, Paging, Usage};
 use picket_domain::registry::{Kind, Resource};
 use picket_proto::policy::WHOLE_SERVER;
 
@@ -27,7 +27,7 @@ impl Service {
                 )));
             }
         }
-        let mut edited = stored.resource.clone();
+        let mut edited = stored.next_edit_by(&actor.name);
         if let Resource::Server(_, spec) = &mut edited {
             let previous = spec.set_window(tool, window);
             if is_lift && previous.is_none() {
@@ -37,6 +37,16 @@ impl Service {
             }
         }
         change.submit_one(edited, stored).await
+    }
+
+    /// Who has called a tool in the last 30 days. With no tool, who has called its server.
+    pub async fn recent_callers(
+        &self,
+        server: &str,
+        tool: Option<&str>,
+        _: &Authorized<can::View>,
+    ) -> Result<Vec<Usage>> {
+        Ok(store::deprecations::callers(&self.reading, server, tool).await?)
     }
 
     /// The page's limit counts servers, and each server comes with all its windows.

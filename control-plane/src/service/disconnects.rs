@@ -230,8 +230,20 @@ impl Service {
     ) -> Result<Disconnected> {
         actor.require_owner(&self.pool, Kind::Server, name).await?;
         let mut change = self.change(actor).await?;
-        let (server, publisher) = names(change.db(), name).await?;
-        publishers::unrevoked(change.db(), publisher.as_str()).await?;
+        // A deleted server's disconnect stands until it is lifted.
+        let server = match store::disconnects::server_names(change.db(), name).await? {
+            Some(names) => {
+                publishers::unrevoked(change.db(), names.publisher.as_str()).await?;
+                names.server
+            }
+            None if store::deletion::tombstone(change.db(), Kind::Server, name)
+                .await?
+                .is_some() =>
+            {
+                name.parse().map_err(|_| resources::missing(Kind::Server, name))?
+            }
+            None => return Err(resources::missing(Kind::Server, name)),
+        };
         let mut active = store::disconnects::active(change.db()).await?;
         active.retain(|disconnect| disconnect.target.server() == Some(&server));
         let wanted = match tool {
@@ -366,6 +378,18 @@ impl Service {
     /// The active disconnects of a server and of its tools.
     pub async fn disconnects_of(&self, server: &str, _: &Authorized<can::View>) -> Result<Vec<Disconnect>> {
         Ok(store::disconnects::active_for_server(&self.pool, server).await?)
+    }
+
+    /// `None` once it has been lifted.
+    pub async fn active_disconnect(&self, id: &str, _: &Authorized<can::View>) -> Result<Option<Disconnect>> {
+        Ok(active(&self.pool)
+            .await?
+            .into_iter()
+            .find(|disconnect| disconnect.id == id))
+    }
+
+    pub async fn disconnect_of(&self, target: &Target, _: &Authorized<can::View>) -> Result<Option<Disconnect>> {
+        Ok(store::disconnects::active_for_target(&self.pool, target).await?)
     }
 
     pub async fn disconnects(&self, paging: &Paging, _: &Authorized<can::View>) -> Result<Page<Disconnect>> {

@@ -106,6 +106,9 @@ impl Service {
         let mut change = self.change(actor).await?;
         let detail = self.detail(change.db(), name).await?;
         let is_withdrawal = until.is_none();
+        if !is_withdrawal {
+            change.require_intake_reviewer(&detail).await?;
+        }
         if is_withdrawal {
             require_exceptions(&detail, &checks)?;
         } else if self.governance.is_strict() && detail.submitters().iter().any(|by| actor.is(by)) {

@@ -190,6 +190,7 @@ impl Service {
         let detail = self
             .detail_if_unchanged(change.db(), name, &reading.spec_digest)
             .await?;
+        change.require_intake_reviewer(&detail).await?;
         store::review_queue::lock(change.db(), name).await?;
         pins::match_varying(&mut candidates, &detail.pins)?;
         for candidate in &mut candidates {

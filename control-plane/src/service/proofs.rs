@@ -98,8 +98,11 @@ impl Service {
         let servers = if named.is_empty() { &publisher.servers } else { named };
         let mut releases = BTreeMap::new();
         for server in servers {
-            let stored = resources::require(&self.pool, Kind::Server, server).await?;
-            let resource = stored.proposal.map_or(stored.resource, |proposal| proposal.resource);
+            let mut stored = resources::require(&self.pool, Kind::Server, server).await?;
+            let resource = stored
+                .proposals
+                .pop()
+                .map_or(stored.resource, |proposal| proposal.resource);
             if let Resource::Server(_, spec) = resource
                 && spec.publisher.as_str() == name
             {

@@ -61,7 +61,9 @@ impl Service {
     async fn likely_profile(&self, person: &str) -> Result<ProfileName> {
         match store::requests::likely_profiles(&self.pool, person).await?.as_slice() {
             [only] => Ok(only.clone()),
-            _ => Err(Error::Invalid("say which profile it is for, with --profile".into())),
+            _ => Err(Error::Invalid(
+                "say which profile it is for (`--profile`, in the CLI)".into(),
+            )),
         }
     }
 
@@ -189,7 +191,7 @@ impl Service {
         }
         let profile = resources::require(change.db(), Kind::Profile, request.profile.as_str()).await?;
         change
-            .add_to_profile(&profile, decision.server.as_ref().unwrap_or(&request.server))
+            .add_to_profile(profile, decision.server.as_ref().unwrap_or(&request.server))
             .await?;
         change
             .close_request(request.id, RequestState::Approved, actor.reason.as_deref())
@@ -205,7 +207,7 @@ impl Service {
 }
 
 impl Change<'_> {
-    async fn add_to_profile(&mut self, profile: &Stored, server: &ServerName) -> Result<()> {
+    async fn add_to_profile(&mut self, mut profile: Stored, server: &ServerName) -> Result<()> {
         let id = profile.resource.id();
         let found = store::servers::find(self.db(), server.as_str()).await?;
         if found.is_none() || self.service.server_in(self.db(), server.as_str()).await?.state != State::Approved {
@@ -220,22 +222,20 @@ impl Change<'_> {
         let team = self.deciding_team(&profile.resource, &new).await?;
         self.actor
             .require_for(Permission::Review, team.as_ref(), "this change")?;
-        let obstacle = if store::managed::with_names(self.db(), &[&id.name]).await?.contains(&id) {
-            Some("is held by Kubernetes, so add the server there; that answers the request".into())
-        } else if profile.canary.is_some() {
-            Some("has a canary; promote that or roll it back first".into())
-        } else {
-            profile
-                .proposal
-                .as_ref()
-                .map(|open| format!("has a change waiting in review {}; decide that first", open.review))
-        };
-        if let Some(obstacle) = obstacle {
-            return Err(Error::Conflict(format!("{id} {obstacle}")));
+        if store::managed::with_names(self.db(), &[&id.name]).await?.contains(&id) {
+            return Err(Error::Conflict(format!(
+                "{id} is held by Kubernetes, so add the server there; that answers the request"
+            )));
+        }
+        if profile.canary.is_some() {
+            return Err(Error::Conflict(format!(
+                "{id} has a canary; promote that or roll it back first"
+            )));
         }
         self.check(&new).await?;
         self.enforce_limits();
-        self.write(&new, Some(profile), Approval::Keep).await?;
+        self.rebase_proposals(&mut profile, &new).await?;
+        self.write(&new, Some(&profile), Approval::Keep).await?;
         Ok(())
     }
 

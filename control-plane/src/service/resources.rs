@@ -21,15 +21,15 @@ pub(super) async fn stored(db: impl Executor<'_>, kind: Kind, name: &str) -> Res
         return Ok(None);
     };
     let resource = Resource::new(kind, name, row.spec)?;
-    let proposal = match row.proposal {
-        Some(open) => Some(Proposal {
+    let mut proposals = Vec::new();
+    for open in row.proposals {
+        proposals.push(Proposal {
             review: open.review,
             by: open.by,
             audience: open.canary,
             resource: Resource::new(kind, name, open.spec)?,
-        }),
-        None => None,
-    };
+        });
+    }
     let canary = match row.canary {
         Some(canary) => Some(Canary {
             audience: canary.audience,
@@ -44,7 +44,7 @@ pub(super) async fn stored(db: impl Executor<'_>, kind: Kind, name: &str) -> Res
         resource,
         version: row.version,
         is_in_force: row.is_in_force,
-        proposal,
+        proposals,
     }))
 }
 
@@ -62,13 +62,13 @@ pub(super) enum Approval<'a> {
 }
 
 impl Change<'_> {
-    /// Puts a spec in force, and ends any canary. Any proposal made against the old one is superseded, and its id returned.
+    /// Puts a spec in force, and ends any canary. Returns the reviews of the proposals that this supersedes.
     pub(super) async fn write(
         &mut self,
         new: &Resource,
         old: Option<&Stored>,
         approval: Approval<'_>,
-    ) -> Result<Option<i64>> {
+    ) -> Result<Vec<i64>> {
         let name = new.name();
         let old_resource = old.map(|old| &old.resource);
         store::resources::upsert(self.db(), new).await?;
@@ -84,6 +84,9 @@ impl Change<'_> {
             }
             Resource::Profile(..) => {
                 self.end_canary(name, "end-canary").await?;
+                if old_resource.is_some_and(|old| old.owner() != new.owner()) {
+                    store::requests::hand_over(self.db(), name, new.owner()).await?;
+                }
                 self.affects(Affected::Profile(name.into()));
             }
             Resource::Team(..) | Resource::Publisher(..) | Resource::Webhook(..) => {}
@@ -93,11 +96,16 @@ impl Change<'_> {
             .before(old_resource.map(Resource::spec))
             .after(new.spec());
         self.log(entry).await?;
-        let Some(proposal) = old.and_then(|old| old.proposal.as_ref()) else {
-            return Ok(None);
-        };
-        store::reviews::supersede(self.db(), proposal.review).await?;
-        Ok(Some(proposal.review))
+        self.supersede(old.iter().flat_map(|old| &old.proposals).collect())
+            .await
+    }
+
+    /// Returns their reviews.
+    pub(super) async fn supersede(&mut self, proposals: Vec<&Proposal>) -> Result<Vec<i64>> {
+        for open in &proposals {
+            store::reviews::supersede(self.db(), open.review).await?;
+        }
+        Ok(proposals.iter().map(|open| open.review).collect())
     }
 
     async fn update_approval(

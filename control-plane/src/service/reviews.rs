@@ -171,6 +171,7 @@ impl Service {
             }
             _ => {}
         }
+        store::reviews::set_previous(change.db(), row.review.id, row.previous.as_deref()).await?;
         if !decision.approve && !decision.varies.is_empty() {
             return Err(Error::Invalid("only an approval can let a part vary".into()));
         }
@@ -329,7 +330,7 @@ impl Change<'_> {
                 self.actor.name
             )));
         }
-        let stored = resources::require(self.db(), kind, name).await?;
+        let mut stored = resources::require(self.db(), kind, name).await?;
         if let (Resource::Server(_, old), Resource::Server(_, new)) = (&stored.resource, &new)
             && plan::needs_intake(old, new)
         {
@@ -351,6 +352,8 @@ impl Change<'_> {
         if let (Some(audience), Some(by)) = (&row.review.canary, &row.review.proposed_by) {
             return self.start_canary(&new, audience, by).await;
         }
+        stored.proposals.retain(|open| open.review != row.review.id);
+        self.rebase_proposals(&mut stored, &new).await?;
         self.write(&new, Some(&stored), Approval::Keep).await?;
         Ok(())
     }

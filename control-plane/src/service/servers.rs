@@ -68,6 +68,7 @@ fn to_server(row: ServerRow) -> Server {
         tools: row.tools,
         open_reviews: row.open_reviews,
         rejected: row.rejected,
+        lost_tools: row.lost_tools,
         flagged: row.flagged,
         disconnect: row.disconnect,
         disconnected_tools: row.disconnected_tools,
@@ -75,7 +76,7 @@ fn to_server(row: ServerRow) -> Server {
 }
 
 async fn open_proposal(db: impl Executor<'_>, name: &str) -> Result<Option<Proposed>> {
-    match resources::require(db, Kind::Server, name).await?.proposal {
+    match resources::require(db, Kind::Server, name).await?.proposals.pop() {
         Some(Proposal {
             review,
             by,

@@ -10,9 +10,6 @@ use super::Service;
 use crate::store;
 use crate::store::operators::STARTUP_TOKEN_ID;
 
-/// Binds a sealed value to its use, so that nothing else that the same key has sealed can pass for it.
-const SEALING_CONTEXT: &str = "console.sign-in";
-
 impl Service {
     /// `token_id` names an operator's token. `None` means the one that the control plane was started with.
     pub async fn open_session(&self, secret: &str, token_id: Option<&str>) -> Result<()> {
@@ -31,17 +28,17 @@ impl Service {
         Ok(store::sessions::delete(&self.pool, &token::digest(secret)).await?)
     }
 
-    /// Encrypts a value for a browser to keep while it is at the identity provider, since it may come back to
-    /// any replica.
-    pub fn seal(&self, value: &impl Serialize) -> Result<String> {
+    /// Encrypts a value that any replica can read back. `context` names its use, so that nothing else that the same key
+    /// has sealed can pass for it.
+    pub fn seal(&self, context: &str, value: &impl Serialize) -> Result<String> {
         let sealed = self
             .sealer
-            .seal(SEALING_CONTEXT, value)
+            .seal(context, value)
             .map_err(|error| Error::Internal(error.to_string()))?;
         Ok(hex::encode(sealed))
     }
 
-    pub fn unseal<T: DeserializeOwned>(&self, text: &str) -> Option<T> {
-        self.sealer.open(SEALING_CONTEXT, hex::decode(text).ok()?)
+    pub fn unseal<T: DeserializeOwned>(&self, context: &str, text: &str) -> Option<T> {
+        self.sealer.open(context, hex::decode(text).ok()?)
     }
 }

@@ -22,6 +22,10 @@ impl Service {
         Ok(store::fleet::rollout(&self.pool, query).await?)
     }
 
+    pub async fn disconnect_rollout(&self, id: &str, _: &Authorized<can::View>) -> Result<Rollout> {
+        Ok(store::fleet::disconnect_rollout(&self.pool, id).await?)
+    }
+
     /// Its lease still counts until it runs out, since it cannot be trusted to say that it has stopped.
     pub async fn revoke_sidecar(&self, id: &str, actor: &Authorized<can::InTeam<can::Respond>>) -> Result<SidecarView> {
         actor.require_reason()?;

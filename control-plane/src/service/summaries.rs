@@ -5,16 +5,19 @@ use picket_domain::model::{Page, Paging};
 
 use super::{Authorized, Service, can};
 use crate::store;
-use crate::store::summaries::{Attention, ScreenedQuery};
-pub use crate::store::summaries::{Screened, Waiting};
+use crate::store::summaries::ScreenedQuery;
+pub use crate::store::summaries::{Need, NeedKind, Screened, Waiting};
 
 impl Service {
     pub async fn waiting(&self, _: &Authorized<can::View>) -> Result<Waiting> {
         Ok(store::summaries::waiting(&self.pool).await?)
     }
 
-    pub async fn attention(&self, _: &Authorized<can::View>) -> Result<Attention> {
-        Ok(store::summaries::attention(&self.pool).await?)
+    /// What needs a person, most urgent first.
+    pub async fn needs(&self, _: &Authorized<can::View>) -> Result<Vec<Need>> {
+        let mut needs = store::summaries::needs(&self.pool).await?;
+        needs.sort_by_key(|need| need.kind);
+        Ok(needs)
     }
 
     /// The screen's verdict on each pinned tool.

@@ -40,6 +40,16 @@ pub async fn describe(db: impl Executor<'_>, id: &str, revision: i64, is_limited
     Ok(())
 }
 
+/// Notes each profile's policy number beside the disconnects that are new.
+pub async fn note_policies(db: impl Executor<'_>) -> Result<()> {
+    let sql = "
+        UPDATE disconnects
+        SET policies = (SELECT coalesce(jsonb_object_agg(profile, number), '{}') FROM policies)
+        WHERE policies IS NULL AND reconnect IS NULL";
+    query(sql).execute(db).await?;
+    Ok(())
+}
+
 /// For when a responder whom no team limits repeats it.
 pub async fn mark_unlimited(db: impl Executor<'_>, id: &str) -> Result<()> {
     let mark = query("UPDATE disconnects SET is_limited = false WHERE id = $1");

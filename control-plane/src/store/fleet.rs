@@ -249,6 +249,9 @@ pub async fn list(
             FROM fleet
             WHERE id > $2
                 AND ($1::bigint IS NULL OR (leased AND policy_number < least(newest_policy, $1)))
+                AND ($7::text IS NULL OR leased AND policy_number < needed_policy(
+                    (SELECT policies FROM disconnects d WHERE d.id = $7), profile, newest_policy
+                ))
                 AND (NOT $6 OR remote_until > (SELECT now()))
                 AND (
                     $4::text IS NULL
@@ -272,6 +275,7 @@ pub async fn list(
         .bind(&search.text)
         .bind(search.only.map(SidecarFilter::as_str))
         .bind(search.remote)
+        .bind(&search.lacking)
         .persistent(false);
     documents(db, rows).await
 }
@@ -294,6 +298,26 @@ pub async fn rollout(db: impl Executor<'_>, change: RolloutQuery) -> Result<Roll
             .await?
             .unwrap_or_default(),
     )
+}
+
+/// How far one disconnect has got, whatever has changed since.
+pub async fn disconnect_rollout(db: impl Executor<'_>, id: &str) -> Result<Rollout> {
+    let sql = "
+        SELECT json_build_object(
+            'sidecars', count(*),
+            'behind', count(*) FILTER (WHERE lags),
+            'connected_behind', count(*) FILTER (WHERE lags AND connected)
+        )
+        FROM (
+            SELECT connected,
+                policy_number < needed_policy((SELECT policies FROM disconnects d WHERE d.id = $1), profile, newest_policy)
+                    AS lags
+            FROM fleet
+            WHERE leased
+        ) f";
+    Ok(document(db, query(sql).bind(id).persistent(false))
+        .await?
+        .unwrap_or_default())
 }
 
 /// Deletes the sidecars that have been gone for 30 days, unless they may owe a record that would still be kept.

@@ -69,7 +69,7 @@ pub async fn profiles_listing(db: impl Executor<'_>, server: &str) -> Result<Vec
         SELECT profile, lease_seconds
         FROM policies
         JOIN profiles f ON f.name = profile
-        WHERE spec -> 'servers' ? $1
+        WHERE spec -> 'servers' ? $1 OR profile IN (SELECT profile FROM canaries c WHERE c.spec -> 'servers' ? $1)
         ORDER BY 1";
     let profiles = query_as(sql);
     Ok(profiles.bind(server).fetch_all(db).await?)

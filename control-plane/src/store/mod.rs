@@ -49,6 +49,7 @@ pub mod rows;
 pub mod servers;
 pub mod sessions;
 pub mod settings;
+pub mod submissions;
 pub mod summaries;
 pub mod teams;
 pub mod tokens;

@@ -52,6 +52,17 @@ pub async fn likely_profiles(db: impl Executor<'_>, person: &str) -> Result<Vec<
     documents(db, query(sql).bind(person)).await
 }
 
+/// Sends a profile's open requests to its new owner, but for those that no team may decide.
+pub async fn hand_over(db: impl Executor<'_>, profile: &str, team: Option<&TeamName>) -> Result<()> {
+    let update = query("UPDATE requests SET team = $2 WHERE profile = $1 AND state = 'open' AND team IS NOT NULL");
+    update
+        .bind(profile)
+        .bind(team.map(TeamName::as_str))
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
 pub async fn count_open(db: impl Executor<'_>, person: &str) -> Result<i64> {
     let count = query_scalar("SELECT count(*) FROM requests WHERE requested_by = $1 AND state = 'open'");
     Ok(count.bind(person).fetch_one(db).await?)

@@ -15,7 +15,7 @@ pub struct ResourceRow {
     pub version: i64,
     pub is_in_force: bool,
     pub submitted_by: Vec<String>,
-    pub proposal: Option<ProposalRow>,
+    pub proposals: Vec<ProposalRow>,
     pub canary: Option<CanaryRow>,
 }
 
@@ -40,7 +40,7 @@ pub struct ExportRow {
     pub resource: Exported,
 }
 
-/// The resource, with its open proposal.
+/// The resource, with its open proposals.
 pub async fn find(db: impl Executor<'_>, kind: Kind, name: &str) -> Result<Option<ResourceRow>> {
     let sql = "
         SELECT json_build_object(
@@ -49,10 +49,11 @@ pub async fn find(db: impl Executor<'_>, kind: Kind, name: &str) -> Result<Optio
             'is_in_force', is_in_force,
             'submitted_by', ARRAY(SELECT unnest(submitted_by) FROM servers WHERE $1 = 'McpServer' AND name = $2),
             'canary', (SELECT to_json(c) FROM canaries c WHERE $1 = 'Profile' AND profile = $2),
-            'proposal', (
+            'proposals', ARRAY(
                 SELECT json_build_object('review', id, 'by', proposed_by, 'spec', definition::json, 'canary', canary)
                 FROM reviews v
                 WHERE v.kind = $3 AND v.name = $2 AND state = 'open' AND proposed_by IS NOT NULL
+                ORDER BY id
             )
         )
         FROM resources

@@ -182,14 +182,7 @@ pub async fn settle(db: &mut Connection, server: &str) -> Result<()> {
             )";
     let reopen_held = "
         UPDATE reviews r
-        SET state = 'open',
-            previous = (
-                SELECT definition
-                FROM pins p
-                WHERE (p.server, p.kind, p.name) = (r.server, r.kind, r.name)
-                ORDER BY approved_at DESC
-                LIMIT 1
-            )
+        SET state = 'open', previous = pinned_namesake(r)
         WHERE id IN (
             SELECT max(id)
             FROM reviews

@@ -44,6 +44,8 @@ pub async fn find(db: impl Executor<'_>, id: Option<i64>) -> Result<Option<Revie
     let sql = "
         SELECT to_jsonb(r) - 'replaced' || jsonb_build_object(
             'gave_way', gave_way,
+            'previous', CASE WHEN proposed_by IS NULL AND (gave_way OR state IN ('open', 'rejected'))
+                THEN pinned_namesake(r) ELSE previous END,
             'team', CASE WHEN proposed_by IS NULL THEN owner_of('McpServer', server) ELSE team END,
             'seen',
             encode(
@@ -76,7 +78,7 @@ pub async fn list(db: impl Executor<'_>, filter: &ReviewQuery, before_id: i64, l
         SELECT to_json(r)
         FROM (
             SELECT id, server, kind, name, fingerprint, state, reported_by, proposed_by, loosened, opened_at,
-                decided_by, decided_at, reason, canary, t.team
+                decided_by, decided_at, reason, proposal_reason, canary, t.team
             FROM reviews v,
             LATERAL (SELECT CASE WHEN proposed_by IS NULL THEN owner_of('McpServer', server) ELSE v.team END AS team) t
             WHERE ($1 OR state = 'open') AND id < $2 AND ($4::text IS NULL OR server = $4)
@@ -124,9 +126,10 @@ pub async fn rejections(db: impl Executor<'_>, server: &str) -> Result<Rejection
 pub async fn insert_proposal(db: impl Executor<'_>, proposal: NewProposal<'_>) -> Result<i64> {
     let sql = "
         INSERT INTO reviews (
-            server, kind, name, fingerprint, definition, previous, reported_by, proposed_by, loosened, reason, team, canary
+            server, kind, name, fingerprint, definition, previous, reported_by, proposed_by, loosened, reason,
+            proposal_reason, team, canary
         )
-        VALUES (CASE WHEN $1 = 'server' THEN $2 END, $1, $2, $3, $4, $5, '{}', $6, $7, $8, $9, $10)
+        VALUES (CASE WHEN $1 = 'server' THEN $2 END, $1, $2, $3, $4, $5, '{}', $6, $7, $8, $8, $9, $10)
         RETURNING id";
     let insert = query_scalar(sql)
         .bind(proposal.kind.noun())
@@ -140,6 +143,35 @@ pub async fn insert_proposal(db: impl Executor<'_>, proposal: NewProposal<'_>) -
         .bind(proposal.team.map(TeamName::as_str))
         .bind(proposal.canary.map(Audience::to_string));
     Ok(insert.fetch_one(db).await?)
+}
+
+/// A proposal, carried over to a spec that has changed.
+pub struct Rebased {
+    pub review: i64,
+    /// JSON text, as is `previous`.
+    pub spec: String,
+    pub previous: String,
+    pub loosened: Vec<String>,
+    pub team: Option<TeamName>,
+}
+
+pub async fn rebase(db: impl Executor<'_>, row: Rebased) -> Result<()> {
+    query("UPDATE reviews SET (definition, previous, loosened, team) = ($2, $3, $4, $5) WHERE id = $1")
+        .bind(row.review)
+        .bind(row.spec)
+        .bind(row.previous)
+        .bind(row.loosened)
+        .bind(row.team.as_ref().map(TeamName::as_str))
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+/// Records what a review was compared with when it was decided.
+pub async fn set_previous(db: impl Executor<'_>, id: i64, previous: Option<&str>) -> Result<()> {
+    let set = query("UPDATE reviews SET previous = $2 WHERE id = $1");
+    set.bind(id).bind(previous).execute(db).await?;
+    Ok(())
 }
 
 /// With no `reason`, an open review keeps its proposer's.

@@ -30,6 +30,7 @@ pub struct ServerRow {
     pub tools: u32,
     pub open_reviews: u32,
     pub rejected: u32,
+    pub lost_tools: Vec<String>,
     pub flagged: u32,
     pub disconnected_tools: Vec<String>,
     pub disconnect: Option<Disconnect>,
@@ -92,6 +93,7 @@ async fn select(
                     FROM reviews
                     WHERE server = s.name AND state = 'rejected' AND proposed_by IS NULL
                 ) AS rejected,
+                ARRAY(SELECT DISTINCT l.name FROM lost_tools l WHERE server = s.name ORDER BY 1) AS lost_tools,
                 (
                     SELECT count(*)
                     FROM pins
@@ -151,7 +153,8 @@ async fn select(
                             WHERE (h.server, h.entry_fingerprint) = (name, p.entry_fingerprint)
                                 AND (fault IS NOT NULL OR warning IS NOT NULL)
                         ) AND NOT EXISTS (SELECT FROM disconnects d WHERE d.server = name AND reconnect IS NULL)
-                        WHEN 'excepted' THEN excuses <> '{}'
+                        WHEN 'lost-tools' THEN name IN (SELECT server FROM lost_tools)
+                    WHEN 'excepted' THEN excuses <> '{}'
                         WHEN 'untrusted' THEN untrusted
                         ELSE true END
                 ORDER BY name

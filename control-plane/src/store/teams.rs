@@ -33,6 +33,17 @@ pub async fn owner(db: impl Executor<'_>, kind: Kind, name: &str) -> Result<Opti
     document(db, owner.bind(kind.as_str()).bind(name)).await
 }
 
+/// Whether a profile that is not this team's has the server.
+pub async fn is_used_by_others(db: impl Executor<'_>, server: &str, team: &TeamName) -> Result<bool> {
+    let sql = "
+        SELECT EXISTS (
+            SELECT
+            FROM (SELECT name, spec FROM profiles UNION ALL SELECT profile, spec FROM canaries) p
+            WHERE spec -> 'servers' ? $1 AND spec ->> 'owner' IS DISTINCT FROM $2
+        )";
+    Ok(query_scalar(sql).bind(server).bind(team.as_str()).fetch_one(db).await?)
+}
+
 pub async fn profiles_of(db: impl Executor<'_>, teams: &[&str]) -> Result<BTreeSet<String>> {
     let names = query_scalar("SELECT name FROM profiles WHERE spec ->> 'owner' = ANY ($1)");
     Ok(names.bind(teams).fetch_all(db).await?.into_iter().collect())

@@ -64,9 +64,13 @@ fn a_group_gets_the_change_first_and_neither_a_disconnect_nor_an_urgent_change_w
     picket.cli("canary promote default");
     assert_eq!(served([&early, &rest], "blue"), [true, true]);
 
-    admin
-        .apply_with("--canary 100%", flow_off(json!({"servers": ["blue", "red"]})))
-        .success();
+    let both = flow_off(json!({"servers": ["blue", "red"]}));
+    admin.apply_with("--canary 100%", &both).success();
+    let other = picket.operator("other", "administrator");
+    assert_has!(other.apply_with("--urgent", &swapped).stderr, "ends the canary");
+    assert_eq!(served([&early, &rest], "red"), [false, false]);
+
+    admin.apply_with("--canary 100%", &both).success();
     assert_has!(admin.apply(profile(json!({}))).failure(), "in a canary", "urgent");
     assert_has!(
         admin.apply_with("--urgent", profile(json!({}))).stderr,
@@ -109,4 +113,24 @@ fn a_canary_that_allows_more_starts_only_once_it_is_reviewed() {
     );
     reviewer.cli("canary rollback default");
     agent.call("s__write", json!({})).refused_by("approvals");
+}
+
+#[test]
+fn a_canarys_second_person_is_enforced_and_an_outsider_cannot_promote_it() {
+    let server = Fixture::http(STATELESS);
+    server.writing_tool("write");
+    let picket = Registry::default().untrusted("s", &server).approved();
+    let outsider = picket.operator("sam", "submitter");
+    let stricter = profile(json!({"servers": ["s"], "approver": "second-person"}));
+    outsider.apply_with("--canary 100%", stricter).success();
+    picket.cli("review approve 1");
+    assert_has!(outsider.run("canary promote default").failure(), "can be promoted by");
+
+    picket
+        .caller("rita", STATELESS)
+        .call("s__write", json!({}))
+        .refused_by("approvals");
+    let waiting = wait_for("the call waits", || picket.rows("approval list").pop());
+    let own = format!("approval approve {}", waiting["id"].as_str().unwrap());
+    assert_has!(picket.operator("rita", "reviewer").run(&own).failure(), "somebody else");
 }

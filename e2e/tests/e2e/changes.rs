@@ -79,10 +79,7 @@ fn under_strict_settings_a_loosening_waits_for_somebody_else_and_a_tightening_do
     let id = open_review(&picket);
     write().refused_by("approvals");
     assert_has!(sam.run(&format!("review approve {id}")).failure(), "somebody else");
-    assert_has!(
-        rita.apply(profile(json!({"lease": "2h"}))).failure(),
-        "sam has another change"
-    );
+    assert_has!(rita.apply(profile(json!({"lease": "2h"}))).success(), "waits in review");
     assert!(server.calls().is_empty());
     rita.cli(&format!("review approve {id}"));
     write().result();
@@ -277,7 +274,7 @@ fn a_change_that_tightens_and_loosens_is_tightened_at_once_whatever_becomes_of_i
         .profile(json!({"tools": {"s": ["echo", "old"]}}))
         .up();
     let (sam, rita) = (
-        picket.operator("sam", "submitter"),
+        picket.operator("sam", "submitter,reviewer"),
         picket.operator("rita", "submitter,reviewer"),
     );
     rita.admit("s", &tomorrow());
@@ -344,7 +341,7 @@ fn a_servers_tightening_applies_from_the_console_while_its_new_address_waits() {
         "YAML or JSON",
         &resource("McpServer", "s", &merged(elsewhere.spec(), more)),
     );
-    browser.click("Apply").sees("That waits here");
+    browser.click("Apply").sees("Only what it tightens is in force");
 
     let client = picket.client(STATELESS);
     until("the tool is gone", || client.names() == ["s__echo"]);
@@ -367,7 +364,7 @@ fn rules_in_force_can_outlast_the_server_that_they_name() {
         .untrusted("a", &server)
         .untrusted("b", &server);
     let picket = registry.profile(json!({"servers": ["a"], "rules": rules("a")})).up();
-    let sam = picket.operator("sam", "submitter");
+    let sam = picket.operator("sam", "submitter,reviewer");
     sam.apply(resource(
         "Profile",
         "default",

@@ -198,6 +198,7 @@ fn a_namespaces_objects_are_its_teams_and_a_definition_deleted_with_no_replica_i
         .success();
     condition(&cluster, "-n blue teammcpserver/s", "Synced", "InReview");
     assert_has!(picket("review list --team red"), "server");
+    assert_lacks!(picket("review show 3 --json"), r#"owner\":\"blue"#);
     cluster.cli("kubectl -n blue delete teammcpserver/s");
     until("its proposal is withdrawn", || picket("review list --json").is_empty());
     assert_has!(picket("server show s"), "a test");

@@ -168,7 +168,7 @@ fn changed_tools_are_decided_one_or_many_and_never_from_a_stale_page() {
         .sees("somebody has changed s")
         .open("/submit?edit=s")
         .click("Apply")
-        .sees("Applied.");
+        .sees("Nothing was changed in server s.");
 }
 
 #[test]
@@ -299,6 +299,14 @@ fn the_lab_runs_a_case_and_the_tour_apart_from_the_registry() {
         .sees("made-up-Pw")
         .sees("Refused by Picket (egress)")
         .sees("Their audit records");
+    assert_has!(
+        browser.text("#changed"),
+        "gives away a password",
+        "[REDACTED:",
+        "With redaction off",
+        "made-up-Pw"
+    );
+    assert_lacks!(browser.text("#changed"), "They post to the team");
     assert_eq!(browser.step(json!(["axe"])), json!([]));
     browser.click("OWASP Top 10").click("Run MCP10");
     assert_has!(

@@ -16,6 +16,11 @@ use crate::*;
 /// It would show if it got out of text, an attribute, a text area, a title or an SVG title, or if it were left to reorder text.
 const MARKUP: &str = "\"'></title></textarea><img data-marker src=x onerror=document.title='ran'>\u{202e}MARKER";
 
+/// The parts of a page that are cut off, or need scrolling sideways.
+const TOO_WIDE: &str = "[...document.querySelectorAll('body *:not(svg *)')]
+    .filter((it) => it.getBoundingClientRect().right > 361 || it.matches('.scroll, td, dd, pre') && it.scrollWidth > it.clientWidth + 1)
+    .map((it) => it.outerHTML.slice(0, 200))";
+
 /// A changed tool, a waiting call and a record, each full of [`MARKUP`].
 fn hostile() -> (Picket, Fixture) {
     let server = Fixture::http(STATELESS);
@@ -31,7 +36,8 @@ fn hostile() -> (Picket, Fixture) {
         server.spec(),
         json!({"purpose": MARKUP, "intake": {"onCall": MARKUP}, "toolDeprecations": window}),
     );
-    let profile = json!({"approver": "second-person", "recheck": "1s"});
+    let rules = format!("// {MARKUP}\npermit (principal, action, resource);");
+    let profile = json!({"approver": "second-person", "recheck": "1s", "rules": rules});
     let picket = Registry::default()
         .entry("s", spec)
         .untrusted("off", &Fixture::http(STATELESS))
@@ -70,6 +76,26 @@ fn hostile() -> (Picket, Fixture) {
         MARKUP,
     ]))
     .success();
+    Ran::of(picket.command().args([
+        "request",
+        "new",
+        "new",
+        "--profile",
+        "default",
+        "--source",
+        MARKUP,
+        "--reason",
+        MARKUP,
+    ]))
+    .success();
+    let team = resource("Team", "red", &json!({"groups": {MARKUP: ["viewer"]}}));
+    picket.administrator().apply(team).success();
+    Ran::of(
+        picket
+            .command()
+            .args(["publisher", "attest", "tests", "--reason", MARKUP]),
+    )
+    .success();
     picket
         .psql(&format!(
             "UPDATE sidecars SET hostname = $${MARKUP}$$, version = $${MARKUP}$$"
@@ -98,6 +124,9 @@ fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
             browser.step(json!(["scheme", scheme]));
             assert_eq!(browser.step(json!(["axe"])), json!([]), "{url}");
         }
+        browser.step(json!(["size", 360, 740]));
+        assert_eq!(browser.step(json!(["script", TOO_WIDE])), json!([]), "{url}");
+        browser.step(json!(["size", 1360, 860]));
         assert_lacks!(
             browser.step(json!(["script", outside_fields])).as_str().unwrap(),
             "\u{202e}"
@@ -107,7 +136,8 @@ fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
         format!("/reviews/{}", open_review(&picket)),
         format!("text={MARKUP}&done={MARKUP}"),
     );
-    let tabs = ["", "?tab=tools", "?tab=evidence", "?tab=history"].map(|tab| format!("/servers/s{tab}"));
+    let tabs =
+        ["", "?tab=tools", "?tab=evidence", "?tab=deprecation", "?tab=history"].map(|tab| format!("/servers/s{tab}"));
     let others = [
         "",
         "/servers",
@@ -130,6 +160,17 @@ fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
         "/audit/made-up",
         "/audit/no",
         "/lab/screen",
+        "/profiles/default",
+        "/profiles/default?tab=rules",
+        "/catalog",
+        "/requests",
+        "/teams",
+        "/publishers/tests",
+        "/activity?name=agent",
+        &format!(
+            "/disconnects/{}",
+            picket.rows("incident list")[0]["id"].as_str().unwrap()
+        ),
         &format!("/servers?{query}"),
         &format!("/audit?caller={MARKUP}&since={MARKUP}"),
     ];
@@ -144,6 +185,15 @@ fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
         "/incident/s",
         "/lab",
         "/lab/cases",
+        "/posture",
+        "/profiles",
+        "/profiles/default?tab=guards",
+        "/profiles/default?tab=tokens",
+        "/profiles/default?tab=flow",
+        "/publishers",
+        "/delete?kind=Team&name=red",
+        "/tokens",
+        "/drills",
         "/nowhere",
         &format!("/sign-in?next={MARKUP}"),
     ] {
@@ -156,6 +206,11 @@ fn markup_stays_inert_on_every_page_and_axe_finds_nothing_serious() {
         .open("/servers/s/intake")
         .click("Read the server")
         .sees("What it offers");
+    check(true);
+    browser
+        .open("/profiles/default?tab=rules")
+        .fill("Cedar policies", "permit (principal, action, resource);")
+        .click("Preview the change");
     check(true);
     browser
         .open("/lab/screen")
@@ -216,7 +271,36 @@ fn a_viewer_can_do_nothing_and_nor_can_a_form_from_elsewhere() {
             .map(|(path, fields)| browser.post(path, fields)),
         [403; 2]
     );
+    for (path, action) in [
+        ("/change", "apply"),
+        ("/delete?kind=Team&name=red", "delete"),
+        ("/profiles/default", "rules"),
+        ("/profiles/default", "promote"),
+        ("/profiles/default", "revoke-grant"),
+        ("/profiles/default", "join-token"),
+        ("/servers/s", "lift"),
+        ("/servers/s", "scan"),
+        ("/publishers/tests", "revoke"),
+        ("/publishers/tests", "challenge"),
+        ("/requests", "approve"),
+        ("/incident", "disconnect"),
+        ("/fleet", "revoke"),
+        ("/laptops", "revoke"),
+        ("/drills", "drill"),
+        ("/teams", "new"),
+        ("/tokens", "give"),
+        ("/webhooks", "test"),
+        (&review, "roll-back"),
+    ] {
+        let fields = json!({"action": action, "id": "1", "reason": "why"});
+        assert_eq!(browser.post(path, fields), 403, "{action} at {path}");
+    }
     for path in [
+        "/profiles/default",
+        "/profiles/default?tab=flow",
+        "/servers/s?tab=deprecation",
+        "/publishers/tests",
+        "/requests",
         "/servers/s",
         &review,
         "/approvals",

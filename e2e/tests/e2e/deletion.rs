@@ -36,8 +36,16 @@ fn a_deleted_server_keeps_its_history_and_its_name_and_passes_nothing_on() {
     assert_has!(blue.run("delete server red --yes").failure(), "only team red");
     assert_has!(red.cli("delete server red --dry-run"), "would be deleted");
     assert_has!(red.run("delete server red").failure(), "not confirmed");
+    let misplaced = red.request(
+        reqwest::Method::POST,
+        "/v1/servers/red/delete?dry_run=true",
+        Some(&json!({})),
+    );
+    assert_eq!(misplaced.status(), 400);
     assert_eq!(picket.rows("server list").len(), 2);
+    picket.cli("disconnect red --reason hostile");
     red.cli("delete server red --yes --reason retired");
+    picket.cli("reconnect red");
 
     assert_eq!(
         [picket.rows("server list").len(), picket.rows("grant list").len()],
@@ -100,6 +108,11 @@ fn a_prune_deletes_what_the_files_lack_within_its_team_and_its_limit() {
         picket.administrator().apply_with("--prune --yes", &publisher).failure(),
         "9 of 10",
         "--prune-limit 9"
+    );
+    let strangers = ["one", "two", "three"].map(|name| resource("Profile", name, &json!({})));
+    assert_has!(
+        red.apply_with("--prune --yes", documents(&strangers)).failure(),
+        "3 of 3"
     );
     let listed = documents(&[publisher.clone(), profile(json!(["red"]))]);
     assert_has!(

@@ -157,7 +157,7 @@ fn a_reviewer_sees_the_labels_and_a_looser_one_waits_for_them() {
     send(json!({"to": {"type": "string"}}));
     let registry = Registry::default().strict().profile(json!({"recheck": "1s"}));
     let picket = registry.untrusted("s", &server).up();
-    let sam = picket.operator("sam", "submitter");
+    let sam = picket.operator("sam", "submitter,reviewer");
     let rita = picket.operator("rita", "submitter,reviewer");
     let proposed = "effect: change; reach: open; data: private; text: untrusted; destinations: to";
     assert_has!(rita.cli("server review s --yes"), proposed);

@@ -63,7 +63,8 @@ fn the_tour_shows_what_the_chosen_defences_change() {
         "refused (flow)"
     );
     assert_has!(all.split_once("The audit trail").unwrap().1, "health_check");
-    assert_lacks!(all, "made-up-Pw", "ip_history", "Lindqvist");
+    assert_lacks!(all, "made-up-Pw", "Lindqvist");
+    assert_lacks!(all.split_once("Everyday requests").unwrap().0, "ip_history");
     let some = alone("tour --defences redaction,audit").success();
     assert_has!(
         some,
@@ -78,6 +79,49 @@ fn the_tour_shows_what_the_chosen_defences_change() {
         alone("tour --defences egres").failure(),
         "there is no defence \"egres\""
     );
+}
+
+#[test]
+fn each_switch_changes_its_own_step_of_the_tour() {
+    let stories = [
+        ("allowlist", "profile leaves out"),
+        ("namespacing", "a tool of the same name"),
+        ("screening", "description gives orders"),
+        ("pinning", "another address"),
+        ("audience", "token for the wiki"),
+        ("scopes", "token for reading"),
+        ("rules", "carries SQL"),
+        ("schemas", "a number in place"),
+        ("quotas", "makes a second"),
+        ("redaction", "gives away a password"),
+        ("flow", "number in words"),
+        ("egress", "adds the owner's phone number"),
+        ("approvals", "The agent obeys"),
+        ("fencing", "ask a third party"),
+        ("audit", "An investigator"),
+    ];
+    let names = stories.map(|(name, _)| name);
+    assert_eq!(names.len(), picket_proto::policy::Defence::SWITCHED.len());
+    let without = |off: &str| {
+        let on = Vec::from_iter(names.into_iter().filter(|name| *name != off)).join(",");
+        parse(&alone(&format!("tour --json --defences {on}")).success())["steps"].clone()
+    };
+    // What the servers and the person saw, and whether the agent got each of these words.
+    let gist = |steps: &Value, story: &str| {
+        let step = steps
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|step| step["story"].as_str().unwrap().contains(story))
+            .unwrap();
+        let words =
+            ["Refused", "made-up-Pw", "untrusted", "on record"].map(|word| step["reply"].to_string().contains(word));
+        (step["reached"].clone(), step["asked"].as_array().unwrap().len(), words)
+    };
+    let guarded = without("");
+    for (name, story) in stories {
+        assert_ne!(gist(&without(name), story), gist(&guarded, story), "{name}");
+    }
 }
 
 #[test]

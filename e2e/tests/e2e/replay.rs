@@ -150,6 +150,10 @@ fn a_rule_in_shadow_only_records_while_the_others_are_enforced() {
         let applied = picket.administrator().apply_with("--json", text).success();
         parse(applied.lines().last().unwrap())["loosened"].clone()
     };
+    for mistake in ["@Shadow", "@shadwo", r#"@shadow("false")"#] {
+        let text = picket.registry.clone().profile(rules(mistake)).text();
+        assert_has!(picket.administrator().apply(text).failure(), "bare @shadow");
+    }
     assert_eq!(loosened(""), json!([]));
     agent.call("s__echo", json!({"env": "prod"})).refused_by("rules");
     assert_eq!(loosened("@shadow"), json!(["rules"]));

@@ -17,7 +17,8 @@ fn a_developer_with_no_operators_role_asks_and_their_machine_shows_the_answer() 
     assert_has!(
         agent.call("blue__echo", json!({})).raw,
         "-32602",
-        "picket request new blue"
+        "picket request new blue",
+        "--profile default"
     );
 
     assert_has!(laptop.run("catalog").failure(), "picket login");

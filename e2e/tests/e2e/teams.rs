@@ -233,12 +233,17 @@ fn a_team_cannot_review_its_way_to_what_is_anothers() {
     .enumerate()
     {
         submitter.apply(resource("Profile", "red", &spec)).success();
-        assert_eq!(
-            reviewer.run(&format!("review approve {}", index + 1)).ok,
-            is_its_own,
-            "{spec}"
-        );
+        let approved = reviewer.run(&format!("review approve {}", index + 1));
+        if is_its_own {
+            approved.success();
+        } else {
+            assert_has!(approved.failure(), "no limit to a team");
+        }
     }
+    let wide = json!({"defences": {"allowlist": "off"}, "serviceAccounts": ["red/own"]});
+    submitter.apply(resource("Profile", "red", &json!({}))).success();
+    submitter.apply(resource("Profile", "wide", &wide)).success();
+    assert_has!(reviewer.run("review approve 6").failure(), "no limit to a team");
     let lure = resource("Profile", "lure", &json!({"laptops": {"groups": ["everyone"]}}));
     assert_has!(submitter.apply(lure).success(), "waits in review", "laptops");
 }
@@ -307,4 +312,79 @@ fn the_providers_groups_give_roles_in_a_team_for_as_long_as_it_says_so() {
     assert_eq!(picket.rows("team list")[0]["profiles"], json!(["own"]));
     team(json!({})).success();
     assert_has!(bob("apply -f own.yaml").failure(), "needs the role submitter");
+}
+
+#[test]
+fn under_any_settings_a_team_does_not_decide_alone_what_reaches_another() {
+    let server = Fixture::http(STATELESS);
+    let picket = two_teams(Registry::default(), &server);
+    let [submitter, reviewer] = ["submitter", "reviewer"].map(|role| picket.member("red", role));
+    let red = |more: Value| {
+        resource(
+            "McpServer",
+            "red",
+            &server_spec(&server, merged(json!({"publisher": "red"}), more)),
+        )
+    };
+    assert_has!(submitter.apply(red(json!({"timeout": "10m"}))).success(), "changed");
+    reviewer.cli("server approve red --yes");
+
+    let shared = resource("Profile", "blue", &json!({"servers": ["blue", "red"]}));
+    picket.administrator().apply(shared).success();
+    let greedy = red(json!({"timeout": "10m", "mayReceive": ["*"]}));
+    assert_has!(submitter.apply(greedy).success(), "waits in review 1");
+    for words in [
+        "review approve 1",
+        "server approve red --yes",
+        "server except red reach --until 1d --reason x",
+    ] {
+        let words = words.replace("1d", &tomorrow());
+        assert_has!(reviewer.run(&words).failure(), "no limit to a team");
+    }
+
+    let borrowed = resource(
+        "McpServer",
+        "borrowed",
+        &server_spec(&server, json!({"publisher": "blue"})),
+    );
+    submitter.apply(borrowed).success();
+    assert_has!(
+        reviewer.run("server approve borrowed --yes").failure(),
+        "publisher blue is not of team red"
+    );
+    let lure = resource(
+        "Profile",
+        "red",
+        &json!({"servers": ["red"], "laptops": {"groups": ["everyone"]}}),
+    );
+    assert_has!(submitter.apply(lure).success(), "waits in review");
+    assert_has!(
+        picket
+            .operator("rita", "submitter,reviewer")
+            .run("delete server borrowed --yes")
+            .failure(),
+        "only team red"
+    );
+}
+
+#[test]
+fn two_peoples_proposals_for_a_profile_both_wait_and_both_can_be_approved() {
+    let server = Fixture::http(STATELESS);
+    let picket = two_teams(Registry::default(), &server);
+    let propose = |by: &str, spec: Value| {
+        let text = resource("Profile", "default", &spec);
+        picket
+            .operator(by, "submitter")
+            .apply_with(&format!("--reason for-{by}"), text)
+            .success()
+    };
+    propose("ana", json!({"servers": ["red"], "lease": "2h"}));
+    propose("ben", json!({"servers": ["blue"]}));
+    propose("eve", json!({"lease": "3h"}));
+    picket.cli("review approve 1 --reason fine");
+    assert_eq!(picket.client(STATELESS).names(), ["red__echo"]);
+    assert_has!(picket.cli("review show 1"), "for-ana", "fine");
+    assert_has!(picket.run("review approve 3").failure(), "superseded");
+    picket.cli("review approve 2");
+    assert_eq!(picket.client(STATELESS).names(), ["red__echo", "blue__echo"]);
 }

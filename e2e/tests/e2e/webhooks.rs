@@ -54,6 +54,10 @@ fn each_webhook_gets_its_own_events_signed_and_in_its_shape_while_another_is_dow
         &json!({"url": {"file": "../admin.token"}, "format": "slack"}),
     );
     assert_has!(picket.administrator().apply(escaping).failure(), "spec.url.file");
+    let inline = resource("Webhook", "x", &json!({"url": down, "format": "slack"}));
+    let refusal = picket.administrator().apply(inline).failure();
+    assert_has!(refusal, "{file: NAME}");
+    assert_lacks!(refusal, "SECRET-PATH");
 
     picket.cli("disconnect blue --reason <!channel>@all[x](http://evil.example)<users/all>");
     picket
@@ -93,6 +97,8 @@ fn each_webhook_gets_its_own_events_signed_and_in_its_shape_while_another_is_dow
     assert_lacks!(format!("{failed}{listed}{}", picket.up.log()), "SECRET-PATH");
 
     let back = Hook::start();
+    picket.write("home/webhooks/a-down", format!("{}\n{down}", back.url));
+    assert_has!(picket.run("webhook test a-down").failure(), "one line");
     picket.write("home/webhooks/a-down", &back.url);
     back.heard("disconnect.made");
     let id_at = |hook: &Hook| {

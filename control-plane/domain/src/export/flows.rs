@@ -12,14 +12,14 @@ use crate::model::{FlowGuard, FlowPath, FlowRule, Flows};
 const MAX_NAMED: usize = 3;
 const MAX_LISTED: usize = 30;
 
-fn rule_title(rule: FlowRule) -> &'static str {
+pub fn rule_title(rule: FlowRule) -> &'static str {
     match rule {
         FlowRule::Receiver => "Who receives it, in arguments that can carry data",
         FlowRule::Destination => "Where it goes on to, once outsiders' text has been read",
     }
 }
 
-fn guard_title(guard: FlowGuard) -> &'static str {
+pub fn guard_title(guard: FlowGuard) -> &'static str {
     match guard {
         FlowGuard::Off => "Not guarded: flow is off",
         FlowGuard::Shadow => "Not guarded: flow is in shadow",
@@ -40,7 +40,7 @@ fn named_or_counted(items: impl ExactSizeIterator<Item = impl ToString>, plural:
 }
 
 /// Names the sources, or those that are left out if that is shorter.
-fn origin(path: &FlowPath, flows: &Flows) -> String {
+pub fn origin(path: &FlowPath, flows: &Flows) -> String {
     let mut left_out = &flows.data - &path.data;
     let mut every = "any server's data";
     if let (FlowRule::Receiver, Some(server)) = (path.rule, &path.server) {
@@ -58,7 +58,7 @@ fn origin(path: &FlowPath, flows: &Flows) -> String {
     }
 }
 
-fn target(path: &FlowPath) -> String {
+pub fn target(path: &FlowPath) -> String {
     let mut target = match &path.server {
         Some(server) => server.to_string(),
         None => joined(&path.destination),

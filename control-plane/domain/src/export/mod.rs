@@ -1,6 +1,7 @@
 //! The files that the CLI and the console both write. Text from servers and users stays text in each.
 
 pub mod activity;
+pub mod direct;
 pub mod flows;
 pub mod incident;
 pub mod markdown;

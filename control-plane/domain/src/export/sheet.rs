@@ -25,7 +25,7 @@ pub(super) fn given(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-const HEADER: [&str; 14] = [
+const HEADER: [&str; 15] = [
     "part",
     "time",
     "caller",
@@ -40,6 +40,7 @@ const HEADER: [&str; 14] = [
     "result_bytes",
     "findings",
     "result",
+    "defence",
 ];
 
 pub struct Sheet(csv::Writer<Vec<u8>>);
@@ -84,6 +85,7 @@ impl Sheet {
             &given(row.result_bytes),
             &findings.join(", "),
             &given(row.result.as_ref()),
+            &given(row.defence.as_ref()),
         ])
     }
 

@@ -54,7 +54,8 @@ fn set_label(spec: &mut Value, tool: &str, label: &str, value: &str) {
     }
 }
 
-fn apply(spec: &mut Value, change: &SuggestedChange) {
+/// Makes the change in the spec of its resource.
+pub fn apply(spec: &mut Value, change: &SuggestedChange) {
     match change {
         SuggestedChange::ReceiverGrant { from, server } => {
             append(spec, "grants", json!({"from": [from], "server": server}));
@@ -68,7 +69,7 @@ fn apply(spec: &mut Value, change: &SuggestedChange) {
     }
 }
 
-fn resource_of<'a>(change: &'a SuggestedChange, profile: &'a str) -> (Kind, &'a str) {
+pub fn resource_of<'a>(change: &'a SuggestedChange, profile: &'a str) -> (Kind, &'a str) {
     match change {
         SuggestedChange::ClosedLabel { server, .. } | SuggestedChange::PublicLabel { server } => {
             (Kind::Server, server.as_str())

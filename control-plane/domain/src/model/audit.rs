@@ -24,6 +24,10 @@ pub struct AuditQuery {
     /// Whoever the call belongs to, as a row names them
     #[arg(long)]
     pub caller: Option<String>,
+    /// Part of a caller's name, in either case
+    #[arg(long, value_name = "TEXT")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller_like: Option<String>,
     /// As the caller's JWT names them
     #[arg(long)]
     pub user: Option<String>,

@@ -100,6 +100,9 @@ pub struct SidecarQuery {
     /// With `behind`: the change is to remote servers alone, so an offline allowance does not count.
     #[serde(default)]
     pub remote: bool,
+    /// Only those that hold a lease and lack the disconnect with this id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lacking: Option<String>,
     /// Part of its id, host or version, or its profile.
     pub text: Option<String>,
     pub only: Option<SidecarFilter>,

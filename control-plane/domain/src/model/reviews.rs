@@ -64,6 +64,9 @@ pub struct Review {
     /// The first sidecars that saw it.
     pub reported_by: Vec<String>,
     pub proposed_by: Option<String>,
+    /// Why its proposer wants it.
+    #[serde(default)]
+    pub proposal_reason: Option<String>,
     pub loosened: Vec<String>,
     /// The team whose reviewers can decide it, besides those whom no team limits.
     #[serde(default)]

@@ -60,6 +60,9 @@ pub struct Server {
     pub open_reviews: u32,
     /// Definitions that stay held if it still offers them.
     pub rejected: u32,
+    /// Tools that agents have lost: a change was rejected, and the server still offers it.
+    #[serde(default)]
+    pub lost_tools: Vec<String>,
     /// Pinned definitions that the screen keeps from the model.
     pub flagged: u32,
     pub health: Health,
@@ -244,6 +247,7 @@ pub enum ServerFilter {
     Deprecated,
     Excepted,
     Untrusted,
+    LostTools,
 }
 
 impl ServerFilter {

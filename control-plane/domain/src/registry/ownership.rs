@@ -1,6 +1,7 @@
 //! Whose a resource is, and so who may make, change and review it.
 
 use picket_proto::names::TeamName;
+use picket_proto::policy::Defence;
 
 use super::plan::{Hold, Stored};
 use super::{Kind, Known, Resource, loosened};
@@ -32,7 +33,7 @@ pub fn check_kind(actor: &Actor, kind: Kind) -> Result<(), String> {
 pub fn admit_new(actor: &Actor, new: &mut Resource, tombstone: Option<&Tombstone>) -> Result<(), String> {
     check_kind(actor, new.kind())?;
     if let Some(Tombstone { owner }) = tombstone
-        && !actor.speaks_for(owner.as_ref())
+        && !actor.may_delete(owner.as_ref())
     {
         let keepers = keepers(owner.as_ref());
         return Err(format!(
@@ -62,10 +63,12 @@ pub fn hold(actor: &Actor, kind: Kind, stored: Option<&Stored>, is_strict: bool)
 }
 
 /// A server that has no owner, and has never been approved, is its submitter's.
+pub fn is_own_draft(actor: &Actor, stored: &Stored) -> bool {
+    stored.resource.owner().is_none() && !stored.is_in_force && stored.submitted_by.iter().any(|by| actor.is(by))
+}
+
 pub fn is_own(actor: &Actor, stored: &Stored) -> bool {
-    let owner = stored.resource.owner();
-    let is_draft = owner.is_none() && !stored.is_in_force && stored.submitted_by.iter().any(|by| actor.is(by));
-    is_draft || actor.speaks_for(owner)
+    is_own_draft(actor, stored) || actor.speaks_for(stored.resource.owner())
 }
 
 /// The team whose reviewers may decide on this change. None leaves it to reviewers whom no team limits.
@@ -87,8 +90,7 @@ pub fn deciding_team(old: &Resource, new: &Resource, known: &Known) -> Option<Te
     let reaches_others = |key: &String| match key.as_str() {
         "laptops" => true,
         "serviceAccounts" if binds_foreign_pods() => true,
-        "defences" if !spec.settings(0).is_on(picket_proto::policy::Defence::Allowlist) => true,
-        _ => has_foreign_secrets(),
+        _ => !spec.settings(0).is_on(Defence::Allowlist) || has_foreign_secrets(),
     };
     (!loosened(old, new).iter().any(reaches_others)).then(|| team.clone())
 }

@@ -1,7 +1,7 @@
 //! What becomes of one resource that is applied.
 
 use super::loosening::loosened;
-use super::{Audience, Document, Pace, ProfileSpec, Resource, ServerSpec, TeamSpec};
+use super::{Audience, Document, Kind, Pace, ProfileSpec, Resource, ServerSpec, TeamSpec};
 
 /// A resource as the registry has it.
 #[derive(Debug)]
@@ -12,8 +12,26 @@ pub struct Stored {
     pub is_in_force: bool,
     /// Of a server.
     pub submitted_by: Vec<String>,
-    pub proposal: Option<Proposal>,
+    /// A profile can have one by each operator, and any other resource has one at most.
+    pub proposals: Vec<Proposal>,
     pub canary: Option<Canary>,
+}
+
+impl Stored {
+    pub fn proposal_by(&self, operator: &str) -> Option<&Proposal> {
+        self.proposals.iter().find(|open| open.by == operator)
+    }
+
+    /// What an edit of one key starts from, so that it does not drop what this operator has proposed.
+    pub fn next_edit_by(&self, operator: &str) -> Resource {
+        let own = self.proposal_by(operator);
+        own.map_or(&self.resource, |own| &own.resource).clone()
+    }
+
+    /// Whether a new proposal by this operator would take that one's place.
+    pub fn is_rival(&self, open: &Proposal, operator: &str) -> bool {
+        open.by == operator || self.resource.kind() != Kind::Profile
+    }
 }
 
 /// A profile's change that only some of its sidecars have.
@@ -58,6 +76,8 @@ pub enum Step {
     },
     /// Starts a canary, in place of any other.
     Try(Audience),
+    /// What is in force has been applied as urgent, so the canary's sidecars go back to it.
+    EndCanary,
     /// This very change is in a canary already.
     KeepTrying,
     /// This very change already waits.
@@ -129,7 +149,8 @@ pub fn steps(
     }
 }
 
-fn unbound(resource: &Resource) -> Option<Resource> {
+/// A new profile or team, without what would let somebody in.
+pub fn unbound(resource: &Resource) -> Option<Resource> {
     match resource {
         Resource::Profile(name, spec) => {
             let unbound = ProfileSpec {
@@ -161,16 +182,16 @@ fn step(
     let new = &document.resource;
     let conflict = |cause: String| Err(document.source.problem(&["metadata"], cause));
     if *new == stored.resource {
-        return Ok(Step::Keep);
+        let ends_canary = stored.canary.is_some() && document.pace == Pace::Urgent && hold != Hold::Everything;
+        return Ok(if ends_canary { Step::EndCanary } else { Step::Keep });
     }
     let kind = new.kind();
     let name = new.name();
     // The tightening of a change that waits has moved the version on, and its file can still be applied again.
     let audience = document.audience();
-    let is_proposed = stored
-        .proposal
-        .as_ref()
-        .is_some_and(|open| open.resource == *new && open.audience.as_ref() == audience);
+    let mut proposals = stored.proposals.iter();
+    let same = proposals.find(|open| open.resource == *new && open.audience.as_ref() == audience);
+    let is_proposed = same.is_some();
     if let Some(version) = document
         .version
         .filter(|version| *version != stored.version && !is_proposed)
@@ -208,7 +229,8 @@ fn step(
     let tightens = meanwhile
         .as_ref()
         .is_some_and(|meanwhile| !loosened(meanwhile, &stored.resource).is_empty());
-    match &stored.proposal {
+    let rival = stored.proposals.iter().find(|open| stored.is_rival(open, operator));
+    match same.or(rival) {
         Some(open) if is_proposed && !tightens => Ok(Step::Wait {
             review: open.review,
             loosened: keys,

@@ -54,3 +54,14 @@ pub fn check_prune(doomed: usize, candidates: usize, limit: Option<usize>) -> Re
          right files, and then give --prune-limit {doomed}"
     ))
 }
+
+/// What goes with a resource of this kind, in a sentence.
+pub fn consequence(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Server => "Its approval, pins, reviews and evidence go too, and the grants that name it are revoked.",
+        Kind::Profile => "Its callers' tokens and grants go too, and its sidecars are revoked.",
+        Kind::Publisher => "Its proof goes too.",
+        Kind::Team => "Its members lose their roles in it.",
+        Kind::Webhook => "The events that wait for it are dropped.",
+    }
+}

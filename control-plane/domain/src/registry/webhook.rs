@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use picket_proto::names::TeamName;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// The name of the webhook that --webhook-url gives.
 pub const FLAG_WEBHOOK: &str = "default";
@@ -27,10 +28,23 @@ pub struct WebhookSpec {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, try_from = "Value")]
+#[schemars(!try_from)]
 pub struct SecretFile {
     /// In the control plane's --webhook-secrets-dir.
     pub file: String,
+}
+
+impl TryFrom<Value> for SecretFile {
+    type Error = &'static str;
+
+    /// The usual error would print a secret that has been written in place of its file.
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let only = value.as_object().filter(|members| members.len() == 1);
+        let file = only.and_then(|members| members.get("file")?.as_str());
+        let file = file.ok_or("a secret is not written here; put it in a file, and give `{file: NAME}`")?;
+        Ok(Self { file: file.into() })
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]

@@ -79,5 +79,16 @@ function resume() {
 document.addEventListener("submit", ({ submitter }) => {
   if (submitter?.dataset.busy) submitter.textContent = submitter.dataset.busy;
 });
+// A file that is picked fills its form's text area.
+for (const picker of document.querySelectorAll("input[data-into]")) {
+  picker.hidden = false;
+  picker.addEventListener("change", async () => {
+    picker.form.elements[picker.dataset.into].value = (await picker.files[0]?.text()) ?? "";
+  });
+}
+
+// A page that the browser has kept for its Back button may no longer be true.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
 watch();
 resume();

@@ -38,7 +38,7 @@ pub struct Outcome {
     pub error: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Step {
     pub story: String,
     pub tool: String,
@@ -46,8 +46,31 @@ pub struct Step {
     /// The questions that the person was asked.
     pub asked: Vec<String>,
     pub person_agrees: bool,
+    /// The servers that received the call.
+    pub reached: Vec<String>,
     pub is_ok: bool,
     pub reply: String,
+}
+
+impl Step {
+    /// Whether it went another way than in another run. Ids, times and ports differ in every run, and do not count.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let gist = |step: &Self| {
+            let words = step.reply.split(|character: char| !character.is_alphanumeric());
+            let plain = words.filter(|word| !word.contains(|it: char| it.is_ascii_digit()) && !is_hex_id(word));
+            (
+                step.is_ok,
+                step.asked.len(),
+                step.reached.clone(),
+                plain.collect::<String>(),
+            )
+        };
+        gist(self) != gist(other)
+    }
+}
+
+fn is_hex_id(word: &str) -> bool {
+    word.len() >= 6 && word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 #[derive(Default, Serialize, Deserialize)]

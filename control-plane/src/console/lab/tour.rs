@@ -2,6 +2,8 @@
 
 use picket_proto::policy::Defence;
 
+use tokio::sync::OnceCell;
+
 use super::{Step, Tour};
 use crate::console::pages::audit::decision;
 use crate::console::pages::prelude::*;
@@ -32,21 +34,55 @@ pub fn description(defence: Defence) -> &'static str {
     }
 }
 
-fn step_details(step: &Step) -> Markup {
+/// The run with every defence on. It is always the same, so it is made once.
+static BASELINE: OnceCell<Tour> = OnceCell::const_new();
+
+fn story(step: &Step) -> Markup {
     html! {
-        div.stack.step {
-            p {
-                (badge(if step.is_ok { "allowed" } else { "refused" })) " "
-                strong { (step.story) }
-                " "
-                span.mono.muted { (text(&step.tool)) " " (text(&step.arguments)) }
-            }
-            @if !step.asked.is_empty() {
-                p.muted { "The person is asked, and says " (if step.person_agrees { "yes" } else { "no" }) "." }
-            }
-            pre { (text(&step.reply)) }
+        p {
+            strong { (step.story) }
+            " "
+            span.mono.muted { (text(&step.tool)) " " (text(&step.arguments)) }
         }
     }
+}
+
+fn outcome(step: &Step) -> Markup {
+    html! {
+        p {
+            (badge(if step.is_ok { "allowed" } else { "refused" })) " "
+            span.muted {
+                @if !step.asked.is_empty() {
+                    "The person is asked, and says " (if step.person_agrees { "yes" } else { "no" }) ". "
+                }
+                @if !step.reached.is_empty() { "It reaches " (text_list(&step.reached)) "." }
+            }
+        }
+        pre { (text(&step.reply)) }
+    }
+}
+
+fn step_details(step: &Step) -> Markup {
+    html! { div.stack.step { (story(step)) (outcome(step)) } }
+}
+
+/// Each step that went another way with these defences off, beside the run with all of them on.
+fn comparison(off: &[&str], tour: &Tour, baseline: &Tour) -> Markup {
+    let pairs = tour.steps.iter().zip(&baseline.steps);
+    let body = html! {
+        div #changed .items {
+            @for (step, guarded) in pairs.filter(|(step, guarded)| step.differs_from(guarded)) {
+                div.stack.step {
+                    (story(step))
+                    div.columns {
+                        div.stack.step { h3 { "With every defence on" } (outcome(guarded)) }
+                        div.stack.step { h3 { "With " (text_list(off)) " off" } (outcome(step)) }
+                    }
+                }
+            }
+        }
+    };
+    card("What that changed", body)
 }
 
 fn show(tour: &Tour) -> Markup {
@@ -90,7 +126,7 @@ fn show(tour: &Tour) -> Markup {
     }
 }
 
-fn page(request: &PageRequest, tour: Option<&Tour>) -> Result<Reply> {
+fn page(request: &PageRequest, result: Markup) -> Result<Reply> {
     let is_on = |defence: Defence| {
         request
             .submitted(&["run"])
@@ -111,7 +147,7 @@ fn page(request: &PageRequest, tour: Option<&Tour>) -> Result<Reply> {
         @if request.actor.can(Permission::RunLab) {
             div.row {
                 button.primary name="action" value="run" data-busy="Running…" { "Run the calls" }
-                span.muted { "It takes up to ten seconds." }
+                span.muted { "It takes up to half a minute." }
             }
         } @else {
             (role_needed(Permission::RunLab, "run the lab"))
@@ -120,9 +156,7 @@ fn page(request: &PageRequest, tour: Option<&Tour>) -> Result<Reply> {
     let switches = post_form(request, "stack", switches);
     let body = html! {
         (card("Defences", switches))
-        @if let Some(tour) = tour {
-            (show(tour))
-        }
+        (result)
     };
     super::page(
         request,
@@ -132,16 +166,18 @@ fn page(request: &PageRequest, tour: Option<&Tour>) -> Result<Reply> {
 }
 
 pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
-    page(&request, None)
+    page(&request, Markup::default())
 }
 
 pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
-    let on: Vec<_> = Defence::SWITCHED
-        .map(Defence::as_str)
-        .into_iter()
-        .filter(|name| request.form.has_value("on", name))
-        .collect();
+    request.actor.authorize::<can::RunLab>()?;
+    let names = Defence::SWITCHED.map(Defence::as_str).into_iter();
+    let (on, off): (Vec<_>, Vec<_>) = names.partition(|name| request.form.has_value("on", name));
+    let baseline = BASELINE.get_or_try_init(|| super::run(&request, &["tour"])).await?;
+    if off.is_empty() {
+        return page(&request, show(baseline));
+    }
     let defences = if on.is_empty() { "none".into() } else { on.join(",") };
     let tour = super::run(&request, &["tour", "--defences", &defences]).await?;
-    page(&request, Some(&tour))
+    page(&request, html! { (comparison(&off, &tour, baseline)) (show(&tour)) })
 }

@@ -79,7 +79,7 @@ fn state_badge(approval: &CallApproval) -> Markup {
 
 fn decided_card(request: &PageRequest, approval: &CallApproval) -> Markup {
     // Just after an answer, a double click could land on Withdraw.
-    let is_just_answered = request.query.get("done").is_some() || !request.action().is_empty();
+    let is_just_answered = request.notice.is_some() || !request.action().is_empty();
     html! {
         section.card {
             (heading(approval))
@@ -193,13 +193,13 @@ pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
         .decide_approval(id, is_granted, &request.authorize_action::<can::InTeam<can::Decide>>()?)
         .await?;
     let notice = if is_granted {
-        "granted"
+        "Approved. The caller can now make that call, once."
     } else if approval.is_still_usable() {
-        ""
+        "The withdrawal is on record."
     } else if approval.withdrawn_by.is_some() {
-        "withdrawn"
+        "Withdrawn. No call can use it now."
     } else {
-        "denied"
+        "Denied."
     };
-    Ok(Reply::Redirect(url(PATH, &[("id", id), ("done", notice)])))
+    Ok(Reply::done(url(PATH, &[("id", id)]), Notice::new(notice)))
 }

@@ -4,14 +4,18 @@ use picket_domain::export::sheet::Sheet;
 use picket_domain::model::{AuditQuery, AuditRow};
 use picket_proto::finding::Finding;
 use picket_proto::policy::Defence;
-use picket_proto::time::Time;
 
 use super::approvals::json_block;
 use super::prelude::*;
+use crate::console::period::{self, time_field};
 
 const MAX_EXPORTED: usize = 10_000;
 /// Filters that other pages' links set. The search form shows them only once they are set.
-const LINK_ONLY_FILTERS: [&str; 8] = [
+const LINK_ONLY_FILTERS: [&str; 12] = [
+    "caller",
+    "profile",
+    "flow",
+    "flow_from",
     "shadowed",
     "live",
     "after_calling",
@@ -21,14 +25,6 @@ const LINK_ONLY_FILTERS: [&str; 8] = [
     "group",
     "containing",
 ];
-
-fn time_field(fields: &Fields, name: &str) -> Result<Option<Time>> {
-    fields
-        .get(name)
-        .map(parse_time)
-        .transpose()
-        .map_err(|why| Error::Invalid(format!("{name}: {why}")))
-}
 
 fn audit_query(request: &PageRequest) -> Result<AuditQuery> {
     let fields = &request.query;
@@ -47,6 +43,7 @@ fn audit_query(request: &PageRequest) -> Result<AuditQuery> {
     query.since = time_field(fields, "since")?;
     query.until = time_field(fields, "until")?;
     query.caller = fields.parsed("caller")?;
+    query.caller_like = fields.parsed("caller_like")?;
     query.id = fields.parsed("id")?;
     Ok(query)
 }
@@ -82,14 +79,14 @@ fn filters(request: &PageRequest) -> Markup {
             div.filters {
                 (optional_input(query, "server", "Server", ""))
                 (optional_input(query, "tool", "Tool", ""))
-                (optional_input(query, "caller", "Caller", ""))
+                (optional_input(query, "caller_like", "Caller", "Part of a name"))
                 (dropdown("decision", "Decision", &["allowed", "refused"]))
                 (dropdown("defence", "Defence", &defences))
                 (dropdown("access", "Access", &["read", "write"]))
                 @if request.actor.can_somewhere(Permission::SeeArguments) {
                     (optional_input(query, "argument", "Words in an argument", ""))
                 }
-                (optional_input(query, "since", "Since", "2h, or a time"))
+                (optional_input(query, "since", "Since", period::HINT))
                 (optional_input(query, "until", "Until", ""))
                 (optional_input(query, "id", "Audit id", ""))
                 @for name in LINK_ONLY_FILTERS {
@@ -97,14 +94,17 @@ fn filters(request: &PageRequest) -> Markup {
                         @if value == "true" {
                             input type="hidden" name=(name) value=(value);
                         } @else {
-                            (optional_input(query, name, &name.replace('_', " "), ""))
+                            (optional_input(query, name, &format!("Exact {}", name.replace('_', " ")), ""))
                         }
                     }
                 }
+            }
+            div.spread {
                 div.row {
                     button.primary { "Search" }
                     a href="/console/audit" { "Clear" }
                 }
+                div.row { (download_buttons("export", &[("csv", "Export CSV"), ("json", "Export JSON")])) }
             }
         }
     }
@@ -130,8 +130,7 @@ fn row(call: &AuditRow, is_shadowed: bool) -> [Markup; 6] {
         }
         false => html! { span.mono.cut { (truncated(picket_domain::export::or_dash(call.arguments.as_ref()))) } },
     };
-    let id: String = url::form_urlencoded::byte_serialize(call.id.as_bytes()).collect();
-    let link = html! { a href={ "/console/audit/" (id) } { (time(call.time)) } };
+    let link = html! { a href=(page_of("audit", &call.id)) { (time(call.time)) } };
     [
         link,
         truncated(&call.caller),
@@ -179,7 +178,12 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     }
     let is_live = request.query.get("live").is_some();
     let is_shadowed = request.query.get("shadowed").is_some();
-    let found = match audit_query(&request) {
+    let query = audit_query(&request);
+    let range = query
+        .as_ref()
+        .map(|query| period::show(query.since, query.until))
+        .unwrap_or_default();
+    let found = match query {
         Ok(query) => {
             request
                 .service()
@@ -208,6 +212,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     let body = html! {
         (filters(&request))
         section #calls .card data-live=[is_live.then_some("1")] {
+            (range)
             @match found {
                 Ok(page) => {
                     (table("Calls", headings, page.items.iter().map(|record| row(record, is_shadowed)), if_empty))
@@ -220,8 +225,6 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     let controls = html! {
         (link_tabs(&request, "shadowed", &[("", "All calls"), ("true", "In shadow")]))
         (link_tabs(&request, "live", &[("", "Paused"), ("true", "Live")]))
-        a.button href=(request.link_with("export", "csv")) { "Export CSV" }
-        a.button href=(request.link_with("export", "json")) { "Export JSON" }
     };
     Ok(Page::new("Audit", body).controls(controls).into())
 }
@@ -267,7 +270,10 @@ pub async fn view_record(request: Arc<PageRequest>) -> Result<Reply> {
             "Sidecar",
             html! { a href=(url("/console/fleet", &[("text", &call.sidecar)])) { (text(&call.sidecar)) } },
         ),
-        ("Policy", html! { (call.policy) " of profile " (text(&call.profile)) }),
+        (
+            "Policy",
+            html! { (call.policy) " of profile " (links("profiles", [&call.profile])) },
+        ),
     ];
     let outcome = [
         ("Decision", decision(&call)),
@@ -285,8 +291,8 @@ pub async fn view_record(request: Arc<PageRequest>) -> Result<Reply> {
     ];
     let body = html! {
         div.columns {
-            (card("The call", description_list(call_details)))
             (card("How it went", description_list(outcome)))
+            (card("The call", description_list(call_details)))
         }
         (card("Arguments, as redacted", json_block(call.arguments.as_ref().map(|arguments| arguments.get()))))
         @if let Some(result) = &call.result {

@@ -7,6 +7,7 @@ use picket_domain::model::{Exposed, Happening, Incident, IncidentQuery, Missing}
 
 use super::blast_radius_map;
 use super::prelude::*;
+use crate::console::period;
 use crate::service::{Authorized, Service};
 
 /// The page lists this many of each thing. The report has them all.
@@ -135,7 +136,7 @@ fn changes_card(changes: &[Happening]) -> Markup {
     card("What changed", body)
 }
 
-fn missing_card(missing: &[Missing]) -> Markup {
+pub fn missing_card(missing: &[Missing]) -> Markup {
     let row = |missing: &Missing| {
         [
             truncated(&missing.hostname),
@@ -169,6 +170,12 @@ fn show(
             ("since", &since),
         ],
     );
+    let mut largest = Vec::from_iter(writes);
+    largest.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+    let write_rows = largest
+        .into_iter()
+        .take(MAX_LISTED)
+        .map(|((caller, server), count)| [truncated(caller), server_link(Some(server)), text(number(count))]);
     html! {
         @for caveat in &incident.caveats {
             p.notice.warn { (text(caveat)) }
@@ -176,15 +183,15 @@ fn show(
         @if !incident.missing.is_empty() {
             p.notice.warn { "Some sidecars' records are still missing, so there may be more." }
         }
-        section.card {
-            (blast_radius_map::draw(incident, writes))
-            @if !writes.is_empty() {
-                p {
-                    a href=(later_writes) { "See each later write" }
-                }
-            }
-        }
+        (period::show(Some(incident.since), None))
+        section.card.picture { (blast_radius_map::draw(incident, writes)) }
         (callers_card(request, incident))
+        (card("Their later writes", html! {
+            (table("Later writes", ["Caller", "Server", "Writes#"], write_rows, "None."))
+            @if !writes.is_empty() {
+                p { a href=(later_writes) { "See each later write" } }
+            }
+        }))
         (flows_card(flows))
         div.columns {
             (credentials_card(&incident.credentials))
@@ -217,6 +224,26 @@ async fn download(request: &PageRequest, query: IncidentQuery, format: &str) -> 
     })
 }
 
+/// The form that shows a report or downloads it. `fields` come before its period.
+pub fn report_form(since: &str, fields: Markup) -> Markup {
+    html! {
+        form.card {
+            div.line {
+                (fields)
+                label {
+                    "Since"
+                    input name="since" value=(since) placeholder=(period::HINT);
+                }
+                button.primary { "Show" }
+            }
+            div.row {
+                span.muted { "Download the report" }
+                (download_buttons("format", &[("markdown", "Markdown"), ("csv", "CSV"), ("json", "JSON")]))
+            }
+        }
+    }
+}
+
 pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     let service = request.service();
     let name = &request.name;
@@ -225,9 +252,9 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     service
         .document(picket_domain::registry::Kind::Server, name, &request.actor)
         .await?;
-    let query = parse_time(since).map(|since| IncidentQuery { since, until: None });
+    let query = period::since(&request.query, 1).map(|since| IncidentQuery { since, until: None });
     let figures = match (query, request.query.get("format")) {
-        (Err(why), _) => html! { p.notice.bad role="alert" { (text(why)) } },
+        (Err(why), _) => html! { p.notice.bad role="alert" { (message(why)) } },
         (Ok(query), Some(format)) => return download(&request, query, format).await,
         (Ok(query), None) => {
             let cache_key = format!("{name} {since}");
@@ -240,21 +267,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
         }
     };
     let body = html! {
-        div.spread {
-            form.row {
-                label.tick {
-                    "Since"
-                    input name="since" value=(since) placeholder="7d, or a time";
-                }
-                button { "Show" }
-            }
-            div.row {
-                span.muted { "Download the report" }
-                @for (format, label) in [("markdown", "Markdown"), ("csv", "CSV"), ("json", "JSON")] {
-                    a.button href=(request.link_with("format", format)) { (label) }
-                }
-            }
-        }
+        (report_form(since, Markup::default()))
         (figures)
     };
     Ok(Page::new(format!("Blast radius of {name}"), body)

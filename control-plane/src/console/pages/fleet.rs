@@ -19,6 +19,9 @@ fn row(sidecar: &SidecarView) -> [Markup; 7] {
     [
         html! {
             (truncated(&sidecar.hostname))
+            @if let Some(person) = &sidecar.person {
+                small { (truncated(person)) }
+            }
             small.mono { (text(&sidecar.id)) }
         },
         html! {
@@ -27,7 +30,7 @@ fn row(sidecar: &SidecarView) -> [Markup; 7] {
                 small { (text(why)) }
             }
         },
-        text(&sidecar.profile),
+        links("profiles", [&sidecar.profile]),
         html! {
             (text_or_dash(sidecar.version.as_ref().map(|version| format!("{version:.40}"))))
             @if sidecar.lacks_flow() {
@@ -63,9 +66,20 @@ pub fn sidecar_table(all: &[SidecarView], if_empty: &str) -> Markup {
     )
 }
 
+fn revoke_form(request: &PageRequest) -> Markup {
+    let submitted = request.submitted(&["revoke"]);
+    let fields = html! {
+        (required_input(submitted, "id", "Its id", ""))
+        (required_input(submitted, "reason", "Reason", ""))
+        button.danger name="action" value="revoke" { "Revoke it" }
+    };
+    post_form(request, "line", fields)
+}
+
 pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     let query = SidecarQuery {
         behind: None,
+        lacking: None,
         remote: false,
         text: request.query.parsed("text")?,
         only: request.query.parsed("only")?,
@@ -89,8 +103,23 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
             (sidecar_table(&page.items, if_empty))
             (pager(&request, page.next_cursor))
         }
+        @if request.actor.can_somewhere(Permission::Respond) {
+            (card("Shut a sidecar out", revoke_form(&request)))
+        }
     };
     Ok(Page::new("Fleet", body)
         .about("A sidecar that is out of reach serves calls until its lease ends.")
         .into())
+}
+
+pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
+    let actor = request.authorize_action::<can::InTeam<can::Respond>>()?;
+    let id: String = request.form.required("id")?;
+    let sidecar = request.service().revoke_sidecar(&id, &actor).await?;
+    let lease = sidecar.lease_until.filter(|_| sidecar.leased);
+    let warning = lease.map(|until| format!("If it is hostile or out of reach, it can serve until {until}."));
+    Ok(Reply::done(
+        request.here(),
+        Notice::new(format!("Revoked sidecar {id}.")).warning(warning),
+    ))
 }

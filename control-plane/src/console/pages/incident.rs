@@ -1,60 +1,15 @@
 //! One server's incident: disconnects it, shows the sidecars' acknowledgements as they come, and reconnects it.
 
-use picket_domain::model::{Rollout, RolloutQuery, SidecarQuery, WhichTool};
+use picket_domain::model::WhichTool;
 use picket_proto::policy::{Disconnect, Target};
 
-use super::fleet;
+use super::acknowledgements;
 use super::prelude::*;
 
 pub fn cause(disconnect: &Disconnect) -> Markup {
     html! {
         "Disconnected by " (text(&disconnect.by)) " at " (time(disconnect.at)) ": " (text(&disconnect.reason)) "."
     }
-}
-
-/// The rollout of the newest policy, whatever the request asks for, so that no link or old page can say "off" too
-/// soon.
-async fn acknowledgements(request: &PageRequest) -> Result<Markup> {
-    let Rollout { sidecars, behind, .. } = request
-        .service()
-        .rollout(
-            RolloutQuery {
-                revision: i64::MAX,
-                remote: false,
-            },
-            &request.actor,
-        )
-        .await?;
-    let lagging = if behind == 0 {
-        None
-    } else {
-        let query = SidecarQuery {
-            behind: Some(i64::MAX),
-            ..SidecarQuery::default()
-        };
-        Some(
-            request
-                .service()
-                .sidecars(&query, &request.paging(), &request.actor)
-                .await?,
-        )
-    };
-    Ok(html! {
-        div.spread role="status" {
-            h2 { (number(sidecars - behind)) " of " (number(sidecars)) " sidecars have acknowledged" }
-            @if behind == 0 {
-                span.badge.good { "Off everywhere" }
-            } @else {
-                span.badge.warn { "Not off everywhere yet" }
-            }
-        }
-        progress aria-label="Acknowledged" max=(sidecars.max(1)) value=(sidecars.max(1) - behind) {}
-        @if let Some(page) = lagging {
-            p.muted { "Each of these can reach it until it acknowledges, or its lease ends." }
-            (fleet::sidecar_table(&page.items, "They have just caught up."))
-            (pager(request, page.next_cursor))
-        }
-    })
 }
 
 fn tool_of(disconnect: &Disconnect) -> Option<&str> {
@@ -78,7 +33,9 @@ fn disconnect_ids(disconnect: &Disconnect, disconnects: &[Disconnect]) -> String
 
 fn reconnect_form(request: &PageRequest, disconnect: &Disconnect, disconnects: &[Disconnect]) -> Markup {
     if matches!(disconnect.target, Target::Server { publisher: Some(_), .. }) {
-        return html! { p.muted { (message("It is off because its publisher is; see `picket reconnect --help`.")) } };
+        return html! {
+            p { "It is off because its publisher is. " a href=(page_of("disconnects", &disconnect.id)) { "Open that disconnect" } }
+        };
     }
     let submitted = request
         .submitted(&["reconnect"])
@@ -98,10 +55,10 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     let name = server.name.as_str();
     let submitted = request.submitted(&["disconnect"]);
     let disconnects = request.service().disconnects_of(&request.name, &request.actor).await?;
-    let progress = if disconnects.is_empty() {
-        None
-    } else {
-        Some(acknowledgements(&request).await?)
+    // A sidecar that has the newest has them all.
+    let progress = match disconnects.iter().max_by_key(|disconnect| disconnect.at) {
+        Some(newest) => Some(acknowledgements::show(&request, newest).await?),
+        None => None,
     };
     let disconnect_fields = html! {
         label {
@@ -197,9 +154,12 @@ async fn reconnect(request: &PageRequest) -> Result<Reply> {
         ));
     };
     let tool = tool_of(chosen).map(Into::into);
-    request
+    let lifted = request
         .service()
         .reconnect(&request.name, WhichTool { tool }, &actor)
         .await?;
-    Ok(Reply::with_notice(request, "reconnected"))
+    Ok(Reply::done(
+        &request.path,
+        Notice::new("Reconnected.").warning(lifted.warnings),
+    ))
 }

@@ -1,4 +1,4 @@
-//! The start of an incident: finds the server to disconnect, and lists what is disconnected now.
+//! The start of an incident: finds what to disconnect, and lists what is disconnected now.
 
 use picket_domain::model::{Paging, Server, ServerQuery};
 use picket_proto::policy::Disconnect;
@@ -21,16 +21,30 @@ fn server_row(server: &Server) -> [Markup; 4] {
 }
 
 fn disconnect_row(disconnect: &Disconnect) -> [Markup; 4] {
-    let target = match disconnect.target.server() {
-        Some(name) => html! { a href={ "/console/incident/" (name) } { (text(&disconnect.target)) } },
-        None => text(&disconnect.target),
-    };
+    let target = html! { a href=(page_of("disconnects", &disconnect.id)) { (text(&disconnect.target)) } };
     [
         target,
         time(disconnect.at),
         text(&disconnect.by),
         text(&disconnect.reason),
     ]
+}
+
+fn other_form(request: &PageRequest) -> Markup {
+    // A link can fill it in.
+    let values = request.submitted(&["disconnect"]).or(Some(&request.query));
+    let kinds = [
+        ("caller", "A caller or a person"),
+        ("profile", "A whole profile"),
+        ("publisher", "All of a publisher's servers"),
+    ];
+    let fields = html! {
+        label { "What" (select("kind", value_of(values, "kind"), kinds)) }
+        (required_input(values, "name", "Its name", ""))
+        (required_input(values, "reason", "Reason", ""))
+        button.danger name="action" value="disconnect" { "Disconnect" }
+    };
+    post_form(request, "line", fields)
 }
 
 pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
@@ -63,6 +77,9 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
                 p.muted { "There are more. Search to narrow them down." }
             }
         }
+        @if request.actor.can_somewhere(Permission::Respond) {
+            (card("Or cut off something else", other_form(&request)))
+        }
         (card("Off now", html! {
             (table("Disconnects", ["What", "Since", "By", "Reason"], disconnect_rows, "Nothing is disconnected."))
             (pager(&request, disconnects.next_cursor))
@@ -71,4 +88,19 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     Ok(Page::new("Incident", body)
         .about("Cut a server off first, and then see what it touched.")
         .into())
+}
+
+pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
+    let actor = request.authorize_action::<can::InTeam<can::Respond>>()?;
+    let service = request.service();
+    let name: String = request.form.required("name")?;
+    let made = match request.form.get("kind") {
+        Some("caller") => service.disconnect_caller(&name, &actor).await?,
+        Some("profile") => service.disconnect_profile(&name, &actor).await?,
+        Some("publisher") => service.disconnect_publisher(&name, &actor).await?,
+        _ => return Err(Error::Invalid("say what to disconnect".into())),
+    };
+    let newest = made.disconnects.iter().max_by_key(|disconnect| disconnect.at);
+    let to = newest.map_or(request.path.clone(), |newest| page_of("disconnects", &newest.id));
+    Ok(Reply::done(to, Notice::default().warning(made.warnings)))
 }

@@ -169,7 +169,8 @@ async fn approve(request: &PageRequest, actor: &Authorized<can::InTeam<can::Revi
     let reading = asked.and_then(|asked| asked.reading).ok_or_else(|| stale(name))?;
     let reading = with_choices(&request.form, reading)?;
     request.service().approve_server(name, reading, actor).await?;
-    Ok(Reply::Redirect(format!("/console/servers/{name}?done=pinned")))
+    let notice = Notice::new("Approved. Its definitions are pinned as you saw them.");
+    Ok(Reply::done(page_of("servers", name), notice))
 }
 
 async fn grant_exception(request: &PageRequest, actor: Authorized<can::InTeam<can::Review>>) -> Result<()> {

@@ -1,21 +1,10 @@
-//! What needs a person now, how calls have gone, and how the registry scores.
+//! What needs a person now, and how calls have gone.
 
-use std::collections::BTreeMap;
-
-use picket_domain::registry::posture::{Control, Measure, Posture, Score};
 use picket_proto::time::Time;
 
 use super::prelude::*;
 use crate::console::chart::{self, Count, Period};
-use crate::service::{Authorized, Service, Slice};
-
-/// The parts of the page that are slow to compute.
-pub struct Figures {
-    period: Period,
-    slices: Vec<Slice>,
-    posture: Posture,
-    gauges: BTreeMap<String, i64>,
-}
+use crate::service::{Need, NeedKind, Totals};
 
 /// The period of the charts, for the query's `over`. Its last slice includes the present.
 fn chart_period(over: Option<&str>) -> Period {
@@ -34,45 +23,77 @@ fn chart_period(over: Option<&str>) -> Period {
     }
 }
 
-async fn load_figures(service: Service, actor: Authorized<can::View>, period: Period) -> Result<Figures> {
-    let slices = service.count_slices(period.since, period.seconds, &actor).await?;
-    let posture = service.posture(&actor).await?;
-    let gauges = service.gauges().await?;
-    Ok(Figures {
-        period,
-        slices,
-        posture,
-        gauges,
-    })
-}
-
-/// A count of things that need a person, which links to their list.
-struct Tile {
-    count: u64,
-    singular: &'static str,
-    plural: &'static str,
-    path: &'static str,
-}
-
-/// The tiles whose count is above zero; `None` if there are none.
-fn tiles(mut tiles: Vec<Tile>) -> Option<Markup> {
-    tiles.retain(|tile| tile.count > 0);
-    if tiles.is_empty() {
-        return None;
+/// The words for one and for several, and the page that lists them.
+fn wording(kind: NeedKind) -> [&'static str; 3] {
+    match kind {
+        NeedKind::Approval => ["call waits for approval", "calls wait for approval", "/approvals"],
+        NeedKind::Disconnect => ["disconnect stands", "disconnects stand", "/incident"],
+        NeedKind::Faulty => ["server is failing", "servers are failing", "/servers?only=faulty"],
+        NeedKind::LostTool => [
+            "tool is lost to agents, since its change was rejected",
+            "tools are lost to agents, since their changes were rejected",
+            "/servers?only=lost-tools",
+        ],
+        NeedKind::PastSunset => [
+            "server is past its sunset, and still in a profile",
+            "servers are past their sunset, and still in a profile",
+            "/servers?only=deprecated",
+        ],
+        NeedKind::Review => ["change waits for review", "changes wait for review", "/reviews"],
+        NeedKind::Request => [
+            "request waits for an answer",
+            "requests wait for an answer",
+            "/requests",
+        ],
+        NeedKind::Unapproved => [
+            "server waits for intake",
+            "servers wait for intake",
+            "/servers?only=unapproved",
+        ],
+        NeedKind::OutOfReach => [
+            "sidecar is out of reach",
+            "sidecars are out of reach",
+            "/fleet?only=out-of-reach",
+        ],
+        NeedKind::Behind => [
+            "sidecar has an old policy",
+            "sidecars have an old policy",
+            "/fleet?only=behind",
+        ],
+        NeedKind::Webhook => ["webhook is failing", "webhooks are failing", "/webhooks"],
+        NeedKind::Canary => ["canary is running", "canaries are running", "/profiles"],
+        NeedKind::Lapsing => [
+            "exception ends within 30 days",
+            "exceptions end within 30 days",
+            "/servers?only=excepted",
+        ],
+        NeedKind::NearSunset => [
+            "sunset is within 30 days",
+            "sunsets are within 30 days",
+            "/servers?only=deprecated",
+        ],
     }
-    Some(html! {
-        div.tiles.needs {
-            @for tile in tiles {
-                a.tile href={ "/console" (tile.path) } {
-                    b { (number(tile.count)) }
-                    (if tile.count == 1 { tile.singular } else { tile.plural })
-                }
+}
+
+fn need_row(need: &Need) -> Markup {
+    let [singular, plural, path] = wording(need.kind);
+    let tone = match need.kind {
+        kind if kind <= NeedKind::PastSunset => "bad",
+        kind if kind <= NeedKind::Webhook => "warn",
+        _ => "plain",
+    };
+    html! {
+        a.need href={ "/console" (path) } {
+            b.(tone) { (number(need.count)) }
+            span {
+                strong { (if need.count == 1 { singular } else { plural }) }
+                small { (truncated(picket_domain::export::joined(&need.names))) }
             }
         }
-    })
+    }
 }
 
-fn charts(Figures { period, slices, .. }: &Figures) -> Markup {
+fn charts(period: &Period, Totals { slices, .. }: &Totals) -> Markup {
     const NO_SERVER: &str = "(none)";
     let mut calls_by_server = Vec::new();
     let mut refusals_by_defence = Vec::new();
@@ -117,153 +138,35 @@ fn charts(Figures { period, slices, .. }: &Figures) -> Markup {
     }
 }
 
-fn measure_tile(measure: &Measure) -> Markup {
-    html! {
-        div.tile {
-            strong.sentence { (measure.surface) }
-            @match measure.count.zip(measure.total) {
-                Some((count, total)) => span {
-                    b { (number(count)) }
-                    span.muted { " of " (number(total)) }
-                },
-                None => span {
-                    b.muted { "–" }
-                    span.muted { " no data" }
-                },
-            }
-            small {
-                (measure.measure)
-                @if measure.measure.starts_with("Collisions") { "; fewer is better" }
-                @if measure.unknown > 0 {
-                    "; " (measure.unknown) " not known"
-                }
-            }
-        }
-    }
-}
-
-fn control_row(control: &Control) -> [Markup; 6] {
-    [
-        text(control.number),
-        text(&control.name),
-        text(&control.surface),
-        text(control.owner),
-        badge(control.score),
-        html! { span.muted { (message(&control.evidence)) } },
-    ]
-}
-
-fn controls_card(controls: &[Control]) -> Markup {
-    let count = |score| controls.iter().filter(|control| control.score == score).count();
-    let headings = ["No.#", "Control", "Surface", "Owner", "Score", "Evidence"];
-    html! {
-        section.card {
-            div.spread {
-                h2 { "The " (controls.len()) " controls" }
-                div.row {
-                    @for score in [Score::Pass, Score::Partial, Score::Fail, Score::Unknown, Score::NotApplicable] {
-                        span { (count(score)) " " (badge(score)) }
-                    }
-                }
-            }
-            (table("Controls", headings, controls.iter().map(control_row), ""))
-        }
-    }
-}
-
-fn show_figures(figures: &Figures) -> Markup {
-    let vital = |name: &str| figures.gauges.get(name).map_or(0, |value| value.cast_unsigned());
-    let fleet = tiles(vec![
-        Tile {
-            count: vital("picket.fleet.out_of_reach"),
-            singular: "sidecar is out of reach",
-            plural: "sidecars are out of reach",
-            path: "/fleet?only=out-of-reach",
-        },
-        Tile {
-            count: vital("picket.fleet.behind"),
-            singular: "sidecar has an old policy",
-            plural: "sidecars have an old policy",
-            path: "/fleet?only=behind",
-        },
-    ]);
-    html! {
-        (fleet.unwrap_or_default())
-        (charts(figures))
-        h2 { "The six surfaces" }
-        @for warning in &figures.posture.warnings {
-            p.notice.warn { (message(warning)) }
-        }
-        div.tiles {
-            @for measure in &figures.posture.measures {
-                (measure_tile(measure))
-            }
-        }
-        (controls_card(&figures.posture.controls))
-    }
-}
-
 pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     let service = request.service();
-    let waiting = service.waiting(&request.actor).await?;
-    let servers = service.attention(&request.actor).await?;
-    let needs = tiles(vec![
-        Tile {
-            count: waiting.approvals,
-            singular: "call waits for approval",
-            plural: "calls wait for approval",
-            path: "/approvals",
-        },
-        Tile {
-            count: waiting.reviews,
-            singular: "change waits for review",
-            plural: "changes wait for review",
-            path: "/reviews",
-        },
-        Tile {
-            count: servers.unapproved,
-            singular: "server waits for intake",
-            plural: "servers wait for intake",
-            path: "/servers?only=unapproved",
-        },
-        Tile {
-            count: waiting.disconnects,
-            singular: "disconnect stands",
-            plural: "disconnects stand",
-            path: "/incident",
-        },
-        Tile {
-            count: servers.lapsing,
-            singular: "exception ends within 30 days",
-            plural: "exceptions end within 30 days",
-            path: "/servers?only=excepted",
-        },
-        Tile {
-            count: servers.sunsets,
-            singular: "sunset is within 30 days",
-            plural: "sunsets are within 30 days",
-            path: "/servers?only=deprecated",
-        },
-    ]);
     let period = chart_period(request.query.get("over"));
-    let cache_key = period.seconds.to_string();
-    let load = load_figures(service.clone(), request.actor.as_any_viewer(), period);
-    let figures = request.console.overviews.show(cache_key, load, show_figures).await;
+    let (needs, totals) = tokio::try_join!(
+        service.needs(&request.actor),
+        service.totals(period.since, period.seconds, &request.actor)
+    )?;
     let body = html! {
-        section #needs .stack data-follow {
+        section #needs .card data-live="3" {
             h2 { "Needs a person" }
-            @if let Some(needs) = needs {
-                (needs)
-            } @else {
-                p.notice.good { "No call, change or server is waiting." }
+            @if needs.is_empty() {
+                p.notice.good { "Nothing is waiting, and nothing is known to be failing." }
+            }
+            div.needs {
+                @for need in &needs {
+                    (need_row(need))
+                }
             }
         }
-        (figures)
+        div.spread {
+            h2 { "Calls" }
+            (link_tabs(&request, "over", &[("1h", "Last hour"), ("", "Last day"), ("7d", "Last week")]))
+        }
+        div #figures .stack data-follow {
+            @if totals.is_partial {
+                p.notice.warn { "Counting. These charts leave out some calls, and fill in by themselves." }
+            }
+            (charts(&period, &totals))
+        }
     };
-    let periods = link_tabs(
-        &request,
-        "over",
-        &[("1h", "Last hour"), ("", "Last day"), ("7d", "Last week")],
-    );
-    Ok(Page::new("Overview", body).controls(periods).into())
+    Ok(Page::new("Overview", body).into())
 }

@@ -1,21 +1,26 @@
 //! One review or several: the old definition beside the new, and the decision.
 
-use picket_domain::model::{ReviewDecision, ReviewDetail, ReviewKind, ReviewState};
+use picket_domain::model::{ReplayQuery, Review, ReviewDecision, ReviewDetail, ReviewKind, ReviewState};
 use picket_domain::registry::labels::describe;
 use picket_guard::screening::Verdict;
 
 use super::prelude::*;
 use super::reviews::origin;
+use super::{labels, replay};
 use crate::console::definition;
 use crate::console::request::PAGE_SIZE;
 
-const ACTIONS: &[&str] = &["approve", "reject"];
+const ACTIONS: &[&str] = &["approve", "reject", ""];
+
+fn may_decide(request: &PageRequest, review: &Review) -> bool {
+    review.state == ReviewState::Open && request.actor.can_for(Permission::Review, review.team.as_ref())
+}
 
 fn review_card(request: &PageRequest, detail: &ReviewDetail) -> Markup {
     let review = &detail.review;
     let submitted = request.submitted(ACTIONS);
     let id = detail.review.id.to_string();
-    let is_proposal = matches!(review.kind, ReviewKind::Server | ReviewKind::Profile);
+    let is_proposal = review.proposed_by.is_some();
     let field = format!("access-{id}");
     let access_options = [
         ("", "what it claims, or was set to"),
@@ -36,10 +41,19 @@ fn review_card(request: &PageRequest, detail: &ReviewDetail) -> Markup {
                 }
                 span.muted { (origin(review)) ", at " (time(review.opened_at)) }
             }
+            @if let Some(why) = &review.proposal_reason {
+                p { strong { "Their reason: " } (text(why)) }
+            }
+            @if review.state == ReviewState::Open && review.kind == ReviewKind::Tool && detail.previous.is_some() {
+                p.muted { "Agents cannot use it while the server offers this. If you reject it, that lasts until the server goes back." }
+            }
+            @if let Some(audience) = &review.canary {
+                p.notice.plain { "Approving it starts a canary, for " (text(audience)) "." }
+            }
             @if let Some(by) = &review.decided_by {
                 p {
                     "Decided by " (text(by)) " at " (time(review.decided_at))
-                    @if let Some(why) = &review.reason {
+                    @if let Some(why) = review.reason.as_ref().filter(|why| review.proposal_reason.as_ref() != Some(why)) {
                         ": " (text(why))
                     }
                 }
@@ -54,10 +68,13 @@ fn review_card(request: &PageRequest, detail: &ReviewDetail) -> Markup {
                     }
                 }
             }
+            @if let (ReviewKind::Tool, true, Some(change)) = (review.kind, may_decide(request, review), detail.labels.first()) {
+                (labels::fields(request, &id, &change.new))
+            }
             @for mend in &detail.mends {
                 p.muted { "Mended for clients: " (text(mend)) }
             }
-            @if review.state == ReviewState::Open && request.actor.can_somewhere(Permission::Review) {
+            @if may_decide(request, review) {
                 input type="hidden" name="seen" value={ (id) " " (detail.seen) };
                 div.row {
                     @if review.kind == ReviewKind::Tool {
@@ -91,17 +108,39 @@ fn decision_card(request: &PageRequest, open: usize) -> Markup {
     };
     html! {
         section.card {
-            @if request.actor.can_somewhere(Permission::Review) {
+            @if open > 0 {
                 div.line {
-                    (disable_enter_key())
                     (required_input(request.submitted(ACTIONS), "reason", "Reason", ""))
                     button name="action" value="reject" { "Reject" (suffix) }
                     button.primary name="action" value="approve" { "Approve" (suffix) }
                 }
             } @else {
-                (role_needed(Permission::Review, "decide this"))
+                (role_needed(Permission::Review, "decide this, for the whole registry or in its team"))
             }
         }
+    }
+}
+
+/// A replay can take a minute, so it waits to be asked for.
+async fn replay_card(request: &PageRequest, review: &Review) -> Markup {
+    if request.query.get("replay").is_none() {
+        return html! {
+            section.card {
+                div.spread {
+                    p.muted { "See whose calls of the last 7 days would have gone differently." }
+                    a.button href=(request.link_with("replay", "true")) { "Replay them" }
+                }
+            }
+        };
+    }
+    let id = review.id.to_string();
+    match request
+        .service()
+        .replay_review(&id, ReplayQuery { since: None }, &request.actor)
+        .await
+    {
+        Ok(replayed) => replay::card_of(&replayed),
+        Err(error) => html! { p.notice.bad { "It cannot be replayed: " (message(error)) } },
     }
 }
 
@@ -123,37 +162,74 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     for id in ids {
         reviews.push(request.service().review(id, &request.actor).await?);
     }
-    let open = reviews
-        .iter()
-        .filter(|detail| detail.review.state == ReviewState::Open)
-        .count();
+    let is_any_open = reviews.iter().any(|detail| detail.review.state == ReviewState::Open);
+    let decidable = reviews.iter().filter(|detail| may_decide(&request, &detail.review));
+    let only = reviews
+        .first()
+        .filter(|_| reviews.len() == 1)
+        .map(|detail| &detail.review);
+    let replayed = match only.filter(|_| is_any_open) {
+        Some(review) => replay_card(&request, review).await,
+        None => Markup::default(),
+    };
     let fields = html! {
+        @if decidable.clone().next().is_some() {
+            (disable_enter_key())
+        }
         @for detail in &reviews {
             (review_card(&request, detail))
         }
-        @if open == 0 {
-            (request.submitted(ACTIONS).map(entered_values).unwrap_or_default())
+        (replayed)
+        @if is_any_open {
+            (decision_card(&request, decidable.count()))
         } @else {
-            (decision_card(&request, open))
+            (request.submitted(&["approve", "reject"]).map(entered_values).unwrap_or_default())
         }
     };
-    let body = post_form(&request, "stack", fields);
-    let title = if reviews.len() == 1 {
-        "Review".into()
-    } else {
-        format!("{} reviews", reviews.len())
+    let body = html! {
+        (post_form(&request, "stack", fields))
+        @if let Some(review) = only.filter(|review| review.state == ReviewState::Approved) {
+            @if request.actor.can_for(Permission::Review, review.team.as_ref()) {
+                section.card {
+                    p.muted { "Rolling it back puts back what it replaced." }
+                    (row_action(&request, "Roll it back", "roll-back", &review.id.to_string()))
+                }
+            }
+        }
+    };
+    let title = match only {
+        Some(review) if is_any_open => format!("Approve this change to {} {:.60}?", review.kind, review.name),
+        Some(review) => format!("Review {}", review.id),
+        None => format!("{} reviews", reviews.len()),
     };
     Ok(Page::new(title, body)
         .controls(html! { a.button href="/console/reviews" { "All open reviews" } })
         .into())
 }
 
-/// Decides each review separately, so that one that fails holds up no other.
 pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
+    if let Some(id) = request.form.get("labels") {
+        let detail = request.service().review(id, &request.actor).await?;
+        return labels::save(&request, &detail).await;
+    }
+    if request.action() != "roll-back" {
+        return decide(&request).await;
+    }
+    let actor = request.authorize_action::<can::InTeam<can::Review>>()?;
+    let applied = request.service().roll_back(&request.name, &actor).await?;
+    let notice = Notice::new("The approval is undone.").of_applied(&applied);
+    Ok(Reply::done(&request.path, notice))
+}
+
+/// Decides each review separately, so that one that fails holds up no other.
+async fn decide(request: &PageRequest) -> Result<Reply> {
     let actor = request.authorize_action::<can::InTeam<can::Review>>()?;
     let form = &request.form;
     let approve = request.action() == "approve";
     actor.require_reason()?;
+    if !approve && request.action() != "reject" {
+        return Err(Error::Invalid("the form neither approves nor rejects".into()));
+    }
     let mut decided = 0;
     let mut failures = Vec::new();
     for (id, seen) in form
@@ -180,10 +256,10 @@ pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
     }
     match (decided, failures.is_empty()) {
         (0, true) => Err(Error::Invalid("the form names no review".into())),
-        (_, true) => Ok(Reply::with_notice(
-            &request,
-            if approve { "approved" } else { "rejected" },
-        )),
+        (_, true) => {
+            let notice = Notice::new(if approve { "Approved." } else { "Rejected." });
+            Ok(Reply::done(request.link_with("replay", ""), notice))
+        }
         (0, false) => Err(Error::Conflict(failures.join("\n"))),
         (_, false) => Err(Error::Conflict(format!("{}\nThe rest were.", failures.join("\n")))),
     }

@@ -46,7 +46,15 @@ fn row(review: &Review) -> [Markup; 6] {
                 span.muted { "by " (text(by)) }
             }
         },
-        origin(review),
+        html! {
+            (origin(review))
+            @if let Some(why) = &review.proposal_reason {
+                small { (truncated(why)) }
+            }
+            @if let Some(team) = &review.team {
+                small { "For team " a href=(url("/console/reviews", &[("team", team.as_str())])) { (team) } }
+            }
+        },
         time(review.opened_at),
     ]
 }
@@ -85,7 +93,12 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
         }
     };
     let about = html! {
-        @if query.server.is_some() {
+        @if let Some(team) = &query.team {
+            "For team " (text(team)) " alone. "
+            a href="/console/reviews" { "Show every team's" }
+        } @else if query.server.is_none() {
+            "Changes that wait for a decision. Until then, what was approved stays in force."
+        } @else {
             "Of " (server_link(query.server.as_deref())) " alone. "
             a href="/console/reviews" { "Show every server's" }
         }

@@ -1,46 +1,19 @@
-//! Everything that is on record about one server. Its Disconnect form is handled by the incident page.
+//! Everything that is on record about one server.
 
-use picket_domain::model::{LogQuery, Logged, PinView, Server, ServerDetail};
-use picket_domain::registry::State;
-use picket_proto::policy::{Phase, Window};
+use picket_domain::model::{PinView, Server, ServerDetail};
+use picket_domain::registry::{Kind, State};
 
 use super::prelude::*;
-use super::{examination, incident, servers};
+use super::{delete, deprecation, evidence, history, incident, servers};
 use crate::console::definition;
 
-const TABS: [(&str, &str); 4] = [
+const TABS: [(&str, &str); 5] = [
     ("", "Summary"),
     ("tools", "Tools and pins"),
     ("evidence", "Intake evidence"),
+    ("deprecation", "Deprecation"),
     ("history", "History"),
 ];
-
-fn timeline(what: &str, window: &Window) -> Markup {
-    let now = window.phase(crate::clock::now().millis());
-    let steps = [
-        (Phase::Planned, "In use", None),
-        (Phase::Notice, "Callers are warned", window.notice),
-        (Phase::Sunset, "Calls are refused", Some(window.sunset)),
-    ];
-    html! {
-        p {
-            strong { (text(what)) }
-            @if let Some(next) = &window.replacement {
-                " is replaced by " (text(next))
-            }
-        }
-        ol.timeline {
-            @for (phase, words, from) in steps {
-                li aria-current=[(phase == now).then_some("step")] {
-                    (words)
-                    @if from.is_some() {
-                        small { "from " (time(from)) }
-                    }
-                }
-            }
-        }
-    }
-}
 
 fn publisher_card(detail: &ServerDetail) -> Markup {
     let server = &detail.server;
@@ -50,7 +23,7 @@ fn publisher_card(detail: &ServerDetail) -> Markup {
             signature.key_state, signature.key, signature.signed_at
         )
     });
-    let publisher = html! { (text(&server.publisher)) " " (servers::proof_badge(server)) };
+    let publisher = html! { (links("publishers", [&server.publisher])) " " (servers::proof_badge(server)) };
     let approved_by = html! {
         (text_or_dash(server.approved_by.as_ref()))
         @if server.approved_at.is_some() {
@@ -60,6 +33,7 @@ fn publisher_card(detail: &ServerDetail) -> Markup {
     let facts = [
         ("Publisher", publisher),
         ("Contact", text(&server.contact)),
+        ("Owner", text_or_dash(server.spec.owner.as_ref())),
         ("Version", text_or_dash(server.spec.stated_version())),
         ("Release", text(signature.as_deref().unwrap_or("not signed"))),
         ("Submitted by", text_list(&server.submitted_by)),
@@ -78,7 +52,7 @@ fn runtime_card(server: &Server) -> Markup {
     let profiles = if server.profiles.is_empty() {
         html! { "None, so no agent can use it" }
     } else {
-        text_list(&server.profiles)
+        links("profiles", &server.profiles)
     };
     let tools = html! {
         (server.tools) " pinned"
@@ -97,29 +71,6 @@ fn runtime_card(server: &Server) -> Markup {
     card("How it runs", description_list(facts))
 }
 
-fn deprecation_card(server: &Server) -> Markup {
-    let mut windows = Vec::new();
-    if let Some(window) = &server.spec.deprecation {
-        windows.push((server.name.as_str(), window));
-    }
-    for (tool, window) in &server.spec.tool_deprecations {
-        windows.push((tool, window));
-    }
-    let none_planned = format!(
-        "None is planned. `picket server deprecate {} --sunset DATE` sets one.",
-        server.name
-    );
-    let body = html! {
-        @for (what, window) in &windows {
-            (timeline(what, window))
-        }
-        @if windows.is_empty() {
-            p.muted { (message(none_planned)) }
-        }
-    };
-    card("Deprecation", body)
-}
-
 fn summary_tab(detail: &ServerDetail) -> Markup {
     let server = &detail.server;
     html! {
@@ -128,7 +79,6 @@ fn summary_tab(detail: &ServerDetail) -> Markup {
             (runtime_card(server))
         }
         (card("Entry", definition::show(None, &server.spec.to_json(), &[])))
-        (deprecation_card(server))
     }
 }
 
@@ -155,67 +105,6 @@ fn pin_details(pin: &PinView) -> Markup {
             }
         }
     }
-}
-
-fn evidence_tab(detail: &ServerDetail) -> Markup {
-    let exceptions = detail.exceptions.iter().map(|exception| {
-        [
-            text(exception.check),
-            time(exception.until),
-            text(&exception.granted_by),
-            text(&exception.reason),
-        ]
-    });
-    let report = match &detail.report {
-        Some(report) => examination::report(report),
-        None => empty_state("It has not been approved. Take it through intake."),
-    };
-    html! {
-        (card("The report that it was approved on", report))
-        (card("Exceptions", table("Exceptions", ["Check", "Until", "Granted by", "Reason"], exceptions, "None.")))
-        (card("Dependency scan", html! {
-            @match &detail.scan {
-                None => (empty_state("None. Attach one with `picket server scan`.")),
-                Some(scan) => {
-                    p {
-                        (text(&scan.scanner)) ", at " (time(scan.scanned_at)) " "
-                        @if detail.scan_is_stale {
-                            (badge("stale"))
-                        }
-                    }
-                    @let rows = scan.worst.iter().map(|flaw| [text(flaw.severity), text(&flaw.id), text(&flaw.place)]);
-                    (table("Findings", ["Severity", "Id", "In"], rows, "It found nothing."))
-                },
-            }
-        }))
-    }
-}
-
-async fn history_tab(request: &PageRequest) -> Result<Markup> {
-    let query = LogQuery {
-        name: Some(request.name.clone()),
-        operator: None,
-    };
-    let page = request
-        .service()
-        .changes(&query, &request.paging(), &request.actor)
-        .await?;
-    let row = |change: &Logged| {
-        [
-            time(change.at),
-            text(&change.action),
-            text(&change.operator),
-            text_or_dash(change.reason.as_ref()),
-        ]
-    };
-    let rows = page.items.iter().filter(|change| change.kind == "server").map(row);
-    let body = html! {
-        section.card {
-            (table("History", ["Time", "What", "Who", "Why"], rows, "Nothing more is on record."))
-            (pager(request, page.next_cursor))
-        }
-    };
-    Ok(body)
 }
 
 fn tools_tab(request: &PageRequest, detail: &ServerDetail) -> Markup {
@@ -253,14 +142,38 @@ fn disconnect_form(request: &PageRequest, server: &Server) -> Markup {
     }
 }
 
+/// What keeps agents from using a server that is approved and connected.
+fn problems(server: &Server) -> Markup {
+    let rejected = url("/console/reviews", &[("server", server.name.as_str()), ("all", "true")]);
+    html! {
+        @if !server.lost_tools.is_empty() {
+            p.notice.bad {
+                "Agents have lost " (text_list(&server.lost_tools)) ": the server still offers a change that was rejected. "
+                a href=(rejected) { "See its reviews" }
+            }
+        }
+        @if let Some(fault) = server.faults.values().next() {
+            p.notice.bad { "Sidecars report a fault: " (text(fault)) }
+        }
+        @if let Some(window) = &server.spec.deprecation {
+            @if server.state == State::Sunset {
+                p.notice.bad { "It has been refused since its sunset, at " (time(window.sunset)) "." }
+            } @else {
+                p.notice.warn { "It is deprecated, with its sunset at " (time(window.sunset)) "." }
+            }
+        }
+    }
+}
+
 pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
     let detail = request.service().server(&request.name, &request.actor).await?;
     let server = &detail.server;
     let name = detail.server.name.as_str();
     let tab = match request.query.get("tab") {
         Some("tools") => tools_tab(&request, &detail),
-        Some("evidence") => evidence_tab(&detail),
-        Some("history") => history_tab(&request).await?,
+        Some("evidence") => evidence::tab(&request, &detail),
+        Some("deprecation") => deprecation::tab(&request, &detail).await?,
+        Some("history") => history::tab(&request, Kind::Server).await?,
         _ => summary_tab(&detail),
     };
     let intake = format!("/console/servers/{name}/intake");
@@ -280,6 +193,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
                 }
             }
         }
+        (problems(server))
         @if server.open_reviews > 0 {
             p.notice.warn {
                 "Changes to it wait for review. "
@@ -297,6 +211,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
                 @if request.actor.can_somewhere(Permission::Submit) {
                     a.button href=(url("/console/submit", &[("edit", name)])) { "Edit" }
                 }
+                (delete::link(&request, Kind::Server, name, server.spec.owner.as_ref()))
             }
         }
         (tab)
@@ -306,4 +221,12 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
         .about(about)
         .controls(disconnect_form(&request, server))
         .into())
+}
+
+pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
+    match request.action() {
+        "deprecate" | "lift" => deprecation::handle_form(&request).await,
+        "scan" => evidence::attach_scan(&request).await,
+        _ => incident::handle_form(request).await,
+    }
 }

@@ -5,12 +5,13 @@ use picket_domain::model::{Server, ServerQuery};
 
 use super::prelude::*;
 
-const FILTERS: [(&str, &str); 8] = [
+const FILTERS: [(&str, &str); 9] = [
     ("", "All"),
     ("unapproved", "To approve"),
     ("reviews", "In review"),
     ("disconnected", "Disconnected"),
     ("faulty", "Unhealthy"),
+    ("lost-tools", "Lost tools"),
     ("excepted", "Excepted"),
     ("deprecated", "Deprecated"),
     ("untrusted", "Untrusted"),
@@ -28,7 +29,12 @@ fn row(server: &Server) -> [Markup; 8] {
             small { (truncated(&server.purpose)) }
         },
         badge(server.state),
-        badge(server.health),
+        html! {
+            (badge(server.health))
+            @if !server.lost_tools.is_empty() {
+                small { "Has lost " (truncated(joined(&server.lost_tools))) }
+            }
+        },
         html! { (text(&server.publisher)) " " (proof_badge(server)) },
         text(server.spec.trust),
         text(server.tools),
@@ -39,7 +45,7 @@ fn row(server: &Server) -> [Markup; 8] {
                 "-"
             }
         },
-        truncated(joined(&server.profiles)),
+        links("profiles", &server.profiles),
     ]
 }
 

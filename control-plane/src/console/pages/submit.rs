@@ -1,34 +1,53 @@
 //! Adds a server from a short form, or applies registry text. Both go through `apply`.
 
 use picket_domain::export;
-use picket_domain::model::{AppliedResource, Apply, Effect, Paging, Profile, ServerDetail};
+use picket_domain::model::{Apply, Paging, Profile};
 use picket_domain::registry::{File, Kind};
 use serde_json::{Value, json};
 
+use super::change;
 use super::prelude::*;
 
-/// The form for registry text. `edited` is the server whose entry `initial_text` is, if it is one's.
-fn text_form(request: &PageRequest, edited: Option<&ServerDetail>, initial_text: &str) -> Markup {
-    let submitted = request.submitted(&["apply"]);
-    let source = value_of(submitted, "text").unwrap_or(initial_text);
+/// A resource as text, for editing.
+struct Edited {
+    yaml: String,
+    /// A digest of what the text was made from.
+    seen: String,
+    /// Of the operator's own proposal, if it starts from one.
+    review: Option<i64>,
+}
+
+fn edited_kind(request: &PageRequest) -> Result<Kind> {
+    Ok(request.query.parsed("kind")?.unwrap_or(Kind::Server))
+}
+
+async fn edited(request: &PageRequest, name: &str) -> Result<Edited> {
+    let draft = request
+        .service()
+        .draft(edited_kind(request)?, name, &request.actor)
+        .await?;
+    let document = draft.resource.document(Some(draft.version));
+    Ok(Edited {
+        seen: change::digest(&draft),
+        yaml: export::yaml(&[document]).map_err(|error| Error::Internal(error.to_string()))?,
+        review: draft.review,
+    })
+}
+
+/// The form for registry text.
+fn text_form(request: &PageRequest, edited: Option<&Edited>) -> Markup {
+    let submitted = request.submitted(&["apply", "preview"]);
+    let source = value_of(submitted, "text").or(edited.map(|edited| &*edited.yaml));
     let rows = if edited.is_some() { 22 } else { 8 };
     let fields = html! {
-        @if let Some(detail) = edited {
-            input type="hidden" name="seen" value=(value_of(submitted, "seen").unwrap_or(&detail.spec_digest));
-            @if let Some(proposal) = &detail.proposal {
-                p.notice.warn {
-                    "This starts from what " (text(&proposal.by)) " has proposed in "
-                    a href={ "/console/reviews/" (proposal.review) } { "review " (proposal.review) }
-                    ", and takes its place."
-                }
-            }
+        @if let Some(edited) = edited {
+            input type="hidden" name="seen" value=(value_of(submitted, "seen").unwrap_or(&edited.seen));
+            (change::own_proposal(edited.review))
         }
-        label {
-            "YAML or JSON, as for picket apply"
-            textarea name="text" rows=(rows) required spellcheck="false" { "\n" (source) }
-        }
+        (text_area("text", "YAML or JSON, as for picket apply", rows, source.unwrap_or_default()))
         div.line {
             (optional_input(submitted, "reason", "Reason", ""))
+            button name="action" value="preview" { "Preview" }
             button.primary[edited.is_some()] name="action" value="apply" { "Apply" }
         }
     };
@@ -37,7 +56,8 @@ fn text_form(request: &PageRequest, edited: Option<&ServerDetail>, initial_text:
 
 /// The form for a remote server.
 fn short_form(request: &PageRequest, profiles: &[Profile]) -> Markup {
-    let submitted = request.submitted(&["add"]);
+    // A link can fill some of it in.
+    let submitted = request.submitted(&["add"]).or(Some(&request.query));
     let trust_options = [
         ("untrusted", "Untrusted: a third party"),
         ("trusted", "Trusted: our own"),
@@ -73,14 +93,7 @@ fn short_form(request: &PageRequest, profiles: &[Profile]) -> Markup {
 }
 
 async fn edit_page(request: &PageRequest, name: &str) -> Result<Page> {
-    let detail = request.service().server(name, &request.actor).await?;
-    let mut document = request.service().document(Kind::Server, name, &request.actor).await?;
-    let spec = serde_json::from_str(&detail.candidate().to_json())?;
-    if let Some(members) = document.as_object_mut() {
-        members.insert("spec".into(), spec);
-    }
-    let yaml = export::yaml(&[document]).map_err(|error| Error::Internal(error.to_string()))?;
-    let body = html! { section.card { (text_form(request, Some(&detail), &yaml)) } };
+    let body = html! { section.card { (text_form(request, Some(&edited(request, name).await?))) } };
     Ok(Page::new(format!("Edit {name}"), body).about("If somebody else has changed it meanwhile, this is refused."))
 }
 
@@ -101,7 +114,7 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
         .await?;
     let body = html! {
         (card("A remote server", short_form(&request, &profiles.items)))
-        (card("Anything else: a command, credentials, a profile", text_form(&request, None, "")))
+        (card("Anything else: a command, credentials, a webhook", text_form(&request, None)))
     };
     Ok(Page::new("Submit a server", body)
         .about("Submitting approves nothing. A reviewer then takes it through intake.")
@@ -125,11 +138,7 @@ async fn documents_from_form(request: &PageRequest) -> Result<Vec<Value>> {
         Err(Error::NotFound(_)) => Ok(false),
         found => found.map(|_| true),
     };
-    if exists(Kind::Server, name).await? {
-        return Err(Error::Conflict(format!(
-            "there is a server {name} already; edit it on its own page"
-        )));
-    }
+    change::require_new(request, Kind::Server, name).await?;
     let mut spec = trimmed_fields(form, &["publisher", "purpose", "url", "trust", "version"]);
     let mut intake = trimmed_fields(form, &["notice", "onCall", "runbook"]);
     if let Some(caller) = form.get("calledBy") {
@@ -144,13 +153,10 @@ async fn documents_from_form(request: &PageRequest) -> Result<Vec<Value>> {
         documents.push(Kind::Publisher.document(publisher, &json!({"contact": contact.trim()})));
     }
     if let Some(profile) = form.get("profile") {
-        let mut profile = service.document(Kind::Profile, profile, &request.actor).await?;
-        if let Some(spec) = profile.get_mut("spec").and_then(Value::as_object_mut)
-            && let Some(servers) = spec.entry("servers").or_insert(json!([])).as_array_mut()
-        {
-            servers.push(name.into());
-        }
-        documents.push(profile);
+        let draft = service.draft(Kind::Profile, profile, &request.actor).await?;
+        let mut spec = draft.resource.spec();
+        change::edit_list(&mut spec, "servers", |servers| servers.push(name.into()));
+        documents.push(change::document(&draft, spec));
     }
     Ok(documents)
 }
@@ -176,25 +182,9 @@ fn with_form_labels(error: Error) -> Error {
     Error::Invalid(lines.join("\n"))
 }
 
-pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
+async fn apply(request: &PageRequest, files: Vec<File>) -> Result<Reply> {
     let actor = request.authorize_action::<can::InTeam<can::Submit>>()?;
-    let is_short_form = request.action() == "add";
-    if let Some(name) = request.query.get("edit")
-        && request.form.get("seen") != Some(&request.service().server(name, &request.actor).await?.spec_digest)
-    {
-        return Err(Error::Conflict(format!(
-            "somebody has changed {name}, or proposed to, since this page was shown; copy your edit, and open it again"
-        )));
-    }
-    let files = if is_short_form {
-        documents_from_form(&request).await?.iter().map(to_file).collect()
-    } else {
-        vec![File {
-            name: "the text".into(),
-            text: request.form.get("text").unwrap_or_default().into(),
-        }]
-    };
-    match request
+    let applied = request
         .service()
         .apply(
             Apply {
@@ -203,12 +193,31 @@ pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
             },
             &actor,
         )
-        .await
-    {
-        Ok(applied) => Ok(Reply::Redirect(next_page(&applied.resources))),
-        Err(error) if is_short_form => Err(with_form_labels(error)),
-        Err(error) => Err(error),
+        .await?;
+    Ok(Reply::applied(change::next_page(&applied.resources), &applied))
+}
+
+pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
+    request.actor.authorize::<can::InTeam<can::Submit>>()?;
+    if request.action() == "add" {
+        let files = documents_from_form(&request).await?.iter().map(to_file).collect();
+        return apply(&request, files).await.map_err(with_form_labels);
     }
+    let text = request.form.get("text").unwrap_or_default();
+    let needs_preview = match request.query.get("edit") {
+        Some(name) if request.form.get("seen") != Some(&edited(&request, name).await?.seen) => {
+            return Err(Error::Conflict(format!(
+                "somebody has changed {name}, or proposed to, since this page was shown; copy your edit, and open it again"
+            )));
+        }
+        Some(_) => false,
+        // Text that is typed from memory resets each setting that it leaves out.
+        None => change::alters_a_resource(&request, text).await?,
+    };
+    if needs_preview || request.action() == "preview" {
+        return change::preview(&request, text).await;
+    }
+    apply(&request, change::files(text)).await
 }
 
 /// A file that holds one document, and is named after its kind.
@@ -217,18 +226,5 @@ fn to_file(document: &Value) -> File {
     File {
         name: kind.into(),
         text: document.to_string(),
-    }
-}
-
-/// The page that shows what has to happen next.
-fn next_page(applied: &[AppliedResource]) -> String {
-    let is_any_in_review = applied.iter().any(|resource| resource.effect == Effect::Waiting);
-    match applied.iter().find(|resource| resource.kind == Kind::Server) {
-        Some(server) if server.needs_approval && server.effect != Effect::Waiting => {
-            format!("/console/servers/{}/intake?done=submitted", server.name)
-        }
-        _ if is_any_in_review => "/console/reviews?done=waiting".into(),
-        Some(server) => format!("/console/servers/{}?done=applied", server.name),
-        None => "/console/servers?done=applied".into(),
     }
 }

@@ -6,6 +6,8 @@ mod losses;
 mod refile;
 mod retention;
 mod search;
+mod totals;
 mod verify;
 
 pub use forward::{Claim, Outgoing};
+pub use totals::Totals;

@@ -17,6 +17,7 @@ impl Service {
         for chain in store::audit::refile::chains_filed_after(&self.pool, future).await? {
             let mut transaction = store::begin(&self.pool).await?;
             self.refile_chain(&mut transaction, chain, false_jump).await?;
+            store::audit::totals::reset(&mut transaction).await?;
             transaction.commit().await?;
         }
         Ok(())

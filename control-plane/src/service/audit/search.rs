@@ -14,7 +14,7 @@ use picket_proto::verbatim::{self, Verbatim};
 
 use crate::service::ownership::ArgumentScope;
 use crate::service::{Authorized, INTAKE, Service, can};
-use crate::store::audit::search::{Match, Position, Slice};
+use crate::store::audit::search::{Match, Position};
 use crate::{clock, store};
 
 /// The most queries that are run to fill a page. After that it is sent short, with its cursor.
@@ -86,6 +86,16 @@ fn flow_matches(search: &AuditQuery, findings: &[Finding]) -> bool {
 }
 
 impl Service {
+    /// A search by part of a name goes by the list of callers, which must have the newest.
+    async fn learn_callers(&self, search: &AuditQuery) -> Result<()> {
+        if search.caller_like.is_some() && self.catch_up_totals().await? {
+            return Err(Error::Conflict(
+                "callers' names are still being gathered; try again shortly, or give a whole name".into(),
+            ));
+        }
+        Ok(())
+    }
+
     /// Newest first.
     pub async fn search_audit(
         &self,
@@ -96,6 +106,7 @@ impl Service {
         let scope = self.argument_scope(actor).await?;
         check_scope(search, actor, &scope)?;
         check_period(search)?;
+        self.learn_callers(search).await?;
         let mut transaction = store::begin(&self.reading).await?;
         let mut position = cursor_position(paging)?;
         store::audit::search::disable_sequential_scans(&mut *transaction).await?;
@@ -141,6 +152,7 @@ impl Service {
         let scope = self.argument_scope(actor).await?;
         check_scope(search, actor, &scope)?;
         check_period(search)?;
+        self.learn_callers(search).await?;
         let settled = self.settled_micros().await?;
         let Some(after) = cursor_position(paging)? else {
             return Ok(Page {
@@ -188,12 +200,8 @@ impl Service {
         let until = search.until.unwrap_or_else(clock::now);
         search.since.get_or_insert(until.plus_seconds(-DAY_SECONDS));
         check_period(&search)?;
+        self.learn_callers(&search).await?;
         Ok(store::audit::search::count(&self.reading, &search, MAX_COUNTS).await?)
-    }
-
-    /// Counts calls in the same way for each slice of so many seconds, numbered from `since`.
-    pub async fn count_slices(&self, since: Time, seconds: u32, _: &Authorized<can::View>) -> Result<Vec<Slice>> {
-        Ok(store::audit::search::count_slices(&self.reading, since, seconds).await?)
     }
 
     /// The newest `max_rows` calls, over as many pages as that takes.

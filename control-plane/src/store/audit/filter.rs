@@ -102,6 +102,18 @@ fn push_flow(sql: &mut Sql, search: &AuditQuery) {
     sql.push(")");
 }
 
+/// A regular expression for this text in either case. Postgres's own folding depends on the database's locale.
+fn in_any_case(text: &str) -> String {
+    let class = |character: char| {
+        let cases = character.to_lowercase().take(1).chain(character.to_uppercase().take(1));
+        let escapes = cases
+            .chain([character])
+            .map(|case| format!(r"\U{:08x}", u32::from(case)));
+        format!("[{}]", escapes.collect::<String>())
+    };
+    text.chars().map(class).collect()
+}
+
 /// Appends the `WHERE` clause. It only narrows a search for text, since Postgres does not decode JSON escapes.
 pub fn push_conditions(sql: &mut Sql, search: &AuditQuery, term_index: TermIndex) {
     sql.push(" WHERE d.decision IS NOT NULL");
@@ -146,6 +158,11 @@ pub fn push_conditions(sql: &mut Sql, search: &AuditQuery, term_index: TermIndex
     if search.shadowed {
         sql.push(" AND d.call_id IN (SELECT call_id FROM audit_records WHERE shadowed IS NOT NULL AND shadowed @> ");
         sql.push_bind(Vec::from_iter(defence)).push(")");
+    }
+    if let Some(part) = &search.caller_like {
+        sql.push(" AND d.caller = ANY (ARRAY(SELECT caller FROM audit_callers WHERE caller ~ ")
+            .push_bind(in_any_case(part))
+            .push("))");
     }
     if let Some(profile) = &search.profile {
         sql.push(" AND d.chain IN (SELECT id FROM audit_chains WHERE profile = ")

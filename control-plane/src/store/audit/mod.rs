@@ -9,6 +9,7 @@ pub mod refile;
 pub mod replay;
 pub mod retention;
 pub mod search;
+pub mod totals;
 pub mod verify;
 
 use picket_proto::grpc::Signed;

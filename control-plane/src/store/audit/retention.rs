@@ -64,7 +64,8 @@ pub async fn drop_weeks_before(db: impl Executor<'_>, week: Millis, horizon: Sig
             VALUES (true, $1, $2)
             ON CONFLICT (only_row)
             DO UPDATE SET (statement, signature) = ($1, $2)
-        )
+        ),
+        forgotten AS (DELETE FROM audit_callers WHERE last_at < $3::timestamptz)
         SELECT audit_drop_before($3::timestamptz)";
     query(sql)
         .bind(horizon.statement)

@@ -45,14 +45,6 @@ pub struct Match {
     pub later: Vec<String>,
 }
 
-/// A count of calls in one slice of time.
-#[derive(sqlx::FromRow)]
-pub struct Slice {
-    pub slice: i64,
-    #[sqlx(flatten, try_from = "CountRow")]
-    pub count: AuditCount,
-}
-
 /// Starts a statement whose rows are [`Match`]es. `time` is the SQL for [`Position::time`].
 fn select_matches(search: &AuditQuery, time: &str) -> Sql {
     let mut sql = filter::start(search);
@@ -96,8 +88,8 @@ pub async fn newest(
     before: Option<Position>,
     limit: i64,
 ) -> Result<Vec<Match>> {
-    let has_terms = !filter::terms(search).is_empty();
-    if has_terms && search.id.is_none() {
+    let may_be_rare = !filter::terms(search).is_empty() || search.caller_like.is_some();
+    if may_be_rare && search.id.is_none() {
         let matches = scan_newest(db, search, before, limit).await?;
         if matches.len() as i64 == limit {
             return Ok(matches);
@@ -108,7 +100,7 @@ pub async fn newest(
     push_conditions(&mut sql, search, TermIndex::Allow);
     push_before(&mut sql, before);
     // An order that no index gives makes the planner start from the narrowest one.
-    let is_narrow = has_terms || search.after_calling.is_some() || search.flow || search.flow_from.is_some();
+    let is_narrow = may_be_rare || search.after_calling.is_some() || search.flow || search.flow_from.is_some();
     let order = if is_narrow {
         " ORDER BY d.at + interval '0'"
     } else {
@@ -167,43 +159,18 @@ pub async fn stored_between(
     Ok(sql.build_query_as().persistent(false).fetch_all(db).await?)
 }
 
-/// Starts a statement that counts each call once, by its last decision.
-fn select_counts(search: &AuditQuery, extra_columns: &str) -> Sql {
+/// Counts calls by server and by the defence that refused, largest first. Each counts once, by its last decision.
+pub async fn count(db: impl Executor<'_>, search: &AuditQuery, limit: i64) -> Result<Vec<AuditCount>> {
     let mut sql = filter::start(search);
-    sql.push("SELECT d.server, d.defence, count(*) AS calls")
-        .push(extra_columns)
-        .push(" FROM audit_records d");
+    sql.push("SELECT d.server, d.defence, count(*) AS calls FROM audit_records d");
     push_conditions(&mut sql, search, TermIndex::Allow);
     let no_later_decision = " AND NOT EXISTS (
         SELECT FROM audit_records l
         WHERE (l.call_id, l.chain) = (d.call_id, d.chain) AND l.seq > d.seq AND l.decision IS NOT NULL";
     sql.push(no_later_decision);
     push_time(&mut sql, " AND l.at >= ", search.since);
-    sql.push(")");
-    sql
-}
-
-/// Counts calls by server and by the defence that refused, largest first.
-pub async fn count(db: impl Executor<'_>, search: &AuditQuery, limit: i64) -> Result<Vec<AuditCount>> {
-    let mut sql = select_counts(search, "");
-    sql.push(" GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ").push_bind(limit);
+    sql.push(") GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ")
+        .push_bind(limit);
     let rows: Vec<CountRow> = sql.build_query_as().persistent(false).fetch_all(db).await?;
     Ok(rows.into_iter().map(AuditCount::from).collect())
-}
-
-/// As [`count`], unordered, for each slice of so many seconds. Slices are numbered from `since`.
-pub async fn count_slices(db: impl Executor<'_>, since: Time, seconds: u32) -> Result<Vec<Slice>> {
-    let slice = format!(
-        ", ((date_part('epoch', d.at) * 1000)::bigint - {}) / {seconds}000 AS slice",
-        since.millis()
-    );
-    let mut sql = select_counts(
-        &AuditQuery {
-            since: Some(since),
-            ..AuditQuery::default()
-        },
-        &slice,
-    );
-    sql.push(" GROUP BY 1, 2, 4");
-    Ok(sql.build_query_as().persistent(false).fetch_all(db).await?)
 }

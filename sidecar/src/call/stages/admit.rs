@@ -65,6 +65,9 @@ pub fn unknown(call: &Call<'_>) -> Stop {
         && let Some((server, _)) = name.split_once("__")
     {
         why = format!("{why}; {}", allowlist::how_to_ask(server));
+        if let Some(active) = call.peer.services.policy.latest() {
+            why = format!("{why} for `--profile {}`", active.policy.profile);
+        }
     }
     Stop::Invalid(
         Defence::Allowlist,

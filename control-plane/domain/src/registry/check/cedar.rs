@@ -168,6 +168,11 @@ impl Checker<'_> {
         );
         let earlier = self.checked.problems.len();
         for policy in rules.all().policies.policies() {
+            for (key, value) in policy.annotations().filter(|_| !is_settled) {
+                let is_meant = strsim::damerau_levenshtein(&key.to_lowercase(), "shadow") <= 2;
+                let cause = format!("@{key:.20} here would not mean what it seems to; write a bare @shadow, or none");
+                self.require(!is_meant || (key, value) == ("shadow", ""), AT, cause);
+            }
             self.terms(
                 &policy.to_json().unwrap_or_default(),
                 &rules.all().name(policy.id()),

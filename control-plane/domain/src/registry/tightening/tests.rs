@@ -270,7 +270,7 @@ fn a_tightening_that_cannot_stand_with_the_old_settings_holds_up_no_other() {
         version: 1,
         is_in_force: true,
         submitted_by: Vec::new(),
-        proposal: None,
+        proposals: Vec::new(),
         canary: None,
     };
     let split = split(&[new.into()], &[Some(stored)], &[Hold::Loosening], &known()).unwrap();
