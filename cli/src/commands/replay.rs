@@ -15,14 +15,14 @@ pub fn print(replay: &Replay, format: Format) -> anyhow::Result<()> {
 
 fn show(replay: &Replay) -> io::Result<()> {
     let Replay {
-        calls,
         refused,
         asked,
         allowed,
         ..
     } = replay;
     output::lines(&format!(
-        "\nOf {calls} calls since {}, {refused} would now be refused, {asked} asked about, and {allowed} newly allowed.",
+        "\nOf {} since {}, {refused} would now be refused, {asked} asked about, and {allowed} newly allowed.",
+        replay.judged(),
         or_dash(replay.since)
     ))?;
     for change in &replay.changes {

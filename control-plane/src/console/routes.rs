@@ -10,8 +10,8 @@ use picket_domain::error::{Error, Result};
 
 use super::pages::{
     activity, approvals, audit, blast_radius, catalog, change, delete, direct, disconnect, drills, fleet, incident,
-    incidents, intake, laptops, overview, posture, profile, profiles, publisher, publishers, requests, review, reviews,
-    server, servers, submit, teams, tokens, webhooks,
+    incidents, intake, laptops, overview, posture, profile, profiles, publisher, publishers, requests, review,
+    review_decision, reviews, server, servers, submit, teams, tokens, webhooks,
 };
 use super::reply::{Reply, respond};
 use super::request::{Admitted, SignedIn};
@@ -36,7 +36,7 @@ pub fn all() -> Vec<(&'static str, MethodRouter<Arc<Console>>)> {
         ("/servers/{name}", form(server::view, server::handle_form)),
         ("/servers/{name}/intake", form(intake::view, intake::handle_form)),
         ("/reviews", page(reviews::view)),
-        ("/reviews/{name}", form(review::view, review::handle_form)),
+        ("/reviews/{name}", form(review::view, review_decision::handle_form)),
         ("/approvals", form(approvals::view, approvals::handle_form)),
         ("/fleet", form(fleet::view, fleet::handle_form)),
         ("/laptops", form(laptops::view, laptops::handle_form)),

@@ -296,7 +296,9 @@ impl Change<'_> {
                 } else {
                     Approval::Resubmit(operator)
                 };
-                let superseded = self.write(new, old, approval).await?;
+                let own = old.and_then(|old| old.proposal_by(operator));
+                let mut superseded = self.supersede(own.into_iter().collect()).await?;
+                superseded.extend(self.write(new, old, approval).await?);
                 Ok(Outcome {
                     loosened,
                     superseded,
@@ -306,7 +308,7 @@ impl Change<'_> {
             (Step::Propose { meanwhile }, Some(old)) => self.tighten_and_propose(document, old, meanwhile).await,
             (Step::CreateUnbound(unbound), _) => {
                 self.write(&unbound, None, Approval::Keep).await?;
-                self.propose(new, &unbound, None).await
+                self.propose(new, &unbound, None, self.actor.reason.as_deref()).await
             }
             (Step::Wait { review, loosened }, _) => Ok(Outcome::waiting(review, loosened)),
             (Step::Keep, _) => {
@@ -336,18 +338,19 @@ impl Change<'_> {
         old: &Stored,
         meanwhile: Option<Resource>,
     ) -> Result<Outcome> {
-        let superseded = match &meanwhile {
-            Some(meanwhile) => self.write(meanwhile, Some(old), Approval::Keep).await?,
-            None => {
-                let rivals = old.proposals.iter().filter(|open| old.is_rival(open, &self.actor.name));
-                self.supersede(rivals.collect()).await?
-            }
-        };
+        let actor = self.actor;
+        let rivals = old.proposals.iter().filter(|open| old.is_rival(open, &actor.name));
+        let mut superseded = self.supersede(rivals.collect()).await?;
+        if let Some(meanwhile) = &meanwhile {
+            superseded.extend(self.write(meanwhile, Some(old), Approval::Keep).await?);
+        }
+        let reason = old.reason_for(&new.resource, &actor.name, actor.reason.as_deref());
         let proposed = self
             .propose(
                 &new.resource,
                 meanwhile.as_ref().unwrap_or(&old.resource),
                 new.audience(),
+                reason.as_deref(),
             )
             .await?;
         Ok(Outcome {
@@ -358,7 +361,13 @@ impl Change<'_> {
     }
 
     /// Opens a review of the change from `in_force` to `new`.
-    async fn propose(&mut self, new: &Resource, in_force: &Resource, canary: Option<&Audience>) -> Result<Outcome> {
+    async fn propose(
+        &mut self,
+        new: &Resource,
+        in_force: &Resource,
+        canary: Option<&Audience>,
+        reason: Option<&str>,
+    ) -> Result<Outcome> {
         let actor = self.actor;
         let team = self.deciding_team(in_force, new).await?;
         let loosened = registry::loosened(in_force, new);
@@ -372,7 +381,7 @@ impl Change<'_> {
             previous: &before,
             operator: &actor.name,
             loosened: &loosened,
-            reason: actor.reason.as_deref(),
+            reason,
             team: team.as_ref(),
             canary,
         };

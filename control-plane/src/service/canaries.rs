@@ -103,7 +103,7 @@ impl Service {
         actor: &Authorized<can::InTeam<can::Prepare>>,
     ) -> Result<Revision> {
         let mut change = self.change(actor).await?;
-        let (mut stored, canary) = change.own_canary(profile).await?;
+        let (stored, canary) = change.own_canary(profile).await?;
         let owner = stored.resource.owner();
         if !actor.speaks_for(owner) {
             let keepers = ownership::keepers(owner);
@@ -114,7 +114,6 @@ impl Service {
         change.check(&canary.resource).await?;
         change.end_canary(profile, "promote-canary").await?;
         change.enforce_limits();
-        change.rebase_proposals(&mut stored, &canary.resource).await?;
         change.write(&canary.resource, Some(&stored), Approval::Keep).await?;
         change.commit().await
     }

@@ -1,7 +1,7 @@
-//! Changes that wait for review: what an operator's next edit starts from, and what one's approval does to the others.
+//! Changes that wait for review: what an operator's next edit starts from, and what another change does to them.
 
 use picket_domain::error::Result;
-use picket_domain::registry::plan::Stored;
+use picket_domain::registry::plan::{Proposal, Stored};
 use picket_domain::registry::{self, Kind, Resource};
 
 use super::change::Change;
@@ -37,13 +37,25 @@ impl Service {
 }
 
 impl Change<'_> {
-    /// Carries each open proposal over to the `new` spec, and takes it out of `stored`, so that writing that spec does not
-    /// supersede it. One that disagrees with the change, or adds nothing to it, is left there.
-    pub(super) async fn rebase_proposals(&mut self, stored: &mut Stored, new: &Resource) -> Result<()> {
-        for open in std::mem::take(&mut stored.proposals) {
+    /// Returns the reviews of those that were still open.
+    pub(super) async fn supersede(&mut self, proposals: Vec<&Proposal>) -> Result<Vec<i64>> {
+        let mut superseded = Vec::new();
+        for open in proposals {
+            if store::reviews::supersede(self.db(), open.review).await? {
+                superseded.push(open.review);
+            }
+        }
+        Ok(superseded)
+    }
+
+    /// Carries each open proposal over to the `new` spec. One that disagrees with the change, or adds nothing to it, is
+    /// superseded, and its review returned.
+    pub(super) async fn rebase_proposals(&mut self, stored: &Stored, new: &Resource) -> Result<Vec<i64>> {
+        let mut obsolete = Vec::new();
+        for open in &stored.proposals {
             let rebased = registry::rebase(&stored.resource, new, &open.resource);
             let Some(rebased) = rebased.filter(|rebased| rebased != new) else {
-                stored.proposals.push(open);
+                obsolete.push(open);
                 continue;
             };
             let row = Rebased {
@@ -55,6 +67,6 @@ impl Change<'_> {
             };
             store::reviews::rebase(self.db(), row).await?;
         }
-        Ok(())
+        self.supersede(obsolete).await
     }
 }

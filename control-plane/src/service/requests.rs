@@ -207,7 +207,7 @@ impl Service {
 }
 
 impl Change<'_> {
-    async fn add_to_profile(&mut self, mut profile: Stored, server: &ServerName) -> Result<()> {
+    async fn add_to_profile(&mut self, profile: Stored, server: &ServerName) -> Result<()> {
         let id = profile.resource.id();
         let found = store::servers::find(self.db(), server.as_str()).await?;
         if found.is_none() || self.service.server_in(self.db(), server.as_str()).await?.state != State::Approved {
@@ -234,7 +234,6 @@ impl Change<'_> {
         }
         self.check(&new).await?;
         self.enforce_limits();
-        self.rebase_proposals(&mut profile, &new).await?;
         self.write(&new, Some(&profile), Approval::Keep).await?;
         Ok(())
     }

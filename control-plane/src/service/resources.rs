@@ -26,6 +26,7 @@ pub(super) async fn stored(db: impl Executor<'_>, kind: Kind, name: &str) -> Res
         proposals.push(Proposal {
             review: open.review,
             by: open.by,
+            reason: open.reason,
             audience: open.canary,
             resource: Resource::new(kind, name, open.spec)?,
         });
@@ -96,16 +97,10 @@ impl Change<'_> {
             .before(old_resource.map(Resource::spec))
             .after(new.spec());
         self.log(entry).await?;
-        self.supersede(old.iter().flat_map(|old| &old.proposals).collect())
-            .await
-    }
-
-    /// Returns their reviews.
-    pub(super) async fn supersede(&mut self, proposals: Vec<&Proposal>) -> Result<Vec<i64>> {
-        for open in &proposals {
-            store::reviews::supersede(self.db(), open.review).await?;
+        match old {
+            Some(old) => self.rebase_proposals(old, new).await,
+            None => Ok(Vec::new()),
         }
-        Ok(proposals.iter().map(|open| open.review).collect())
     }
 
     async fn update_approval(

@@ -211,6 +211,26 @@ impl Service {
         change.commit().await
     }
 
+    /// Takes back an open proposal of the actor's own.
+    pub async fn withdraw_proposal(&self, id: &str, actor: &Authorized<can::InTeam<can::Prepare>>) -> Result<Revision> {
+        let mut change = self.change(actor).await?;
+        let review = find(change.db(), id).await?.review;
+        if review.proposed_by.as_ref() != Some(&actor.name) {
+            return Err(Error::Forbidden(format!(
+                "only whoever proposed review {} can withdraw it",
+                review.id
+            )));
+        }
+        if !store::reviews::supersede(change.db(), review.id).await? {
+            return Err(Error::Conflict(format!(
+                "review {} is already {}",
+                review.id, review.state
+            )));
+        }
+        change.log(log_entry("withdraw", &review, &[])).await?;
+        change.commit().await
+    }
+
     /// What the calls on record would have met if an open review had been approved.
     pub async fn replay_review(&self, id: &str, query: ReplayQuery, actor: &Authorized<can::View>) -> Result<Replay> {
         let since = query.since.unwrap_or_else(|| clock::now().plus_seconds(-WEEK_SECONDS));
@@ -330,7 +350,7 @@ impl Change<'_> {
                 self.actor.name
             )));
         }
-        let mut stored = resources::require(self.db(), kind, name).await?;
+        let stored = resources::require(self.db(), kind, name).await?;
         if let (Resource::Server(_, old), Resource::Server(_, new)) = (&stored.resource, &new)
             && plan::needs_intake(old, new)
         {
@@ -352,8 +372,6 @@ impl Change<'_> {
         if let (Some(audience), Some(by)) = (&row.review.canary, &row.review.proposed_by) {
             return self.start_canary(&new, audience, by).await;
         }
-        stored.proposals.retain(|open| open.review != row.review.id);
-        self.rebase_proposals(&mut stored, &new).await?;
         self.write(&new, Some(&stored), Approval::Keep).await?;
         Ok(())
     }

@@ -30,6 +30,7 @@ pub struct CanaryRow {
 pub struct ProposalRow {
     pub review: i64,
     pub by: String,
+    pub reason: Option<String>,
     pub canary: Option<Audience>,
     pub spec: Value,
 }
@@ -50,7 +51,9 @@ pub async fn find(db: impl Executor<'_>, kind: Kind, name: &str) -> Result<Optio
             'submitted_by', ARRAY(SELECT unnest(submitted_by) FROM servers WHERE $1 = 'McpServer' AND name = $2),
             'canary', (SELECT to_json(c) FROM canaries c WHERE $1 = 'Profile' AND profile = $2),
             'proposals', ARRAY(
-                SELECT json_build_object('review', id, 'by', proposed_by, 'spec', definition::json, 'canary', canary)
+                SELECT json_build_object(
+                    'review', id, 'by', proposed_by, 'reason', proposal_reason, 'spec', definition::json, 'canary', canary
+                )
                 FROM reviews v
                 WHERE v.kind = $3 AND v.name = $2 AND state = 'open' AND proposed_by IS NOT NULL
                 ORDER BY id

@@ -156,14 +156,16 @@ pub struct Rebased {
 }
 
 pub async fn rebase(db: impl Executor<'_>, row: Rebased) -> Result<()> {
-    query("UPDATE reviews SET (definition, previous, loosened, team) = ($2, $3, $4, $5) WHERE id = $1")
-        .bind(row.review)
-        .bind(row.spec)
-        .bind(row.previous)
-        .bind(row.loosened)
-        .bind(row.team.as_ref().map(TeamName::as_str))
-        .execute(db)
-        .await?;
+    query(
+        "UPDATE reviews SET (definition, previous, loosened, team) = ($2, $3, $4, $5) WHERE id = $1 AND state = 'open'",
+    )
+    .bind(row.review)
+    .bind(row.spec)
+    .bind(row.previous)
+    .bind(row.loosened)
+    .bind(row.team.as_ref().map(TeamName::as_str))
+    .execute(db)
+    .await?;
     Ok(())
 }
 
@@ -199,13 +201,10 @@ pub async fn close(
     Ok(())
 }
 
-/// Does nothing unless the review is open.
-pub async fn supersede(db: impl Executor<'_>, id: i64) -> Result<()> {
-    query("UPDATE reviews SET state = 'superseded' WHERE id = $1 AND state = 'open'")
-        .bind(id)
-        .execute(db)
-        .await?;
-    Ok(())
+/// Returns false, and does nothing, unless the review is open.
+pub async fn supersede(db: impl Executor<'_>, id: i64) -> Result<bool> {
+    let supersede = query("UPDATE reviews SET state = 'superseded' WHERE id = $1 AND state = 'open'");
+    Ok(supersede.bind(id).execute(db).await?.rows_affected() > 0)
 }
 
 /// Makes every undecided review of the server moot.

@@ -24,6 +24,7 @@ pub enum NeedKind {
     Faulty,
     LostTool,
     PastSunset,
+    ToolSunset,
     Review,
     Request,
     Unapproved,
@@ -88,6 +89,10 @@ pub async fn needs(db: impl Executor<'_>) -> Result<Vec<Need>> {
             JOIN parts ON server = name
         ),
         t AS (SELECT now() AS now, now() + interval '30 days' AS soon),
+        tools AS (
+            SELECT name || '/' || key AS name, (value ->> 'sunset')::timestamptz AS sunset
+            FROM servers, jsonb_each(spec -> 'toolDeprecations')
+        ),
         f AS (
             SELECT hostname, connected, policy_number < newest_policy AS lags
             FROM fleet
@@ -105,6 +110,8 @@ pub async fn needs(db: impl Executor<'_>) -> Result<Vec<Need>> {
             UNION ALL SELECT 'unapproved', name FROM s, t WHERE standing <> 'approved' OR lapses <= now
             UNION ALL SELECT 'lapsing', name FROM s, t WHERE lapses BETWEEN now AND soon
             UNION ALL SELECT 'near-sunset', name FROM s, t WHERE sunset BETWEEN now AND soon
+            UNION ALL SELECT 'near-sunset', name FROM tools, t WHERE sunset BETWEEN now AND soon
+            UNION ALL SELECT 'tool-sunset', name FROM tools, t WHERE sunset < now AND sunset > now - interval '30 days'
             UNION ALL SELECT 'past-sunset', name
                 FROM s, t
                 WHERE sunset < now AND EXISTS (SELECT FROM profiles WHERE spec -> 'servers' ? s.name)

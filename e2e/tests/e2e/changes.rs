@@ -80,6 +80,7 @@ fn under_strict_settings_a_loosening_waits_for_somebody_else_and_a_tightening_do
     write().refused_by("approvals");
     assert_has!(sam.run(&format!("review approve {id}")).failure(), "somebody else");
     assert_has!(rita.apply(profile(json!({"lease": "2h"}))).success(), "waits in review");
+    rita.apply(profile(json!({}))).success();
     assert!(server.calls().is_empty());
     rita.cli(&format!("review approve {id}"));
     write().result();
@@ -314,7 +315,9 @@ fn a_change_that_tightens_and_loosens_is_tightened_at_once_whatever_becomes_of_i
     // Neither the old file nor somebody else's proposal undoes or holds up a tightening.
     sam.apply(profile(json!(["echo", "old"]))).success();
     assert_eq!(usable(), [true, false, false]);
-    assert_has!(rita.apply(profile(json!(["new"]))).stderr, "supersedes review");
+    let id = open_review(&picket);
+    assert_has!(rita.apply(profile(json!(["new"]))).success(), "allows less at once");
+    assert_lacks!(picket.rows(&format!("review show {id}"))[0]["definition"], "echo");
     assert_eq!(usable(), [false, false, false]);
     let called: Vec<_> = server
         .calls()

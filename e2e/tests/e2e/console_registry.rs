@@ -32,6 +32,8 @@ fn a_profile_is_edited_one_part_at_a_time_after_its_replay_and_can_go_to_a_canar
     });
     let changed = json!({"servers": ["s", "extra"], "tools": {"s": ["echo"]}});
     assert_eq!(spec(&picket), merged(before, changed));
+    browser.step(json!(["back"]));
+    browser.sees("Only 1 of the tools of s");
 
     browser
         .click("Guards")
@@ -131,12 +133,13 @@ fn flow_is_drawn_and_its_grants_suggestions_and_labels_are_decided() {
         Fixture::definition("echo", json!({"description": "Now public."})),
     );
     browser.open(&format!("/reviews/{}", open_review(&picket)));
+    browser.click("Replay them").sees("newly allowed");
+    browser.expand("Correct its labels").choose("What it returns", "public");
     browser
-        .expand("Correct its labels")
-        .choose("What it returns", "public")
-        .click("Save the labels");
-    browser.sees("data: public").click("Replay them").sees("newly allowed");
-    browser.fill("Reason", "fine").click("Approve").sees("Approved.");
+        .fill("Reason", "fine")
+        .click("Approve")
+        .sees("Approved.")
+        .sees("Changed server crm.");
     let fresh = picket.caller("fresh", STATELESS);
     until("its data needs no grant", || fresh.call("crm__echo", json!({})).is_ok());
     assert!(carry(&fresh));

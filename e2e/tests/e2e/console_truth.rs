@@ -45,9 +45,19 @@ fn each_submission_says_what_became_of_it_and_none_replaces_another() {
         .click("Sign out")
         .sign_in(&picket.operator("sue", "submitter").token);
     assert_has!(submit("mail"), "waits in review 3");
+    let stricter = resource("Profile", "default", &json!({"approvals": "all"}));
+    picket.administrator().apply(stricter).success();
+    browser
+        .click("Sign out")
+        .sign_in(&picket.operator("sid", "submitter").token);
+    submit("spare");
+    browser
+        .open("/reviews/4")
+        .click("Withdraw your proposal")
+        .sees("Withdrawn.");
 
     browser.step(json!(["open", picket.text("console_url")]));
-    for (id, reason) in [(2, "we need wiki"), (3, "we need mail")] {
+    for (id, reason) in [(2, "we need crm; we need wiki"), (3, "we need mail")] {
         browser
             .open(&format!("/reviews/{id}"))
             .sees(reason)
@@ -58,6 +68,7 @@ fn each_submission_says_what_became_of_it_and_none_replaces_another() {
     }
     let profile = picket.administrator().get("/v1/profiles/default");
     assert_eq!(profile["spec"]["servers"], json!(["crm", "wiki", "mail"]));
+    assert_eq!(profile["spec"]["approvals"], "all");
 
     // Text from memory is shown for what it would reset.
     let typed = resource("Profile", "default", &json!({"servers": ["crm"]}));
@@ -95,6 +106,11 @@ fn a_review_is_compared_with_what_is_in_force_and_whatever_stops_a_tool_is_on_th
 
     picket.cli("server deprecate old --sunset 2020-01-01");
     browser.sees("server is past its sunset");
+    picket.cli(&format!(
+        "server deprecate s --tool echo --sunset {}",
+        jiff::Timestamp::now()
+    ));
+    browser.sees("tool has passed its sunset");
     stopped.state().http_override = Some(Arc::new(|_| Some(StatusCode::BAD_GATEWAY.into_response())));
     browser.sees("server is failing").sees("gone");
 }

@@ -87,7 +87,7 @@ fn a_replay_says_whose_calls_would_go_differently_and_the_real_change_agrees() {
     let review = parse(submitter.apply_with("--json", text).success().lines().last().unwrap())["review"].clone();
     assert_has!(
         picket.cli(&format!("review show {review}")),
-        "Of 12 calls",
+        "Of the 10 calls that could be judged",
         "Refused by rules: 4 to s/echo in profile default",
         "By ana (2), ben (2)",
         "rule no-prod forbids it",

@@ -31,6 +31,19 @@ pub struct Replay {
     pub caveats: Vec<String>,
 }
 
+impl Replay {
+    /// The calls that the figures are of, such as `12 calls` or `the 2 calls that could be judged`.
+    pub fn judged(&self) -> String {
+        let judged = self.calls - self.unjudged.values().sum::<u64>();
+        let calls = format!("{judged} call{}", if judged == 1 { "" } else { "s" });
+        if self.unjudged.is_empty() {
+            calls
+        } else {
+            format!("the {calls} that could be judged")
+        }
+    }
+}
+
 /// The calls to one tool that would meet the same new fate.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReplayedChange {

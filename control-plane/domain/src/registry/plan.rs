@@ -1,7 +1,8 @@
 //! What becomes of one resource that is applied.
 
 use super::loosening::loosened;
-use super::{Audience, Document, Kind, Pace, ProfileSpec, Resource, ServerSpec, TeamSpec};
+use super::{Audience, Document, Kind, Pace, ProfileSpec, Resource, ServerSpec, TeamSpec, rebase};
+use crate::actor::MAX_REASON_BYTES;
 
 /// A resource as the registry has it.
 #[derive(Debug)]
@@ -26,6 +27,21 @@ impl Stored {
     pub fn next_edit_by(&self, operator: &str) -> Resource {
         let own = self.proposal_by(operator);
         own.map_or(&self.resource, |own| &own.resource).clone()
+    }
+
+    /// The reason for a new proposal. If that builds on the operator's last one, the reason for that comes first.
+    pub fn reason_for(&self, new: &Resource, operator: &str, given: Option<&str>) -> Option<String> {
+        let is_included = |own: &&Proposal| rebase(&self.resource, new, &own.resource).as_ref() == Some(new);
+        let earlier = self
+            .proposal_by(operator)
+            .filter(is_included)
+            .and_then(|own| own.reason.as_deref());
+        match (earlier, given) {
+            (Some(earlier), Some(given)) if !earlier.contains(given) && earlier.len() < MAX_REASON_BYTES => {
+                Some(format!("{earlier}; {given}"))
+            }
+            _ => earlier.or(given).map(Into::into),
+        }
     }
 
     /// Whether a new proposal by this operator would take that one's place.
@@ -56,6 +72,7 @@ pub enum Hold {
 pub struct Proposal {
     pub review: i64,
     pub by: String,
+    pub reason: Option<String>,
     pub resource: Resource,
     /// Its approval starts a canary for these.
     pub audience: Option<Audience>,

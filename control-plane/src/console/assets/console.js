@@ -87,6 +87,9 @@ for (const picker of document.querySelectorAll("input[data-into]")) {
   });
 }
 
+// Going back to a page that answered a form then loads the form's own page, and sends nothing again.
+history.replaceState(null, "", location.href);
+
 // A page that the browser has kept for its Back button may no longer be true.
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 

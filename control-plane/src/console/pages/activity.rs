@@ -37,17 +37,23 @@ fn tool_row(used: &ToolUse) -> [Markup; 6] {
     [
         server_link(used.server.as_deref()),
         truncated(or_dash(used.tool.as_ref())),
-        badge(if used.writes { "write" } else { "read" }),
+        match (used.writes, used.allowed) {
+            (true, _) => badge("write"),
+            // A call that was refused early has no kind on record.
+            (false, 0) => text("-"),
+            (false, _) => badge("read"),
+        },
         text(number(used.allowed)),
         text(number(used.refused)),
         time(used.last_call),
     ]
 }
 
-fn call_row(call: &AuditRow) -> [Markup; 5] {
+fn call_row(call: &AuditRow) -> [Markup; 6] {
     [
         html! { a href=(page_of("audit", &call.id)) { (time(call.time)) } },
-        html! { (server_link(call.server.as_deref())) " " (truncated(call.tool.as_ref().unwrap_or(&call.method))) },
+        server_link(call.server.as_deref()),
+        truncated(call.tool.as_ref().unwrap_or(&call.method)),
         audit::decision(call),
         html! { span.mono.cut { (truncated(or_dash(call.arguments.as_ref()))) } },
         truncated(joined(&Reasons::of(&call.findings).new_destinations)),
@@ -57,7 +63,7 @@ fn call_row(call: &AuditRow) -> [Markup; 5] {
 fn show(request: &PageRequest, Report { activity, calls }: &Report) -> Markup {
     let (tools, pager) = paged(request, &activity.tools);
     let used = ["Server", "Tool", "Kind", "Allowed#", "Refused#", "Last"];
-    let sent = ["Time", "To", "Decision", "Sent", "New destinations"];
+    let sent = ["Time", "Server", "Tool", "Decision", "Sent", "New destinations"];
     html! {
         (period::show(Some(activity.since), None))
         @for caveat in &activity.caveats {

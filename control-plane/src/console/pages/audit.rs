@@ -42,6 +42,15 @@ fn audit_query(request: &PageRequest) -> Result<AuditQuery> {
     }
     query.since = time_field(fields, "since")?;
     query.until = time_field(fields, "until")?;
+    if query
+        .since
+        .zip(query.until)
+        .is_some_and(|(since, until)| since >= until)
+    {
+        return Err(Error::Invalid(
+            "the time under Since must be before the one under Until".into(),
+        ));
+    }
     query.caller = fields.parsed("caller")?;
     query.caller_like = fields.parsed("caller_like")?;
     query.id = fields.parsed("id")?;

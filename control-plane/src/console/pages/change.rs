@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::prelude::*;
 use super::replay;
 use crate::clock;
+use crate::console::definition;
 use crate::console::notice::deciders;
 use crate::service::Draft;
 
@@ -54,9 +55,9 @@ pub fn own_proposal(review: Option<i64>) -> Markup {
     html! {
         @if let Some(review) = review {
             p.notice.warn {
-                "This shows what you have proposed in "
+                "The forms here start from what you have proposed in "
                 a href={ "/console/reviews/" (review) } { "review " (review) }
-                ", which is not in force. A further change is added to that."
+                ", which is not in force. A further change is added to that. Everything else shows what is in force."
             }
         }
     }
@@ -106,15 +107,35 @@ fn outcome_digest(trial: &Applied) -> String {
     token::digest(to_json(&Vec::from_iter(outcomes)))
 }
 
-pub fn differences(all: &[Difference]) -> Markup {
-    let side = |value: &Option<String>| match value {
-        // A string is shown as its text, so that rules have their lines.
-        Some(json) => {
-            html! { span.mono.lines { (text(serde_json::from_str::<String>(json).as_ref().unwrap_or(json))) } }
-        }
-        None => html! { span.muted { "the default" } },
+/// One side of a difference. `mark` highlights each item of a list that the other side lacks.
+fn side(own: Option<&Value>, other: Option<&Value>, mark: fn(Markup) -> Markup) -> Markup {
+    let plain = |value: &Value| value.as_str().map_or_else(|| text(value), text);
+    let is_shared = |item: &Value| {
+        other
+            .and_then(Value::as_array)
+            .is_some_and(|items| items.contains(item))
     };
-    let row = |it: &Difference| [html! { span.mono { (text(&it.field)) } }, side(&it.old), side(&it.new)];
+    html! {
+        @match own {
+            None => span.muted { "the default" },
+            Some(Value::Array(items)) => @for item in items {
+                p.mono { @if is_shared(item) { (plain(item)) } @else { (mark(plain(item))) } }
+            },
+            Some(value) => span.mono.lines { (plain(value)) },
+        }
+    }
+}
+
+pub fn differences(all: &[Difference]) -> Markup {
+    let row = |it: &Difference| {
+        let [old, new] =
+            [&it.old, &it.new].map(|json| json.as_deref().and_then(|json| serde_json::from_str(json).ok()));
+        [
+            html! { span.mono { (text(&it.field)) } },
+            side(old.as_ref(), new.as_ref(), |item| html! { del { (item) } }),
+            side(new.as_ref(), old.as_ref(), |item| html! { ins { (item) } }),
+        ]
+    };
     table(
         "Differences",
         ["Key", "Now", "Changed to"],
@@ -175,6 +196,9 @@ fn page(request: &PageRequest, text: &str, trial: &Applied) -> Page {
         @for resource in &trial.resources {
             (resource_card(resource))
         }
+        @if trial.resources.iter().any(|resource| resource.effect == Effect::Created) {
+            (card("In full", html! { @for document in text.split("\n---\n") { (definition::show(None, document, &[])) } }))
+        }
         @if let Some(replayed) = trial.replay.as_ref().filter(|_| trial.resources.iter().any(|it| !it.profiles.is_empty())) {
             (replay::card_of(replayed))
         }
@@ -190,11 +214,18 @@ pub async fn preview(request: &PageRequest, text: &str) -> Result<Reply> {
 
 pub async fn preview_documents(request: &PageRequest, documents: &[Value]) -> Result<Reply> {
     let texts: Vec<_> = documents.iter().map(Value::to_string).collect();
+    // Whoever filled a form in saw no text.
+    let reword = |message: String| {
+        message
+            .replace("the text:1: ", "")
+            .replace("metadata: ", "")
+            .replace("spec.", "")
+    };
     preview(request, &texts.join("\n---\n"))
         .await
         .map_err(|error| match error {
-            // Whoever filled a form in saw no text.
-            Error::Invalid(message) => Error::Invalid(message.replace("the text:1: ", "").replace("spec.", "")),
+            Error::Invalid(message) => Error::Invalid(reword(message)),
+            Error::Conflict(message) => Error::Conflict(reword(message)),
             other => other,
         })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use picket_domain::model::ReviewDetail;
+use picket_domain::model::{Applied, Review};
 use picket_proto::labels::{LabelOverrides, Labels};
 use serde_json::{Map, Value, json};
 
@@ -40,57 +40,58 @@ const LISTS: [(&str, &str); 2] = [
 ];
 
 /// They lie inside the review's own form, so their names end with its id.
-pub fn fields(request: &PageRequest, id: &str, labels: &Labels) -> Markup {
+pub fn fields(submitted: Option<&Fields>, id: &str, labels: &Labels) -> Markup {
     let present = json!(labels);
+    let entered = |key: &str| value_of(submitted, &format!("{key}-{id}"));
     let list = |key: &str| {
         let names = present.get(key).and_then(Value::as_array).into_iter().flatten();
         names.filter_map(Value::as_str).collect::<Vec<_>>().join(", ")
     };
     html! {
-        details open[request.form.get("labels") == Some(id)] {
+        input type="hidden" name={ "labels-" (id) } value=(present);
+        details {
             summary.link { "Correct its labels" }
             div.stack {
                 div.fields {
                     @for (key, question, answers) in CHOICES {
-                        @let chosen = present.get(key).and_then(Value::as_str);
+                        @let chosen = entered(key).or(present.get(key).and_then(Value::as_str));
                         label { (question) (select(&format!("{key}-{id}"), chosen, answers.iter().copied())) }
                     }
                     @for (key, question) in LISTS {
-                        label { (question) input name={ (key) "-" (id) } autocomplete="off" value=(list(key)); }
+                        label { (question) input name={ (key) "-" (id) } autocomplete="off" value=(entered(key).map_or_else(|| list(key), Into::into)); }
                     }
                 }
-                div { button name="labels" value=(id) formnovalidate { "Save the labels" } }
+                p.muted { "They are saved when you approve." }
             }
         }
     }
 }
 
-/// Only the labels that differ from `present`, so that the others go on following the definition.
-fn overrides(form: &Fields, id: i64, present: &Labels) -> Result<LabelOverrides> {
-    let present = json!(present);
+/// Only the labels that differ from those shown, so that the others go on following the definition.
+fn overrides(form: &Fields, id: i64) -> Result<LabelOverrides> {
+    let Some(shown) = form.parsed::<Value>(&format!("labels-{id}"))? else {
+        return Ok(LabelOverrides::default());
+    };
     let chosen = CHOICES.map(|(key, ..)| (key, json!(form.get(&format!("{key}-{id}")))));
     let listed = LISTS.map(|(key, _)| (key, json!(BTreeSet::from_iter(form.words(&format!("{key}-{id}"))))));
     let changed = chosen
         .into_iter()
         .chain(listed)
-        .filter(|(key, value)| present.get(key) != Some(value));
+        .filter(|(key, value)| shown.get(key) != Some(value));
     let changed: Map<_, _> = changed.map(|(key, value)| (key.into(), value)).collect();
     serde_json::from_value(changed.into()).map_err(|error| Error::Invalid(format!("labels: {error}")))
 }
 
-pub async fn save(request: &PageRequest, detail: &ReviewDetail) -> Result<Reply> {
-    let actor = request.authorize_action::<can::InTeam<can::Prepare>>()?;
-    let review = &detail.review;
-    let (Some(server), Some(change)) = (&review.server, detail.labels.first()) else {
-        return Err(Error::Invalid("only a tool has labels".into()));
-    };
-    let labels = overrides(&request.form, review.id, &change.new)?;
-    if labels == LabelOverrides::default() {
-        return Ok(Reply::with_notice(request, "The labels are as they were."));
+/// Saves the labels that the form has corrected, if it has any.
+pub async fn save(request: &PageRequest, review: &Review) -> Result<Applied> {
+    let labels = overrides(&request.form, review.id)?;
+    match &review.server {
+        Some(server) if labels != LabelOverrides::default() => {
+            request
+                .service()
+                .set_labels(server, &review.name, labels, &request.authorize_action()?)
+                .await
+        }
+        _ => Ok(Applied::default()),
     }
-    let applied = request
-        .service()
-        .set_labels(server, &change.tool, labels, &actor)
-        .await?;
-    Ok(Reply::applied(request.here(), &applied))
 }

@@ -32,6 +32,7 @@ pub mod publishers;
 mod replay;
 pub mod requests;
 pub mod review;
+pub mod review_decision;
 pub mod reviews;
 pub mod server;
 pub mod servers;

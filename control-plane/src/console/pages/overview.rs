@@ -39,6 +39,11 @@ fn wording(kind: NeedKind) -> [&'static str; 3] {
             "servers are past their sunset, and still in a profile",
             "/servers?only=deprecated",
         ],
+        NeedKind::ToolSunset => [
+            "tool has passed its sunset in the last 30 days",
+            "tools have passed their sunset in the last 30 days",
+            "/servers?only=deprecated",
+        ],
         NeedKind::Review => ["change waits for review", "changes wait for review", "/reviews"],
         NeedKind::Request => [
             "request waits for an answer",

@@ -37,7 +37,7 @@ pub fn card_of(replay: &Replay) -> Markup {
     let rows = replay.changes.iter().take(MAX_CHANGES).map(row);
     let body = html! {
         p {
-            "Of " (counted(replay.calls, "call")) " since " (time(replay.since)) ", "
+            "Of " (replay.judged()) " since " (time(replay.since)) ", "
             strong { (number(replay.refused)) " would now be refused" } ", "
             (number(replay.asked)) " asked about, and " (number(replay.allowed)) " newly allowed."
         }

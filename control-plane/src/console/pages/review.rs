@@ -1,6 +1,6 @@
-//! One review or several: the old definition beside the new, and the decision.
+//! One review or several: the old definition beside the new, and the form that decides it.
 
-use picket_domain::model::{ReplayQuery, Review, ReviewDecision, ReviewDetail, ReviewKind, ReviewState};
+use picket_domain::model::{ReplayQuery, Review, ReviewDetail, ReviewKind, ReviewState};
 use picket_domain::registry::labels::describe;
 use picket_guard::screening::Verdict;
 
@@ -10,7 +10,7 @@ use super::{labels, replay};
 use crate::console::definition;
 use crate::console::request::PAGE_SIZE;
 
-const ACTIONS: &[&str] = &["approve", "reject", ""];
+const ACTIONS: &[&str] = &["approve", "reject"];
 
 fn may_decide(request: &PageRequest, review: &Review) -> bool {
     review.state == ReviewState::Open && request.actor.can_for(Permission::Review, review.team.as_ref())
@@ -69,7 +69,7 @@ fn review_card(request: &PageRequest, detail: &ReviewDetail) -> Markup {
                 }
             }
             @if let (ReviewKind::Tool, true, Some(change)) = (review.kind, may_decide(request, review), detail.labels.first()) {
-                (labels::fields(request, &id, &change.new))
+                (labels::fields(submitted, &id, &change.new))
             }
             @for mend in &detail.mends {
                 p.muted { "Mended for clients: " (text(mend)) }
@@ -183,84 +183,34 @@ pub async fn view(request: Arc<PageRequest>) -> Result<Reply> {
         @if is_any_open {
             (decision_card(&request, decidable.count()))
         } @else {
-            (request.submitted(&["approve", "reject"]).map(entered_values).unwrap_or_default())
+            (request.submitted(ACTIONS).map(entered_values).unwrap_or_default())
         }
     };
     let body = html! {
         (post_form(&request, "stack", fields))
+        @if only.is_some_and(|review| is_any_open && review.proposed_by.as_ref() == Some(&request.actor.name)) {
+            (post_form(&request, "row", html! { button name="action" value="withdraw" { "Withdraw your proposal" } }))
+        }
         @if let Some(review) = only.filter(|review| review.state == ReviewState::Approved) {
             @if request.actor.can_for(Permission::Review, review.team.as_ref()) {
                 section.card {
-                    p.muted { "Rolling it back puts back what it replaced." }
+                    p.muted {
+                        "Rolling it back puts back what it replaced."
+                        @if review.proposed_by.is_none() { " Agents then lose it for as long as the server offers this version." }
+                    }
                     (row_action(&request, "Roll it back", "roll-back", &review.id.to_string()))
                 }
             }
         }
     };
     let title = match only {
-        Some(review) if is_any_open => format!("Approve this change to {} {:.60}?", review.kind, review.name),
+        Some(review) if may_decide(&request, review) => {
+            format!("Approve this change to {} {:.60}?", review.kind, review.name)
+        }
         Some(review) => format!("Review {}", review.id),
         None => format!("{} reviews", reviews.len()),
     };
     Ok(Page::new(title, body)
         .controls(html! { a.button href="/console/reviews" { "All open reviews" } })
         .into())
-}
-
-pub async fn handle_form(request: Arc<PageRequest>) -> Result<Reply> {
-    if let Some(id) = request.form.get("labels") {
-        let detail = request.service().review(id, &request.actor).await?;
-        return labels::save(&request, &detail).await;
-    }
-    if request.action() != "roll-back" {
-        return decide(&request).await;
-    }
-    let actor = request.authorize_action::<can::InTeam<can::Review>>()?;
-    let applied = request.service().roll_back(&request.name, &actor).await?;
-    let notice = Notice::new("The approval is undone.").of_applied(&applied);
-    Ok(Reply::done(&request.path, notice))
-}
-
-/// Decides each review separately, so that one that fails holds up no other.
-async fn decide(request: &PageRequest) -> Result<Reply> {
-    let actor = request.authorize_action::<can::InTeam<can::Review>>()?;
-    let form = &request.form;
-    let approve = request.action() == "approve";
-    actor.require_reason()?;
-    if !approve && request.action() != "reject" {
-        return Err(Error::Invalid("the form neither approves nor rejects".into()));
-    }
-    let mut decided = 0;
-    let mut failures = Vec::new();
-    for (id, seen) in form
-        .all("seen")
-        .filter_map(|value| value.split_once(' '))
-        .take(PAGE_SIZE as usize)
-    {
-        let decision = ReviewDecision {
-            approve,
-            keep_old: form.has_value("keep", id),
-            overrides: form.has_value("override", id),
-            access: form.parsed(&format!("access-{id}"))?,
-            varies: if approve {
-                form.all(&format!("varies-{id}")).map(Into::into).collect()
-            } else {
-                Vec::new()
-            },
-            seen: Some(seen.into()),
-        };
-        match request.service().decide_review(id, decision, &actor).await {
-            Ok(_) => decided += 1,
-            Err(error) => failures.push(format!("Review {id:.20} was not decided: {error}")),
-        }
-    }
-    match (decided, failures.is_empty()) {
-        (0, true) => Err(Error::Invalid("the form names no review".into())),
-        (_, true) => {
-            let notice = Notice::new(if approve { "Approved." } else { "Rejected." });
-            Ok(Reply::done(request.link_with("replay", ""), notice))
-        }
-        (0, false) => Err(Error::Conflict(failures.join("\n"))),
-        (_, false) => Err(Error::Conflict(format!("{}\nThe rest were.", failures.join("\n")))),
-    }
 }

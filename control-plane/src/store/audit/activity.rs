@@ -14,7 +14,8 @@ pub async fn tools(db: impl Executor<'_>, search: &AuditQuery, limit: i64) -> Re
              SELECT profile, server, tool, writes, count(*) FILTER (WHERE went) AS allowed,
                  count(*) FILTER (WHERE NOT went) AS refused, min(at) AS first_call, max(at) AS last_call
              FROM (
-                 SELECT d.chain, min(d.server) AS server, min(d.tool) FILTER (WHERE d.access IS NOT NULL) AS tool,
+                 SELECT d.chain, min(d.server) AS server,
+                     min(d.tool) FILTER (WHERE d.access IS NOT NULL OR d.defence IN ('pinning', 'screening', 'deprecation')) AS tool,
                      min(d.at) AS at, bool_or(d.decision = 'allowed') AS went,
                      coalesce(bool_or(d.access = 'write'), false) AS writes
                  FROM audit_records d",

@@ -12,8 +12,12 @@ use crate::trail::{WRITERS, flood, seconds};
 
 const SIDECARS: usize = 10_000;
 const ROUNDS: usize = 21;
-const PAGES: [(&str, &str); 16] = [
+const PAGES: [(&str, &str); 20] = [
     ("Overview", ""),
+    ("Posture", "/posture"),
+    ("Profiles", "/profiles"),
+    ("A profile", "/profiles/default"),
+    ("Its flow", "/profiles/default?tab=flow"),
     ("Servers", "/servers"),
     ("Servers, searched", "/servers?text=ON"),
     ("A server", "/servers/ON"),
@@ -36,6 +40,10 @@ fn reader(picket: &Picket, [on, off]: [&'static str; 2]) -> impl Fn(&str) -> f64
     let review = "INSERT INTO reviews (server, kind, name, fingerprint, definition, previous, reported_by)
         SELECT DISTINCT ON (server) server, kind, name, 'changed', replace(definition, ' a ', ' any '), definition, '{one}' FROM pins WHERE kind = 'tool'";
     picket.cli(&format!("disconnect {off} --reason benchmark --wait"));
+    let uncounted = "SELECT count(*) FROM audit_chains c WHERE seq > (SELECT coalesce(max(seq), 0) FROM audit_counted WHERE chain = id)";
+    until("the totals have caught up", || {
+        picket.psql(uncounted).success().trim() == "0"
+    });
     [review, "VACUUM ANALYZE", "CHECKPOINT"]
         .iter()
         .for_each(|sql| _ = picket.psql(sql).success());

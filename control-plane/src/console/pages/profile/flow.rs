@@ -62,7 +62,9 @@ pub fn edit(form: &Fields, spec: &mut Value) -> Result<()> {
 
 fn suggestions_form(editor: &Editor<'_>, found: &Suggestions) -> Markup {
     if found.suggestions.is_empty() {
-        return empty_state("None. They come from the questions that flow has asked in the last 7 days.");
+        return empty_state(
+            "None. They come from flow's questions of the last 7 days, and leave out whatever somebody has refused or left unanswered.",
+        );
     }
     let fields = html! {
         p.muted { "Flow asked " (counted(found.questions as u64, "question")) " in the last 7 days. Tick only what you know to be safe." }
