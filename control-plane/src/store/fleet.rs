@@ -245,13 +245,12 @@ pub async fn list(
             'backlog', coalesce((SELECT records FROM audit_backlog WHERE sidecar = id), 0)
         )
         FROM (
-            SELECT *
+            SELECT fleet.*
             FROM fleet
+            LEFT JOIN (SELECT policies FROM disconnects WHERE id = $7) d ON true
             WHERE id > $2
                 AND ($1::bigint IS NULL OR (leased AND policy_number < least(newest_policy, $1)))
-                AND ($7::text IS NULL OR leased AND policy_number < needed_policy(
-                    (SELECT policies FROM disconnects d WHERE d.id = $7), profile, newest_policy
-                ))
+                AND ($7::text IS NULL OR leased AND policy_number < needed_policy(d.policies, profile, newest_policy))
                 AND (NOT $6 OR remote_until > (SELECT now()))
                 AND (
                     $4::text IS NULL
@@ -309,10 +308,9 @@ pub async fn disconnect_rollout(db: impl Executor<'_>, id: &str) -> Result<Rollo
             'connected_behind', count(*) FILTER (WHERE lags AND connected)
         )
         FROM (
-            SELECT connected,
-                policy_number < needed_policy((SELECT policies FROM disconnects d WHERE d.id = $1), profile, newest_policy)
-                    AS lags
+            SELECT connected, policy_number < needed_policy(d.policies, profile, newest_policy) AS lags
             FROM fleet
+            LEFT JOIN (SELECT policies FROM disconnects WHERE id = $1) d ON true
             WHERE leased
         ) f";
     Ok(document(db, query(sql).bind(id).persistent(false))

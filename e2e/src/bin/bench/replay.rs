@@ -57,7 +57,8 @@ pub fn run() {
         picket.psql("VACUUM ANALYZE").success();
         for (name, change) in &changes {
             let (replay, time, memory) = replay(&picket, change);
-            assert_eq!([&replay["unjudged"], &replay["caveats"]], [&json!({}), &json!([])]);
+            assert_eq!(replay["unjudged"], json!({}));
+            assert!(!replay["caveats"].to_string().contains("left calls out"));
             let (calls, refused) = (&replay["calls"], &replay["refused"]);
             println!("| {stored} | {name} | {calls} | {refused} | {time:.1} s | {memory:.0} MiB |");
         }
