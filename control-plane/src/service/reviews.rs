@@ -272,6 +272,8 @@ impl Service {
         change.log(log_entry("roll-back", &review, &[])).await?;
         match subject(&review)? {
             Subject::Definition { server, .. } => {
+                // A sidecar's report could otherwise open a review of what this pins again.
+                review_queue::lock(change.db(), server).await?;
                 let was_pinned = store::pins::delete(change.db(), server, &review.fingerprint).await?;
                 if !was_pinned {
                     return Err(replaced_since(id));

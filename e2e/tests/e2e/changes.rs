@@ -55,7 +55,7 @@ fn drift_that_three_sidecars_see_opens_one_review_which_can_be_approved_as_a_var
     client.call("s__echo", json!({})).refused_by("pinning");
     describe(&server, "Second.");
     shows("Second.");
-    assert!(server.calls().is_empty() && picket.rows("review list").is_empty());
+    assert_eq!((server.calls().len(), picket.rows("review list")), (0, Vec::new()));
 }
 
 #[test]
