@@ -282,6 +282,7 @@ fn windows_machine_joins_and_starts_a_sandboxed_server_only_by_its_profiles_exce
         "--person",
         "erin@example.com",
     ]);
+    assert_lacks!(joined.stderr, "left as it is");
     assert_has!(joined.success(), "erin@example.com");
     assert_has!(
         run_to_end(wine.program("reg.exe").args(["query", RUN_KEY])).success(),

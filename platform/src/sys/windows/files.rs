@@ -4,12 +4,17 @@ use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::windows::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use tempfile::NamedTempFile;
 use windows_permissions::constants::{SeObjectType, SecurityInformation};
 use windows_permissions::utilities::current_process_sid;
 use windows_permissions::wrappers::SetNamedSecurityInfo;
 use windows_permissions::{LocalBox, SecurityDescriptor};
+
+const RENAME_DELAY: Duration = Duration::from_millis(100);
+const RENAME_TRIES: usize = 50;
 
 /// Replaces a file's or folder's access list with one that has this user alone, and inherits nothing.
 fn restrict_to_owner(path: &Path) -> io::Result<()> {
@@ -52,7 +57,17 @@ pub fn private_temporary_file(folder: &Path) -> io::Result<NamedTempFile> {
 /// The standard library's `rename` can replace a file that is open, which `tempfile`'s cannot.
 pub fn persist(file: NamedTempFile, path: &Path) -> io::Result<File> {
     let (file, temporary) = file.keep()?;
-    fs::rename(&temporary, path).inspect_err(|_| _ = fs::remove_file(&temporary))?;
+    // It fails while a program that allows no deletion has the old file open, as a virus scanner briefly does.
+    let rename = || fs::rename(&temporary, path);
+    rename
+        .retry(
+            ConstantBuilder::new()
+                .with_delay(RENAME_DELAY)
+                .with_max_times(RENAME_TRIES),
+        )
+        .when(|error| error.kind() == ErrorKind::PermissionDenied)
+        .call()
+        .inspect_err(|_| _ = fs::remove_file(&temporary))?;
     file.sync_all()?;
     Ok(file)
 }
